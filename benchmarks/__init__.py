@@ -1,0 +1,1 @@
+"""Measurements of speed and of the verdict rule, each beside its baseline."""

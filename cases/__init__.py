@@ -1,0 +1,1 @@
+"""The cases that ship with the harness, installed as harness_cases."""

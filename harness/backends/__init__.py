@@ -1,0 +1,1 @@
+"""Calling a kernel: torch callables, Triton, CUDA, and their stand-ins on a CPU."""

@@ -1,0 +1,1 @@
+"""Measuring a tensor against its references, and judging the measurements."""

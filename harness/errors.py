@@ -1,0 +1,28 @@
+"""Errors that cross the package's layers, and the exit status that each outcome maps to."""
+
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    OK = 0
+    FAILED = 1
+    USAGE = 2
+    INTERNAL = 3
+    NOTHING_COMPARED = 5
+    INTERRUPTED = 130
+
+
+class UsageError(ValueError):
+    """Bad usage or a bad file. The message is complete, so it is shown with no traceback."""
+
+
+class Unsupported(Exception):
+    """What stands in for the GPU cannot run this kernel. The point is skipped with this reason."""
+
+
+class KernelFault(Exception):
+    """A stand-in saw the kernel do what a GPU would not survive. The message has the source line."""
+
+
+class OutOfBounds(KernelFault):
+    """A load or a store outside every tensor that the launch was given."""

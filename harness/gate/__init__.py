@@ -1,0 +1,1 @@
+"""Baselines and regressions. No torch."""

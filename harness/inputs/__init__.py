@@ -1,0 +1,1 @@
+"""Drawing values and laying them out in memory."""

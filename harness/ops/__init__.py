@@ -1,0 +1,1 @@
+"""The catalogue: an op file and a reference for each op."""

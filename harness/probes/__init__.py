@@ -1,0 +1,1 @@
+"""Contract checks, derived points, shrinking and the audit."""

@@ -1,0 +1,1 @@
+"""Results as a terminal table, CSV, HTML, JUnit and Markdown. No torch."""

@@ -1,0 +1,153 @@
+"""What a run records: the lines of results.jsonl, and run.json."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+FORMAT_VERSION = 1
+
+Status = Literal["pass", "warn", "fail", "error", "skip", "xfail"]
+SEVERITY: dict[Status, int] = {"skip": 0, "pass": 1, "xfail": 2, "warn": 3, "fail": 4, "error": 5}
+
+# Upper edges, inclusive, of the ulp histogram's bins. One more bin holds the rest, non-finite errors too.
+ULP_BIN_EDGES = (0.0, 0.5, 1.0, 2.0, 4.0, 16.0, 256.0)
+
+
+class Record(BaseModel):
+    # Strict JSON has no NaN, so non-finite floats are stored as the strings that pydantic reads back.
+    model_config = ConfigDict(ser_json_inf_nan="strings")
+
+
+class Element(Record):
+    index: list[int]
+    got: float
+    expected: float
+
+
+class ErrorMap(Record):
+    """Where a tensor's error lies. Rows are the leading axes flattened; columns are the last axis."""
+
+    rows: int
+    columns: int
+    # Largest absolute error of each block, infinite where a non-finite value disagrees.
+    cells: list[list[float]]
+    cell_rows: int  # elements that one cell spans; the last cells may span fewer
+    cell_columns: int
+
+
+class Stats(Record):
+    """One tensor against one reference. Errors are over the elements where both are finite."""
+
+    elements: int
+    max_abs: float
+    max_rel: float  # over non-zero references
+    max_ulp: float  # in units in the last place of the reference, in the tensor's dtype
+    rel_rms: float  # RMS error over the reference's RMS; infinite for an error against all zeros
+    nonfinite: int = 0
+    reference_nonfinite: int = 0
+    worst: list[Element] = []  # worst first; a non-finite disagreement is the worst
+    ulp_histogram: list[int] | None = None
+    error_map: ErrorMap | None = None
+
+
+class TierResult(Record):
+    """One rule on one comparison. `measured` and `limit` are in the unit of its kind."""
+
+    # mismatch: a fraction of the elements. max_rel_rms: a ratio. eager_factor: a multiple of eager's
+    # largest error. auto: the whole-tensor score. exact: the fraction that differs, with limit 0.
+    kind: Literal["mismatch", "max_rel_rms", "eager_factor", "auto", "exact"]
+    measured: float
+    limit: float
+    holds: bool
+    mismatches: int | None = None
+    atol: float | None = None
+    rtol: float | None = None
+    combine: Literal["sum", "max"] = "sum"
+    element_score: float | None = None  # auto; absent when a cheaper upper bound settled it
+    element_limit: float | None = None
+    arithmetic: str | None = None  # auto: the narrow arithmetic that the case allows
+
+
+class Row(Record):
+    """A tensor against a reference, or a finding that belongs to no comparison (`against` is empty)."""
+
+    status: Status
+    tensor: str = ""
+    against: Literal["eager", "host", "same_as", ""] = ""
+    reason: str = ""
+    # A short stable tag that findings group by: tolerance, bound, non-finite, all-zero, cluster, shape,
+    # dtype, missing-gradient, overwritten, out-of-bounds, unwritten, race, exception, crash, timeout,
+    # refused, requires, unsupported, reference, memory, case, internal, ...
+    cause: str = ""
+    detail: str = ""  # a traceback, or a worker's last output
+    tensor_dtype: str = ""
+    oracle: Literal["host", "device", ""] = ""  # where float64 ran
+    stats: Stats | None = None
+    eager_stats: Stats | None = None  # on host rows: eager's own error against float64
+    tiers: list[TierResult] = []
+
+
+class PointResult(Record):
+    """One line of results.jsonl. A point is identified by its id and seed."""
+
+    format: int = FORMAT_VERSION
+    id: str
+    case: str
+    op: str
+    dtype: str
+    shape: str
+    dims: dict[str, int | list[int]] = {}
+    params: dict[str, Any] = {}
+    seed: int = 0
+    probe: str = ""
+    backend: str  # cuda; or on a CPU: triton-interpreter, cuda-emulator, cpu (joined by + if several ran)
+    file: str = ""  # the case file, relative to the working directory where it lies below it
+    line: int = 0
+    rerun: str = ""  # a command, quoted for the shell
+    inputs_digest: str = ""  # changes when the case would draw other inputs
+    fingerprint: str = ""  # changes with the case, its sources, the versions or the device
+    checks: list[str] = []  # the contract checks that covered this point
+    launches: int | None = None  # Triton and CUDA launches seen in one forward and backward
+    torch_ops: int | None = None  # torch operators that computed something in the same run
+    repeatable: bool | None = None  # whether a second run gave the same bits
+    seconds: float = 0.0
+    rows: list[Row]
+
+    @property
+    def status(self) -> Status:
+        return max((row.status for row in self.rows), key=SEVERITY.__getitem__, default="skip")
+
+
+class Selection(Record):
+    paths: list[str] = []  # as given, relative to the working directory where they lie below it
+    keyword: str = ""
+    probe: bool = False
+    seed: int = 0
+    shard: tuple[int, int] | None = None  # I of N, counted from 1
+    oracle: str = "auto"
+    strict: bool = False
+    digest: str = ""  # of every selected point before sharding, so shards of one run share it
+
+
+class Device(Record):
+    kind: Literal["cpu", "cuda"]
+    name: str
+    capability: tuple[int, int] | None = None
+    driver: str = ""
+    memory_bytes: int = 0
+    count: int = 1
+
+
+class RunInfo(Record):
+    """run.json. It is written when a run starts, so a killed run stays `running`."""
+
+    format: int = FORMAT_VERSION
+    state: Literal["running", "interrupted", "complete"] = "running"
+    command: str = ""
+    selection: Selection = Selection()
+    planned: int = 0  # points that this run, or this shard, set out to run
+    device: Device
+    versions: dict[str, str] = {}
+    commit: str = ""
+    started: str = ""  # ISO 8601, UTC
+    seconds: float = 0.0

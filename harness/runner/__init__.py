@@ -1,0 +1,1 @@
+"""One point from end to end, and the workers that run many."""

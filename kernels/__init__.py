@@ -1,0 +1,1 @@
+"""The kernels that ship with the harness, installed as harness_kernels."""
