@@ -8,6 +8,7 @@ FORMAT_VERSION = 1
 
 Status = Literal["pass", "warn", "fail", "error", "skip", "xfail"]
 SEVERITY: dict[Status, int] = {"skip": 0, "pass": 1, "xfail": 2, "warn": 3, "fail": 4, "error": 5}
+FAILING: tuple[Status, ...] = ("fail", "error")
 
 # Upper edges, inclusive, of the ulp histogram's bins. One more bin holds the rest, non-finite errors too.
 ULP_BIN_EDGES = (0.0, 0.5, 1.0, 2.0, 4.0, 16.0, 256.0)
@@ -91,6 +92,8 @@ class PointResult(Record):
     """One line of results.jsonl. A point is identified by its id and seed."""
 
     format: int = FORMAT_VERSION
+    # The declared point's index in the whole run, before sharding. Derived points share their parent's.
+    order: int = 0
     id: str
     case: str
     op: str
@@ -146,6 +149,7 @@ class RunInfo(Record):
     command: str = ""
     selection: Selection = Selection()
     planned: int = 0  # points that this run, or this shard, set out to run
+    recorded: int = 0  # lines in results.jsonl when the run ended, so that a file cut short later shows
     device: Device
     versions: dict[str, str] = {}
     commit: str = ""

@@ -1,0 +1,49 @@
+"""A progress bar on a terminal; nothing when the output is piped."""
+
+from collections import Counter
+from typing import Self
+
+from rich import progress as bars
+from rich.console import Console
+from rich.table import Column
+
+from harness.report.text import one_line, tally
+from harness.results.records import PointResult, Status
+
+
+class Progress:
+    def __init__(self, total: int = 0, console: Console | None = None) -> None:
+        console = console or Console(stderr=True)
+        self._total = total
+        self._statuses: Counter[Status] = Counter()
+        self._bar = bars.Progress(
+            bars.SpinnerColumn(),
+            bars.BarColumn(bar_width=24),
+            bars.MofNCompleteColumn(),
+            bars.TimeElapsedColumn(),
+            bars.TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True)),
+            console=console,
+            transient=True,
+            refresh_per_second=4,
+            disable=not console.is_interactive,
+        )
+        self._task = self._bar.add_task("starting", total=total)
+
+    def __enter__(self) -> Self:
+        if not self._bar.disable:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def add_total(self, points: int) -> None:
+        self._total += points
+        self._bar.update(self._task, total=self._total)
+
+    def advance(self, result: PointResult) -> None:
+        if not self._bar.disable:
+            self._statuses[result.status] += 1
+            description = f"{tally(self._statuses)}  {one_line(result.case)}"
+            self._bar.update(self._task, advance=1, description=description)

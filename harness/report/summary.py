@@ -1,0 +1,163 @@
+"""A run boiled down in one pass: the worst figures of each case, its findings, and the verdict."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from harness.errors import Exit
+from harness.report.findings import Evidence, Finding
+from harness.report.text import counted, tally, without_numbers
+from harness.results.outcome import exit_status, gravest, incompleteness
+from harness.results.records import SEVERITY, PointResult, Row, RunInfo, Status, TierResult
+
+_VERDICTS = {
+    Exit.OK: "PASSED",
+    Exit.FAILED: "FAILED",
+    Exit.USAGE: "BAD CASE",
+    Exit.INTERNAL: "HARNESS ERROR",
+    Exit.NOTHING_COMPARED: "NOTHING COMPARED",
+}
+
+
+@dataclass
+class Worst:
+    """One tensor in one dtype, over a case's declared points."""
+
+    status: Status = "skip"
+    errors: dict[str, float] = field(default_factory=dict)  # relative RMS, by reference
+    eager_error: float | None = None
+    tier: TierResult | None = None  # the declared tier that is nearest its limit
+    auto: TierResult | None = None
+
+    def add(self, row: Row) -> None:
+        self.status = max(self.status, row.status, key=SEVERITY.__getitem__)
+        if row.stats:
+            self.errors[row.against] = _larger(self.errors.get(row.against), row.stats.rel_rms)
+        if row.eager_stats:
+            self.eager_error = _larger(self.eager_error, row.eager_stats.rel_rms)
+        for tier in row.tiers:
+            if row.status == "pass" and not tier.holds:
+                continue  # broken against eager only, by being more accurate than eager
+            if tier.kind == "auto":
+                self.auto = max(self.auto or tier, tier, key=_strain)
+            else:
+                self.tier = max(self.tier or tier, tier, key=_strain)
+
+
+@dataclass
+class CaseSummary:
+    name: str
+    declared: Counter[Status] = field(default_factory=Counter)
+    probes: Counter[Status] = field(default_factory=Counter)
+    by_dtype: dict[str, Counter[Status]] = field(default_factory=lambda: defaultdict(Counter))
+    tensors: dict[tuple[str, str], Worst] = field(default_factory=lambda: defaultdict(Worst))
+    torch_only: bool = True  # no Triton or CUDA launch was seen at any point
+
+    @property
+    def status(self) -> Status:
+        return max(self.declared + self.probes, key=SEVERITY.__getitem__)
+
+    def add(self, result: PointResult) -> None:
+        status = result.status
+        (self.probes if result.probe else self.declared)[status] += 1
+        self.by_dtype[result.dtype][status] += 1
+        self.torch_only &= not result.launches
+        if not result.probe:
+            for row in result.rows:
+                if row.status != "skip":
+                    self.tensors[result.dtype, row.tensor].add(row)
+
+
+@dataclass
+class Excuse:
+    """Points that were skipped, or known to fail, for one reason."""
+
+    status: Status
+    reason: str
+    points: int = 0
+    cases: dict[str, None] = field(default_factory=dict)
+
+
+class Summary:
+    """A case's points must be adjacent in `results`, as `read_results` gives them."""
+
+    def __init__(self, results: Iterable[PointResult], info: RunInfo | None = None) -> None:
+        self.info = info
+        self.cases: list[CaseSummary] = []
+        self.findings: list[Finding] = []
+        self.statuses: Counter[Status] = Counter()
+        self.backends: set[str] = set()
+        self.most_tiers = 0
+        self.exit = Exit.NOTHING_COMPARED
+        self._excuses: dict[tuple[Status, str], Excuse] = {}
+        for name, points in groupby(results, key=lambda result: result.case):
+            case, evidence = CaseSummary(name), None
+            for result in points:
+                evidence = evidence or Evidence(result)
+                evidence.add(result)
+                case.add(result)
+                self._add(result)
+            self.cases.append(case)
+            self.findings.extend(evidence.findings() if evidence else [])
+        self.findings.sort(key=lambda finding: finding.status == "warn")
+
+    def _add(self, result: PointResult) -> None:
+        self.statuses[result.status] += 1
+        self.exit = gravest(
+            (self.exit, exit_status([result], bool(self.info and self.info.selection.strict)))
+        )
+        self.most_tiers = max([self.most_tiers, *(len(row.tiers) for row in result.rows)])
+        if result.status != "skip":
+            self.backends.update(result.backend.split("+"))
+        excused = [row for row in result.rows if row.status in ("skip", "xfail")]
+        for key, row in {(row.status, _gist(row)): row for row in excused}.items():
+            excuse = self._excuses.setdefault(key, Excuse(row.status, row.reason))
+            excuse.points += 1
+            excuse.cases[result.case] = None
+
+    @property
+    def excuses(self) -> list[Excuse]:
+        return sorted(self._excuses.values(), key=lambda excuse: (excuse.status, -excuse.points))
+
+    @property
+    def incomplete(self) -> str:
+        return incompleteness(self.info, self.statuses.total()) if self.info else ""
+
+    @property
+    def verdict(self) -> str:
+        if self.incomplete and self.exit in (Exit.OK, Exit.NOTHING_COMPARED):
+            return "INCOMPLETE"
+        return _VERDICTS[self.exit]
+
+    @property
+    def totals(self) -> str:
+        points = f"{counted(self.statuses.total(), 'point')} in {counted(len(self.cases), 'case')}"
+        return f"{points}: {tally(self.statuses)}" if self.statuses else points
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.info.device.kind == "cuda" if self.info else "cuda" in self.backends
+
+    @property
+    def device(self) -> str:
+        """A sentence on where the kernels ran."""
+        name = self.info.device.name if self.info else ""
+        if self.on_gpu:
+            return f"Ran on a GPU: {name}." if name else "Ran on a GPU."
+        how = "; ".join(filter(None, [name, ", ".join(sorted(self.backends - {"cpu", ""}))]))
+        return f"A CPU stood in for the GPU{f' ({how})' if how else ''}. Nothing here ran on a GPU."
+
+
+def _gist(row: Row) -> str:
+    # A requirement's numbers matter (`capability 9.0`); those in a kernel's refusal are only its sizes.
+    return row.reason if row.cause == "requires" else without_numbers(row.reason)
+
+
+def _larger(known: float | None, value: float) -> float:
+    return value if known is None or value > known or math.isnan(value) else known
+
+
+def _strain(tier: TierResult) -> tuple[bool, float, float]:
+    return not tier.holds, tier.measured / tier.limit if tier.limit else tier.measured, tier.limit

@@ -1,0 +1,131 @@
+"""The report on a terminal: a table per case, each finding once, and the verdict."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from harness.report.findings import Finding
+from harness.report.summary import CaseSummary, Excuse, Summary
+from harness.report.text import counted, error_figure, one_line, printable, tally, tier_figures
+from harness.results.records import PointResult, RunInfo
+
+STYLES = {
+    "pass": "green",
+    "warn": "yellow",
+    "fail": "bold red",
+    "error": "bold red",
+    "skip": "dim",
+    "xfail": "cyan",
+}
+_LEGEND = "Errors are relative RMS, the worst over each case's declared points. The host is float64."
+_MAX_EXCUSES = 12
+_MAX_NAMED_CASES = 3
+
+
+def print_report(results: Iterable[PointResult], info: RunInfo | None, console: Console) -> None:
+    print_lines(_lines(Summary(results, info)), console)
+
+
+def render_text(results: Iterable[PointResult]) -> str:
+    return "\n".join(line.plain for line in _lines(Summary(results)))
+
+
+def print_lines(lines: Iterable[Text], console: Console) -> None:
+    """Never wraps or crops, so figures stay whole and commands can be pasted."""
+    text = Text("\n").join(lines)
+    if console.encoding != "utf-8":
+        text.plain = text.plain.encode(console.encoding, "replace").decode(console.encoding)
+    console.print(text, soft_wrap=True)
+
+
+def aligned(rows: Sequence[Sequence[Text]], right: range = range(0)) -> Iterator[Text]:
+    """An indented table. The columns in `right` are aligned to the right."""
+    widths = [max(cell.cell_len for cell in column) for column in zip(*rows, strict=True)]
+    for row in rows:
+        line = Text()
+        for index, (cell, width) in enumerate(zip(row, widths, strict=True)):
+            padding = " " * (width - cell.cell_len)
+            line += Text.assemble("  ", *((padding, cell) if index in right else (cell, padding)))
+        line.rstrip()
+        yield line
+
+
+def _lines(summary: Summary) -> Iterator[Text]:
+    if any(case.tensors for case in summary.cases):
+        yield from (Text(_LEGEND, "dim"), Text())
+    for case in summary.cases:
+        yield from (*_case_lines(case), Text())
+    for finding in summary.findings:
+        yield from (*_finding_lines(finding), Text())
+    if excuses := summary.excuses:
+        yield from map(_excuse_line, excuses[:_MAX_EXCUSES])
+        if len(excuses) > _MAX_EXCUSES:
+            yield Text(f"... and {counted(len(excuses) - _MAX_EXCUSES, 'other reason')}, in results.csv")
+        yield Text()
+    yield from _closing_lines(summary)
+
+
+def _case_lines(case: CaseSummary) -> Iterator[Text]:
+    counts = [tally(case.declared), f"probes: {tally(case.probes)}" if case.probes else ""]
+    if case.torch_only and any(worst.errors for worst in case.tensors.values()):
+        counts.append("no Triton or CUDA launch seen")
+    yield Text.assemble((one_line(case.name), "bold"), "  ", "; ".join(filter(None, counts)))
+    if not case.tensors:
+        return
+    references = ["eager", "host"]
+    if any("same_as" in worst.errors for worst in case.tensors.values()):
+        references.append("same_as")
+    figures = [*(f"vs {name}" for name in references), "eager's own", "mismatch / limit", "auto / bound"]
+    rows = [[Text(title, "dim") for title in ("dtype".ljust(8), "tensor".ljust(11), *figures, "status")]]
+    dtypes = list(case.by_dtype)
+    for (dtype, tensor), worst in sorted(case.tensors.items(), key=lambda item: dtypes.index(item[0][0])):
+        errors = [*map(worst.errors.get, references), worst.eager_error]
+        rows.append(
+            [
+                Text(one_line(dtype)),
+                Text(one_line(tensor) or "-"),
+                *(Text(error_figure(error)) for error in errors),
+                *(
+                    Text(tier_figures(tier), "red" if tier and not tier.holds else "")
+                    for tier in (worst.tier, worst.auto)
+                ),
+                Text(worst.status, STYLES[worst.status]),
+            ]
+        )
+    yield from aligned(rows, right=range(2, 2 + len(figures)))
+
+
+def _finding_lines(finding: Finding) -> Iterator[Text]:
+    title = one_line(f"{finding.case}: {finding.headline}")
+    yield Text.assemble((finding.status.upper(), STYLES[finding.status]), " ", (title, "bold"))
+    shown = ""
+    for example in finding.examples:
+        if example.id != shown:
+            shown = example.id
+            yield Text(f"  at {one_line(shown)}" + (f", seed {example.seed}" if example.seed else ""))
+        yield from _indented(example.told)
+        yield from _indented(example.detail, "dim")
+    if rerun := finding.examples[0].rerun:
+        yield Text.assemble("  rerun: ", (one_line(rerun), "cyan"))
+
+
+def _indented(text: str, style: str = "") -> Iterator[Text]:
+    for line in printable(text).splitlines():
+        yield Text(f"    {line}".rstrip(), style)
+
+
+def _excuse_line(excuse: Excuse) -> Text:
+    names = list(excuse.cases)
+    where = ", ".join(names) if len(names) <= _MAX_NAMED_CASES else counted(len(names), "case")
+    story = f" {counted(excuse.points, 'point')} of {where}: {excuse.reason}"
+    return Text.assemble((excuse.status.upper(), STYLES[excuse.status]), one_line(story))
+
+
+def _closing_lines(summary: Summary) -> Iterator[Text]:
+    yield Text(one_line(summary.device), "" if summary.on_gpu else "yellow")
+    if summary.incomplete:
+        yield Text(f"Incomplete: {summary.incomplete}. Add --resume to run the rest.", "bold yellow")
+    seconds = f" ({summary.info.seconds:.1f} s)" if summary.info and summary.info.seconds else ""
+    style = "bold green" if summary.verdict == "PASSED" else "bold red"
+    yield Text.assemble((summary.verdict, style), f"  {summary.totals}{seconds}")

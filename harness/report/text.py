@@ -1,0 +1,67 @@
+"""Names and figures as every report shows them."""
+
+import math
+import re
+from collections.abc import Mapping
+
+from harness.results.records import SEVERITY, Status, TierResult
+
+# Control codes, the marks that reorder text on screen, and what XML or UTF-8 cannot hold.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+
+
+def printable(text: str) -> str:
+    """Keeps tabs and line ends, drops colour codes, and spells out other control codes."""
+    if text.isprintable():
+        return text
+    text = _COLOUR_CODE.sub("", text.replace("\r\n", "\n"))
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    return re.sub(r"\s*[\n\t]\s*", " ", printable(text))
+
+
+def inert_cell(text: str) -> str:
+    """Text that a spreadsheet will not take for a formula."""
+    text = one_line(text)
+    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def without_numbers(text: str) -> str:
+    """What messages share when they differ only in sizes and addresses."""
+    return re.sub(r"0x[0-9a-f]+|\d+(\.\d+)?(e[-+]?\d+)?", "#", text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def tally(statuses: Mapping[Status, int]) -> str:
+    """`2 fail, 40 pass`, gravest first."""
+    order = sorted(statuses, key=SEVERITY.__getitem__, reverse=True)
+    return ", ".join(f"{statuses[status]:,} {status}" for status in order if statuses[status])
+
+
+def error_figure(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.1e}" if value else "0"
+
+
+def tier_figures(tier: TierResult | None) -> str:
+    """What a tier measured, beside its limit."""
+    if tier is None:
+        return "-"
+    match tier.kind:
+        case "mismatch" | "exact":
+            return f"{100 * tier.measured:.3g}% / {100 * tier.limit:.3g}%"
+        case "max_rel_rms":
+            return f"rms {tier.measured:.2g} / {tier.limit:.2g}"
+        case "eager_factor":
+            return f"{tier.measured:.3g}x / {tier.limit:.3g}x"
+    if tier.element_score and tier.element_limit and tier.measured <= tier.limit and not tier.holds:
+        return f"element {tier.element_score:.4g} / {tier.element_limit:g}"
+    score = f"{tier.measured:.2f}" if math.isfinite(tier.measured) and tier.measured < 10 else None
+    return f"{score or format(tier.measured, '.3g')} / {tier.limit:g}"

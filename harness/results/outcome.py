@@ -1,0 +1,37 @@
+"""What a run amounts to: its exit status, and whether it is whole."""
+
+from collections.abc import Iterable
+
+from harness.errors import Exit
+from harness.results.records import FAILING, PointResult, Row, RunInfo
+
+_PRECEDENCE = (Exit.NOTHING_COMPARED, Exit.OK, Exit.FAILED, Exit.USAGE, Exit.INTERNAL)
+
+
+def exit_status(results: Iterable[PointResult], strict: bool) -> Exit:
+    return gravest(_row_status(row, strict) for result in results for row in result.rows)
+
+
+def gravest(statuses: Iterable[Exit]) -> Exit:
+    return max(statuses, key=_PRECEDENCE.index, default=Exit.NOTHING_COMPARED)
+
+
+def _row_status(row: Row, strict: bool) -> Exit:
+    if row.cause == "internal":
+        return Exit.INTERNAL
+    if row.status == "error" and row.cause == "case":
+        return Exit.USAGE
+    if row.status in FAILING or (strict and row.status == "warn"):
+        return Exit.FAILED
+    return Exit.NOTHING_COMPARED if row.stats is None else Exit.OK
+
+
+def incompleteness(info: RunInfo, points: int) -> str:
+    """Why a run whose folder holds this many points is not whole; empty if it is."""
+    if info.state == "complete":
+        if points >= info.recorded:
+            return ""
+        return f"results.jsonl holds {points} of the {info.recorded} points that the run recorded"
+    ending = "was interrupted" if info.state == "interrupted" else "was killed, or is still going,"
+    planned = f" of {info.planned}" if info.planned >= points else ""
+    return f"the run {ending} after {points}{planned} points"

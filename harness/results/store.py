@@ -1,0 +1,144 @@
+"""Writing and reading results.jsonl and run.json, one point at a time."""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from itertools import groupby
+from pathlib import Path
+from typing import BinaryIO, Literal, Self, TypeVar
+
+from pydantic import ValidationError
+
+from harness.errors import UsageError
+from harness.results.files import REPORTS, RESULTS, RUN, locked, refuse_foreign, replacing
+from harness.results.records import FORMAT_VERSION, PointResult, RunInfo
+
+Stored = TypeVar("Stored", PointResult, RunInfo)
+
+_FORMAT = re.compile(rb'\s*\{\s*"format":\s*(\d+)')
+_ORDER = re.compile(rb'"order":\s*(\d+)')
+
+
+class ResultWriter:
+    """Holds a folder for one run. With `keep`, it resumes: earlier points that `keep` accepts stay."""
+
+    def __init__(
+        self, directory: Path | str, info: RunInfo, keep: Callable[[PointResult], bool] | None = None
+    ) -> None:
+        self.directory = Path(directory)
+        self.info = info
+        self.recorded = 0
+        self._keep = keep
+        self._path = self.directory / RESULTS
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            stack.enter_context(locked(self.directory))
+            refuse_foreign(self.directory, (RUN, RESULTS, *REPORTS))
+            with replacing(self._path) as file:
+                for result in self._kept():
+                    file.write(result.model_dump_json() + "\n")
+                    self.recorded += 1
+                # Late, so that a damaged line leaves the earlier run as it was; but before the swap, so
+                # that a kill never leaves `complete` beside the wrong results.
+                self._write_info()
+            for name in REPORTS:
+                (self.directory / name).unlink(missing_ok=True)
+            self._file = stack.enter_context(self._path.open("ab", buffering=0))
+            self._release = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._release.close()
+
+    def append(self, result: PointResult) -> None:
+        line = memoryview(result.model_dump_json().encode() + b"\n")
+        end = self._file.seek(0, os.SEEK_END)
+        try:
+            while line:
+                line = line[self._file.write(line) :]
+        except OSError as error:
+            with suppress(OSError):  # readers drop a torn line in any case
+                self._file.truncate(end)
+            raise UsageError(
+                f"{self._path}: cannot write it: {error.strerror}. The {self.recorded} finished points are "
+                "safe; make room, then run the same command with --resume."
+            ) from error
+        self.recorded += 1
+
+    def finish(
+        self, state: Literal["interrupted", "complete"], seconds: float, planned: int | None = None
+    ) -> None:
+        planned = self.info.planned if planned is None else planned
+        self.info = self.info.model_copy(
+            update={"state": state, "seconds": seconds, "planned": planned, "recorded": self.recorded}
+        )
+        self._write_info()
+
+    def _kept(self) -> Iterator[PointResult]:
+        if self._keep is None or not self._path.exists():
+            return
+        seen: set[bytes] = set()
+        for result in read_results(self.directory):
+            key = hashlib.blake2b(f"{result.seed}:{result.id}".encode(), digest_size=12).digest()
+            if key not in seen and self._keep(result):
+                seen.add(key)
+                yield result
+
+    def _write_info(self) -> None:
+        with replacing(self.directory / RUN) as file:
+            file.write(self.info.model_dump_json(indent=2) + "\n")
+
+
+def read_run(directory: Path | str) -> RunInfo:
+    path = Path(directory) / RUN
+    with _open(path) as file:
+        return _parse(RunInfo, file.read(), str(path))
+
+
+def read_results(directory: Path | str) -> Iterator[PointResult]:
+    """In declared order, each point before its probes, whatever order they finished in."""
+    path = Path(directory) / RESULTS
+    with _open(path) as file:
+        for _, places in groupby(sorted(_index(file)), key=lambda place: place[0]):
+            family = []
+            for _, number, offset in places:
+                file.seek(offset)
+                family.append(_parse(PointResult, file.readline(), f"{path}:{number}"))
+            yield from sorted(family, key=lambda result: (result.probe, result.id, result.seed))
+
+
+def _index(file: BinaryIO) -> Iterator[tuple[int, int, int]]:
+    """Each line's order, number and offset. A last line with no end was torn by a kill or a full disk."""
+    offset = 0
+    for number, line in enumerate(file, start=1):
+        if line.endswith(b"\n") and not line.isspace():
+            order = _ORDER.search(line)
+            yield int(order[1]) if order else 0, number, offset
+        offset += len(line)
+
+
+def _open(path: Path) -> BinaryIO:
+    try:
+        return path.open("rb")
+    except OSError as error:
+        raise UsageError(
+            f"{path}: {error.strerror}. Expected a folder that `harness run --out` wrote."
+        ) from error
+
+
+def _parse(model: type[Stored], data: bytes, place: str) -> Stored:
+    version = _FORMAT.match(data)
+    if version and int(version[1]) > FORMAT_VERSION:
+        raise UsageError(
+            f"{place}: format {int(version[1])} is newer than this release reads ({FORMAT_VERSION}). "
+            "Upgrade kernel-harness."
+        )
+    try:
+        return model.model_validate_json(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"]))
+        raise UsageError(f"{place}: damaged: {field + ': ' if field else ''}{first['msg']}") from None
