@@ -1,0 +1,166 @@
+"""The raw figures that either pass gathers, and the Measurement that they make.
+
+An element is *broken* when it is a non-finite pair that does not agree. Both passes count those apart and
+then treat everything but the finite elements as zero against zero.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from harness.compare.measurement import Comparison, Errors, Measurement, Threshold
+from harness.compare.statistics.blocks import map_axes
+from harness.compare.statistics.formats import format_of
+from harness.results.records import Element, ErrorMap, Stats
+
+WORST_ELEMENTS = 5
+# Positions in (got, host, eager) of each pair's tensor and reference. Without eager there is one pair.
+PAIRS = ((0, 1), (0, 2), (2, 1))
+
+
+class Candidate(NamedTuple):
+    error: float  # infinite when broken
+    position: int  # in the flattened tensor
+    got: float
+    expected: float
+
+
+class PairTotals(NamedTuple):
+    squared_error: float
+    squared_reference: float
+    unequal: float
+    excluded: float  # non-finite on either side, or agreeing by overflow
+    unexpected: float
+    missing: float
+    nonfinite: float
+    reference_nonfinite: float
+    max_abs: float
+    max_rel: float
+    max_ulp: float
+    beyond_thresholds: Sequence[float]
+    worst: Sequence[Candidate]
+
+
+class HostTotals(NamedTuple):
+    """What is gathered for got against host alone."""
+
+    squared_ulp: float
+    ulps_toward_zero: float
+    far_max_abs: float
+    any_nonzero: float
+    reference_any_nonzero: float
+    beyond_edges: Sequence[float]  # elements above each of the histogram's edges
+    cells: np.ndarray
+
+
+class Totals(NamedTuple):
+    pairs: Sequence[PairTotals]
+    host: HostTotals
+
+
+def operands(comparison: Comparison) -> list[torch.Tensor]:
+    """(got, host) or (got, host, eager), checked: the fused pass reads them all by got's shape."""
+    got = comparison.got
+    tensors = [tensor for tensor in (got, comparison.host, comparison.eager) if tensor is not None]
+    for tensor in tensors:
+        format_of(tensor.dtype)
+        if tensor.shape != got.shape or tensor.device != got.device:
+            raise ValueError(
+                f"cannot compare {list(got.shape)} on {got.device} "
+                f"with {list(tensor.shape)} on {tensor.device}"
+            )
+    return [tensor.detach().resolve_neg() for tensor in tensors]
+
+
+def threshold_terms(threshold: Threshold) -> tuple[float, float, float]:
+    """(offset, slope, floor): an error mismatches above both offset + slope*|ref| and floor."""
+    if threshold.combine == "max":
+        return 0.0, threshold.rtol, threshold.atol
+    return threshold.atol, threshold.rtol, 0.0
+
+
+def summarize(comparison: Comparison, totals: Totals) -> Measurement:
+    shape = tuple(comparison.got.shape)
+    host, *others = (_errors(pair, shape) for pair in totals.pairs)
+    eager, eager_own = others or (None, None)
+
+    broken = host.unexpected_nonfinite + host.missing_nonfinite
+    above = [host.stats.elements, *(int(count) + broken for count in totals.host.beyond_edges), 0]
+    host.stats.ulp_histogram = [more - fewer for more, fewer in itertools.pairwise(above)]
+    if host.stats.elements:
+        rows, columns = map_axes(shape)
+        host.stats.error_map = ErrorMap(
+            rows=rows.size,
+            columns=columns.size,
+            cells=_three_digits(totals.host.cells).reshape(rows.cells, columns.cells).tolist(),
+            cell_rows=rows.cell_size,
+            cell_columns=columns.cell_size,
+        )
+    return Measurement(
+        host=host,
+        eager=eager,
+        eager_own=eager_own,
+        any_nonzero=bool(totals.host.any_nonzero),
+        reference_any_nonzero=bool(totals.host.reference_any_nonzero),
+        squared_ulp=totals.host.squared_ulp,
+        far_max_abs=totals.host.far_max_abs,
+        ulps_toward_zero=totals.host.ulps_toward_zero,
+    )
+
+
+def _errors(pair: PairTotals, shape: tuple[int, ...]) -> Errors:
+    elements = math.prod(shape)
+    broken = int(pair.unexpected + pair.missing)
+    stats = Stats(
+        elements=elements,
+        max_abs=pair.max_abs,
+        max_rel=pair.max_rel,
+        max_ulp=pair.max_ulp,
+        rel_rms=_relative_rms(pair.squared_error, pair.squared_reference),
+        nonfinite=int(pair.nonfinite),
+        reference_nonfinite=int(pair.reference_nonfinite),
+        worst=[
+            Element(index=_unravel(each.position, shape), got=each.got, expected=each.expected)
+            for each in pair.worst
+        ],
+    )
+    return Errors(
+        stats=stats,
+        mismatches=tuple(int(count) + broken for count in pair.beyond_thresholds),
+        differing=int(pair.unequal) + broken,
+        finite=elements - int(pair.excluded),
+        unexpected_nonfinite=int(pair.unexpected),
+        missing_nonfinite=int(pair.missing),
+        squared_error=pair.squared_error,
+        squared_reference=pair.squared_reference,
+    )
+
+
+def _relative_rms(squared_error: float, squared_reference: float) -> float:
+    if squared_error == 0:
+        return 0.0
+    if squared_reference == 0 or squared_error == math.inf:
+        return math.inf
+    return math.sqrt(squared_error) / math.sqrt(squared_reference)
+
+
+def _unravel(position: int, shape: tuple[int, ...]) -> list[int]:
+    index = []
+    for size in reversed(shape):
+        position, entry = divmod(position, size)
+        index.append(entry)
+    return index[::-1]
+
+
+def _three_digits(cells: np.ndarray) -> np.ndarray:
+    # Formatting every cell is slow. Dividing by a power of ten gives the same while that power is exact.
+    ordinary = (cells >= 1e-20) & (cells < 1e3)
+    scale = 10.0 ** (2 - np.floor(np.log10(np.where(ordinary, cells, 1.0))))
+    rounded = np.rint(np.where(ordinary, cells, 0.0) * scale) / scale
+    for position in np.flatnonzero(~ordinary & (cells != 0)):
+        rounded[position] = float(f"{cells[position]:.2e}")
+    return rounded
