@@ -2,9 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from harness.case import limits
+from harness.case.expression import ExpressionError, evaluate
+from harness.case.labels import label
 from harness.case.schema import Case, Dim, Layout, Match, Number, Requires
 
 
@@ -14,6 +18,12 @@ class Origin:
 
     path: Path  # absolute
     line: int
+
+
+@dataclass(frozen=True)
+class LoadedCase:
+    case: Case
+    origin: Origin
 
 
 @dataclass(frozen=True)
@@ -42,12 +52,13 @@ class Point:
     @property
     def shape(self) -> str:
         """The dimensions as text: `rows=7-hidden=33`."""
-        raise NotImplementedError
+        return "-".join(f"{name}={label(size)}" for name, size in self.dims.items())
 
     @property
     def id(self) -> str:
         """`rms_norm[bfloat16-rows=7-hidden=33]`, then `@` and the probe's name for a derived point."""
-        raise NotImplementedError
+        declared = f"{self.case.name}[{'-'.join(filter(None, (self.dtype, self.shape, *self.labels)))}]"
+        return f"{declared}@{self.probe.name}" if self.probe else declared
 
     @property
     def names(self) -> dict[str, Any]:
@@ -56,16 +67,64 @@ class Point:
 
     def number(self, value: Number) -> int | float:
         """A number, or an expression over this point's dimensions and params."""
-        raise NotImplementedError
+        if not isinstance(value, str):
+            return value
+        number = evaluate(value, self.names)
+        if not isinstance(number, int | float):
+            raise ExpressionError(f"`{value}` is {number!r}, which is not a number")
+        return number
 
     def sizes(self, shape: Sequence[Number]) -> tuple[int, ...]:
         """A declared shape at this point."""
-        raise NotImplementedError
+        names = self.names
+        sizes: list[int] = []
+        for axis in shape:
+            size = as_axes(evaluate(axis, names) if isinstance(axis, str) else axis, str(axis))
+            sizes += size if isinstance(size, tuple) else [size]
+        return tuple(sizes)
 
     def dtype_of(self, declared: str | None) -> str:
         """The dtype that an input's or an output's `dtype` key stands for at this point."""
-        raise NotImplementedError
+        if declared is None or declared == "dtype":
+            return self.dtype
+        return self.params.get(declared, declared) or self.dtype
 
     def matches(self, match: Match, tensor: str | None = None) -> bool:
         """A match that names `tensor` never holds when no tensor is given."""
-        raise NotImplementedError
+        return holds(match, self.names, self.probe.name if self.probe else None, tensor)
+
+
+def holds(
+    match: Match, names: Mapping[str, Any], probe: str | None = None, tensor: str | None = None
+) -> bool:
+    for key, listed in match.items():
+        if key == "probe":
+            found = probe is not None and any(probe_matches(probe, pattern) for pattern in listed)
+        elif key == "tensor":
+            found = tensor is not None and (tensor in listed or _direction(tensor) in listed)
+        else:
+            found = key in names and names[key] in listed
+        if not found:
+            return False
+    return True
+
+
+def probe_matches(name: str, pattern: str) -> bool:
+    """A pattern is a family (`layout`), a whole name, or a glob (`layout:x=*`)."""
+    return name == pattern or fnmatchcase(name, pattern) or fnmatchcase(name.partition(":")[0], pattern)
+
+
+def _direction(tensor: str) -> str:
+    return "backward" if tensor.startswith(("grad.", "upstream.")) else "forward"
+
+
+def is_size(value: Any) -> bool:
+    """A whole float counts, so that `hidden / 2` is a size wherever `hidden` is even."""
+    return type(value) in (int, float) and 0 <= value <= limits.SIZE and value == int(value)
+
+
+def as_axes(value: Any, text: str) -> Dim:
+    several = isinstance(value, tuple | list)
+    if not all(map(is_size, value if several else [value])):
+        raise ExpressionError(f"`{text}` is {value!r}, but a size is a whole number, 0 or more")
+    return tuple(map(int, value)) if several else int(value)

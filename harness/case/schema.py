@@ -13,6 +13,33 @@ Match = dict[str, list[Any]]  # holds when, for every name, the point's value is
 LayoutName = Literal["contiguous", "transposed", "strided", "padded", "offset", "broadcast"]
 Layout = LayoutName | tuple[int, ...]  # a tuple is the axes' order in memory, outermost first
 
+FORMAT_VERSION = 1
+PROBE_FAMILIES = (
+    "layout",
+    "size",
+    "values",
+    "indices",
+    "upstream",
+    "requires_grad",
+    "offsets",
+    "interleaved",
+    "stream",
+    "graph",
+    "autotune",
+    "masked",
+)
+INIT_KEYS = {  # each built-in init, with the keys that it reads
+    "normal": ("mean", "std"),
+    "uniform": ("low", "high"),
+    "randint": ("low", "high"),
+    "xavier": (),
+    "ones": (),
+    "zeros": (),
+    "ramp": ("start",),
+    "outliers": ("mean", "std", "fraction", "value"),
+    "file": ("path", "key"),
+}
+
 
 class Model(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, populate_by_name=True)
@@ -109,6 +136,13 @@ class Requires(Model):
     capability: tuple[int, int] | None = None
     packages: tuple[str, ...] = ()  # import names, each with an optional version range: `triton>=3.7`
 
+    def __or__(self, other: "Requires") -> "Requires":
+        return Requires(
+            cuda=self.cuda or other.cuda,
+            capability=max(filter(None, (self.capability, other.capability)), default=None),
+            packages=tuple(dict.fromkeys((*self.packages, *other.packages))),
+        )
+
 
 class KnownFailure(Model):
     match: Match
@@ -123,8 +157,9 @@ class ProbeChoice(Model):
 
 
 class Case(Call):
-    version: int = 1
+    version: int = FORMAT_VERSION
     name: str
+    description: str = ""
     op: str
     reference: str | None = None
     host_reference: str | None = None
@@ -132,6 +167,8 @@ class Case(Call):
     inputs: dict[str, Input]
     setup: str | None = None
     canonicalize: str | None = None
+    # Per row, the choices for each dimension, param and `dtype` that it sets, and its `requires`.
+    # A dimension that is a string is an expression; so is a param that starts with $.
     shapes: list[dict[str, Any]] = [{}]
     dtypes: list[str] = ["float32"]
     params: dict[str, list[Any]] = {}

@@ -1,0 +1,25 @@
+"""Values as they appear in ids: no spaces, and different values never alike."""
+
+import re
+from typing import Any
+from urllib.parse import quote
+
+from harness.case.schema import Layout
+
+_WORD = re.compile(r"(?!(True|False|None|inf|nan)$)[^\W\d][\w.]*")
+
+
+def label(value: Any) -> str:
+    if isinstance(value, tuple):
+        return "x".join(map(label, value)) or "()"
+    if isinstance(value, list):
+        return f"({','.join(map(label, value))})"
+    if isinstance(value, dict):
+        return f"({','.join(f'{label(key)}:{label(item)}' for key, item in value.items())})"
+    if isinstance(value, str):
+        return value if _WORD.fullmatch(value) else f"'{quote(value, errors='replace')}'"
+    return repr(value)
+
+
+def layout_label(layout: Layout) -> str:
+    return layout if isinstance(layout, str) else "order" + ".".join(map(str, layout))

@@ -1,0 +1,145 @@
+"""What a target's source says about it, read without importing anything."""
+
+import ast
+import re
+import warnings
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+
+_OWN_PACKAGES = ("harness", "harness_kernels", "harness_cases")
+# Decorators that are known to keep a function's parameters.
+_TRANSPARENT = {"staticmethod", "jit", "autotune", "heuristics", "compile", "no_grad", "custom_fwd"}
+_GLOBAL_FUNCTION = re.compile(r"__global__[^;{]*?\b(?!__)(\w+)\s*\(([^;{]*)\)\s*\{")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    required: bool = True
+    keyword_only: bool = False
+    annotation: str = ""  # for CUDA, the type
+
+
+@dataclass(frozen=True)
+class Signature:
+    parameters: tuple[Parameter, ...]
+    variadic: bool = False
+    decorators: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return [parameter.name for parameter in self.parameters]
+
+
+def source_file(module: str) -> Path | None:
+    """The file of a target's first half. Of installed packages, only this project's are searched."""
+    if module.endswith(".py"):
+        return Path(module)
+    package, *parts = module.split(".")
+    spec = find_spec(package) if package in _OWN_PACKAGES else None
+    if spec is None or spec.origin is None:
+        return None
+    stem = Path(spec.origin).parent.joinpath(*parts)
+    return next((path for path in (stem / "__init__.py", stem.with_suffix(".py")) if path.is_file()), None)
+
+
+def defined_names(module: str) -> set[str] | None:
+    """Every name that the module might bind; None when its source cannot tell."""
+    tree = _tree(module)
+    if tree is None:
+        return None
+    names = set()
+    for node in ast.walk(tree):
+        match node:
+            case ast.alias(name="*") | ast.FunctionDef(name="__getattr__"):
+                return None
+            case ast.Name(id="globals" | "locals" | "vars" | "setattr" | "exec"):
+                return None
+            case ast.FunctionDef(name=name) | ast.ClassDef(name=name) | ast.Name(id=name, ctx=ast.Store()):
+                names.add(name)
+            case ast.alias(name=name, asname=alias):
+                names.add(alias or name.split(".")[0])
+    return names
+
+
+def signature_of(target: str) -> Signature | None:
+    """None unless the target is plainly one function, autograd.Function or CUDA kernel."""
+    module, _, name = target.rpartition(":")
+    if module.endswith((".cu", ".cuh")):
+        return _cuda_signature(Path(module), name)
+    tree = _tree(module)
+    definition = _definition(tree.body, name.removesuffix(".apply")) if tree else None
+    if isinstance(definition, ast.FunctionDef):
+        return _signature(definition, skip=0)
+    if isinstance(definition, ast.ClassDef) and "Function" in map(_last_name, definition.bases):
+        forward = _definition(definition.body, "forward")
+        takes_context = _definition(definition.body, "setup_context") is None
+        return _signature(forward, skip=int(takes_context)) if isinstance(forward, ast.FunctionDef) else None
+    return None
+
+
+def _tree(module: str) -> ast.Module | None:
+    path = source_file(module)
+    try:
+        return _parse(path.read_bytes()) if path else None
+    except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
+        return None  # importing it will say what is wrong, with the user's own traceback
+
+
+@lru_cache(maxsize=64)
+def _parse(source: bytes) -> ast.Module:
+    with warnings.catch_warnings(action="ignore"):
+        return ast.parse(source)
+
+
+def _definition(body: list[ast.stmt], name: str) -> ast.stmt | None:
+    """The last statement that defines `name`, unless a later one may rebind it."""
+    for statement in reversed(body):
+        if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+            if statement.name == name:
+                return statement
+        elif any(_binds(node, name) for node in ast.walk(statement)):
+            return None
+    return None
+
+
+def _binds(node: ast.AST, name: str) -> bool:
+    if isinstance(node, ast.Name):
+        return node.id == name and isinstance(node.ctx, ast.Store)
+    return name in (getattr(node, "name", None), getattr(node, "asname", None))
+
+
+def _last_name(node: ast.expr) -> str:
+    return ast.unparse(node.func if isinstance(node, ast.Call) else node).rpartition(".")[2]
+
+
+def _signature(function: ast.FunctionDef, skip: int) -> Signature:
+    def parameter(argument: ast.arg, required: bool, keyword_only: bool) -> Parameter:
+        annotation = ast.unparse(argument.annotation) if argument.annotation else ""
+        return Parameter(argument.arg, required, keyword_only, annotation)
+
+    arguments = function.args
+    positional = [*arguments.posonlyargs, *arguments.args]
+    required = len(positional) - len(arguments.defaults)
+    parameters = [parameter(argument, index < required, False) for index, argument in enumerate(positional)]
+    for argument, default in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True):
+        parameters.append(parameter(argument, default is None, True))
+    decorators = tuple(map(_last_name, function.decorator_list))
+    variadic = bool(arguments.vararg or arguments.kwarg) or not _TRANSPARENT.issuperset(decorators)
+    return Signature(tuple(parameters[skip:]), variadic, decorators)
+
+
+def _cuda_signature(path: Path, name: str) -> Signature | None:
+    source = re.sub(r"//[^\n]*|/\*.*?\*/", " ", path.read_text(errors="replace"), flags=re.DOTALL)
+    for found in _GLOBAL_FUNCTION.finditer(source):
+        if found[1] == name:
+            declarations = [
+                re.fullmatch(r"\s*(.*?)\s*(\w+)\s*", part, re.DOTALL) for part in found[2].split(",")
+            ]
+            if all(declarations):
+                return Signature(
+                    tuple(Parameter(part[2], annotation=part[1]) for part in declarations if part)
+                )
+    return None
