@@ -1,0 +1,39 @@
+"""Triton kernels: counted and steered on a GPU, interpreted on a CPU. Importable without Triton."""
+
+from importlib.util import find_spec
+from typing import Literal
+
+from harness.backends.triton.controls import AutotuneChoice, autotune_choice, poisoned_masked_loads
+from harness.backends.triton.stand_in import cuda_stand_in
+
+__all__ = [
+    "AutotuneChoice",
+    "autotune_choice",
+    "cuda_stand_in",
+    "interpreter_report",
+    "poisoned_masked_loads",
+    "prepare",
+]
+
+
+def prepare(device: Literal["cpu", "cuda"]) -> None:
+    """Hooks Triton's launches, whether or not the kernels are imported yet. Safe before a fork.
+
+    Once called for `cpu`, a launch on CPU tensors is interpreted. Launches on a GPU stay compiled.
+    """
+    if find_spec("triton") is None:
+        return
+    from harness.backends.triton import hooks
+
+    hooks.install()
+    if device == "cpu":
+        hooks.interpret_cpu_launches()
+
+
+def interpreter_report() -> dict[str, str]:
+    """For each dtype, `ok` or why the interpreter refuses it. Empty without Triton."""
+    if find_spec("triton") is None:
+        return {}
+    from harness.backends.triton.interpreter.self_check import CHECKED, refusals
+
+    return {dtype: refusals().get(dtype, "ok") for dtype in CHECKED}

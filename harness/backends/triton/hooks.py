@@ -1,0 +1,115 @@
+"""Sends each Triton launch to the GPU or to the interpreter, counts it, and picks its autotune config."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partialmethod
+from typing import Any
+
+import torch
+from triton.compiler.errors import CompileTimeAssertionFailure
+from triton.runtime.autotuner import Autotuner, Config
+from triton.runtime.errors import OutOfResources, PTXASError
+from triton.runtime.interpreter import InterpretedFunction
+from triton.runtime.jit import JITFunction
+
+from harness.backends.launches import note_launch
+from harness.backends.triton.controls import open_choices
+from harness.backends.triton.interpreter import launch, self_check
+from harness.errors import Unsupported
+
+# Triton's autotuner passes over a config that raises one of these.
+_UNFIT_CONFIG = (OutOfResources, CompileTimeAssertionFailure, PTXASError)
+_interpreting = False
+
+
+@cache
+def install() -> None:
+    _hook(JITFunction, _run_kernel, "cuda")
+    _hook(InterpretedFunction, _run_kernel, "triton-interpreter")  # `triton.jit` under TRITON_INTERPRET=1
+    _hook(Autotuner, _run_autotuned)
+
+
+def interpret_cpu_launches() -> None:
+    global _interpreting
+    self_check.refusals()  # once here, rather than in each forked worker
+    _interpreting = True
+
+
+def _hook(owner: Any, replacement: Callable[..., Any], *extra: str) -> None:
+    owner.run = partialmethod(replacement, owner.run, *extra)
+
+
+def _run_kernel(
+    kernel: Any, run: Callable[..., Any], backend: str, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any
+) -> Any:
+    def counted_grid(arguments: dict[str, Any]) -> Any:
+        sizes = grid(arguments) if callable(grid) else grid
+        if math.prod(sizes) > 0:
+            note_launch(backend)
+        return sizes
+
+    if not _is_interpreted(args, kwargs):
+        return run(kernel, *args, grid=counted_grid, warmup=warmup, **kwargs)
+    backend = "triton-interpreter"
+    if not warmup:
+        launch.interpret(kernel, counted_grid, args, kwargs, self_check.refusals())
+    return launch.CompiledStandIn(kernel, kwargs)
+
+
+def _is_interpreted(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    if not _interpreting:
+        return False
+    on_cpu = [tensor.is_cpu for tensor in _tensors_in((*args, *kwargs.values()))]
+    return all(on_cpu) if on_cpu else not torch.cuda.is_available()
+
+
+def _tensors_in(values: Iterable[Any]) -> Iterator[torch.Tensor]:
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            yield value
+        elif isinstance(value, tuple):
+            yield from _tensors_in(value)
+        elif hasattr(value, "base"):  # a tensor descriptor, or `triton.reinterpret`
+            yield from _tensors_in([value.base])
+
+
+def _run_autotuned(tuner: Autotuner, run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    interpreted = _is_interpreted(args, kwargs)
+    if not open_choices and not interpreted:
+        return run(tuner, *args, **kwargs)
+
+    tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
+    configs = list(tuner.prune_configs(kwargs)) if len(tuner.configs) > 1 else tuner.configs
+    tuner.nargs = None
+    descriptions = tuple(_describe(tuner, config) for config in configs)
+    for choice in open_choices:
+        choice.offered[descriptions] = None
+
+    index = open_choices[-1].index if open_choices else None
+    if index is not None and len(configs) > 1:
+        index %= len(configs)
+        try:
+            return _run_config(tuner, configs[index], args, kwargs)
+        except _UNFIT_CONFIG as error:
+            raise Unsupported(f"the autotuner never picks {descriptions[index]}: {error}") from error
+    if not interpreted:
+        return run(tuner, *args, **kwargs)
+    for config in configs[:-1]:
+        try:
+            return _run_config(tuner, config, args, kwargs)
+        except _UNFIT_CONFIG:
+            continue
+    return _run_config(tuner, configs[-1], args, kwargs)
+
+
+def _run_config(tuner: Autotuner, config: Config, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """As a launch after tuning: `reset_to_zero` and `restore_value` act only while benchmarking."""
+    tuner.best_config = config
+    if config.pre_hook is not None:
+        config.pre_hook(dict(zip(tuner.arg_names, args, strict=False)) | kwargs | config.all_kwargs())
+    return tuner.fn.run(*args, **kwargs, **config.all_kwargs())
+
+
+def _describe(tuner: Autotuner, config: Config) -> str:
+    settings = config.kwargs | {"num_warps": config.num_warps, "num_stages": config.num_stages}
+    return f"{tuner.base_fn.__name__}({', '.join(f'{name}={value}' for name, value in settings.items())})"

@@ -1,0 +1,154 @@
+"""Triton's NumPy builder, mended where it computes otherwise than an H100."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+import triton.language as tl
+from triton._C.libtriton import ir
+from triton.runtime.interpreter import TensorHandle
+
+from harness.backends.triton.interpreter import dot, libdevice
+from harness.backends.triton.interpreter.addresses import AddressSpace, untagged
+from harness.backends.triton.interpreter.formats import (
+    decode,
+    encode,
+    float_to_integer,
+    numpy_type,
+    round_toward_zero,
+)
+from harness.backends.triton.interpreter.memory import MemoryBuilder
+from harness.backends.triton.interpreter.rewrite import current_place
+from harness.errors import KernelFault, Unsupported
+
+
+def _values(handle: TensorHandle) -> np.ndarray:
+    return decode(handle.data, handle.dtype.scalar)
+
+
+def _rounded(values: np.ndarray, dtype: tl.dtype) -> TensorHandle:
+    return TensorHandle(encode(values, dtype.scalar), dtype.scalar)
+
+
+def _unsupported(what: str) -> NoReturn:
+    raise Unsupported(f"Triton's interpreter cannot run {what}, at {current_place()}")
+
+
+class Builder(MemoryBuilder):
+    def __init__(
+        self, addresses: AddressSpace, options: Any, codegen_fns: Any, refused: Mapping[str, str]
+    ) -> None:
+        """`refused` gives the reason for each Triton dtype, by name, that must not be computed with."""
+        super().__init__(addresses)
+        self.options = options
+        self.codegen_fns = codegen_fns
+        self._refused = refused
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("create_"):
+            _unsupported(f"the operation `{name.removeprefix('create_')}`")
+        raise AttributeError(name)
+
+    def admit(self, dtype: tl.dtype) -> tl.dtype:
+        if dtype.name in self._refused:
+            raise Unsupported(self._refused[dtype.name])
+        if dtype.name.startswith("fp8") and dtype.name not in self.options.supported_fp8_dtypes:
+            raise ValueError(f"an H100 has no type {dtype}")
+        return dtype
+
+    # Casts
+
+    def get_bf16(self, value: float) -> TensorHandle:
+        return _rounded(np.array([value], np.float32), tl.bfloat16)
+
+    def get_fp8e4nv(self, value: float) -> TensorHandle:
+        return _rounded(np.array([value], np.float32), tl.float8e4nv)
+
+    def get_fp8e5(self, value: float) -> TensorHandle:
+        return _rounded(np.array([value], np.float32), tl.float8e5)
+
+    def cast_impl(self, source: TensorHandle, target: tl.dtype) -> TensorHandle:
+        if source.dtype.scalar.is_floating() and target.scalar.is_int():
+            return TensorHandle(float_to_integer(_values(source), target.scalar), target.scalar)
+        return _rounded(_values(source), target)
+
+    def create_fp_to_fp(self, source: TensorHandle, target: tl.dtype, rounding: Any) -> TensorHandle:
+        if rounding == ir.ROUNDING_MODE.RTZ:
+            return _rounded(round_toward_zero(_values(source), target.scalar), target)
+        return self.cast_impl(source, target)
+
+    def create_ptr_to_int(self, pointer: TensorHandle, target: tl.dtype) -> TensorHandle:
+        return _rounded(untagged(pointer.data), target)
+
+    def create_int_to_ptr(self, address: TensorHandle, target: tl.dtype) -> TensorHandle:
+        return _rounded(address.data, target)
+
+    # Arithmetic
+
+    def unary_op(self, operand: TensorHandle, op: Callable[..., np.ndarray]) -> TensorHandle:
+        return _rounded(op(_values(operand)), operand.dtype)
+
+    def binary_op(self, lhs: TensorHandle, rhs: TensorHandle, op: Callable[..., np.ndarray]) -> TensorHandle:
+        if lhs.data.dtype == bool:  # one-bit integers wrap, where NumPy's saturate
+            return _rounded(op(lhs.data.astype(np.int8), rhs.data.astype(np.int8)) & 1, tl.int1)
+        result = op(_values(lhs), _values(rhs))
+        return TensorHandle(result, tl.int1) if result.dtype == bool else _rounded(result, lhs.dtype)
+
+    def create_minnumf(self, lhs: TensorHandle, rhs: TensorHandle) -> TensorHandle:
+        return self.binary_op(lhs, rhs, np.fmin)
+
+    def create_maxnumf(self, lhs: TensorHandle, rhs: TensorHandle) -> TensorHandle:
+        return self.binary_op(lhs, rhs, np.fmax)
+
+    def create_clampf(
+        self, x: TensorHandle, low: TensorHandle, high: TensorHandle, nans: Any
+    ) -> TensorHandle:
+        if nans == ir.PROPAGATE_NAN.NONE:
+            return self.create_minnumf(self.create_maxnumf(x, low), high)
+        return self.create_minimumf(self.create_maximumf(x, low), high)
+
+    def create_fma(self, x: TensorHandle, y: TensorHandle, z: TensorHandle) -> TensorHandle:
+        wide = np.longdouble if z.data.dtype == np.float64 else np.float64
+        return _rounded(_values(x).astype(wide) * _values(y) + _values(z), z.dtype)
+
+    def create_umulhi(self, lhs: TensorHandle, rhs: TensorHandle) -> TensorHandle:
+        bits = 8 * lhs.data.itemsize
+        x, y = (h.data.view(f"uint{bits}").astype(np.uint64 if bits < 64 else object) for h in (lhs, rhs))
+        return _rounded(((x * y) >> bits).astype(np.uint64), lhs.dtype)
+
+    def create_erf(self, operand: TensorHandle) -> TensorHandle:
+        return self.create_extern_elementwise("", "", "__nv_erf", [operand], operand.dtype, True)
+
+    def create_dot(
+        self, a: TensorHandle, b: TensorHandle, total: TensorHandle, precision: Any, *_: Any
+    ) -> Any:
+        product = dot.product(_values(a), _values(b), a.dtype.scalar, precision.name)
+        return _rounded(product + total.data, total.dtype)
+
+    def create_histogram(self, values: TensorHandle, bins: int, mask: TensorHandle | None) -> TensorHandle:
+        counted = (values.data >= 0) & (values.data < bins) & (True if mask is None else mask.data)
+        return _rounded(np.bincount(values.data[counted].astype(np.int64), minlength=bins), tl.int32)
+
+    def create_splat(self, block: tl.block_type, scalar: TensorHandle) -> TensorHandle:
+        dtype = scalar.dtype.scalar
+        return TensorHandle(np.full(block.shape, scalar.data, numpy_type(dtype)), dtype)
+
+    def create_unsplat(self, block: TensorHandle) -> TensorHandle:
+        return TensorHandle(block.data.reshape(1), block.dtype.scalar)
+
+    # The rest
+
+    def create_extern_elementwise(
+        self, library: str, path: str, symbol: str, args: list[TensorHandle], result: tl.dtype, pure: bool
+    ) -> TensorHandle:
+        values = libdevice.evaluate(symbol, [arg.data for arg in args], result.scalar)
+        if values is None:
+            _unsupported(f"the external function `{symbol}`")
+        return TensorHandle(values, result.scalar)
+
+    def create_inline_asm(self, *_: Any) -> NoReturn:
+        _unsupported("inline PTX")
+
+    def create_assert(self, condition: TensorHandle, message: str) -> None:
+        if not condition.data.all():
+            raise KernelFault(f"device assertion failed ({message}) at {current_place()}")

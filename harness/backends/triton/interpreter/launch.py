@@ -1,0 +1,171 @@
+"""One interpreted launch: types the arguments as the JIT would for an H100, and runs each program."""
+
+import dataclasses
+import operator
+from collections.abc import Callable, Mapping
+from functools import cache
+from itertools import product
+from types import FunctionType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+import triton.language as tl
+from torch.utils._python_dispatch import _disable_current_modes
+from triton import knobs
+from triton.compiler import make_backend
+from triton.runtime import driver
+from triton.runtime.interpreter import InterpretedFunction, TensorHandle
+from triton.runtime.jit import JITFunction, create_function_from_signature, mangle_type
+
+from harness.backends.triton.interpreter.addresses import AddressSpace
+from harness.backends.triton.interpreter.builder import Builder
+from harness.backends.triton.interpreter.formats import TRITON_FLOATS, encode
+from harness.backends.triton.interpreter.runtime import Runtime, as_jit_function
+from harness.backends.triton.stand_in import driver_stand_in
+from harness.errors import KernelFault
+
+_LARGEST_GRID = (2**31 - 1, 65535, 65535)
+
+
+def interpret(
+    kernel: Any,
+    grid: Callable[[dict[str, Any]], Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    refused: Mapping[str, str],
+) -> None:
+    """`refused` gives the reason for each dtype that raises `Unsupported` when the kernel meets it."""
+    _let_types_reach_the_builder()
+    if isinstance(kernel, InterpretedFunction):
+        _undo_leaked_patches()
+    for hook in kernel.pre_run_hooks:
+        hook(*args, **kwargs)
+    kernel = as_jit_function(kernel)
+    with _disable_current_modes(), driver_stand_in(), np.errstate(all="ignore"):
+        arguments, specializations, settings = _binder(kernel)(*args, **kwargs)
+        debug = bool(settings.pop("debug", kernel.debug) or knobs.runtime.debug)
+        options, codegen_fns = _options(debug, **settings)
+        addresses = AddressSpace()
+        by_triton_name = {_triton_name(dtype): reason for dtype, reason in refused.items()}
+        runtime = Runtime(Builder(addresses, options, codegen_fns, by_triton_name))
+        values = {
+            name: _kernel_value(runtime, addresses, name, value, kind)
+            for (name, value), (kind, _) in zip(arguments.items(), specializations, strict=True)
+        }
+        sizes = _checked_grid(kernel, grid(arguments))
+        runtime.builder.set_grid_dim(*sizes)
+        for z, y, x in product(*map(range, reversed(sizes))):
+            runtime.builder.set_grid_idx(x, y, z)
+            runtime.call_JitFunction(kernel, (), values)
+
+
+class CompiledStandIn:
+    """What a launch or `warmup` returns. Wrappers read it to size a persistent grid, and launch it."""
+
+    n_regs = 32
+    n_spills = 0
+
+    def __init__(self, kernel: Any, kwargs: dict[str, Any]) -> None:
+        self._kernel = kernel
+        self._kwargs = kwargs
+        self.metadata = SimpleNamespace(shared=1024, num_warps=kwargs.get("num_warps", 4))
+
+    def _init_handles(self) -> None:
+        pass
+
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
+        def run(*args: Any, stream: Any = None) -> Any:
+            given = self._kernel.arg_names[: len(args)]
+            return self._kernel[grid](*args, **{k: v for k, v in self._kwargs.items() if k not in given})
+
+        return run
+
+
+@cache
+def _let_types_reach_the_builder() -> None:
+    """IR types have no sign, and NumPy needs one. The compiler's builders are left as they were."""
+    compiled = tl.dtype.to_ir
+
+    def to_ir(dtype: tl.dtype, builder: Any) -> Any:
+        return builder.admit(dtype) if isinstance(builder, Builder) else compiled(dtype, builder)
+
+    tl.dtype.to_ir = to_ir
+
+
+def _undo_leaked_patches() -> None:
+    """Triton's own interpreter leaves `tl.core` bound to its builder after running a device function."""
+    for module in (tl, tl.core, tl.math):
+        for name, value in vars(module).items():
+            if isinstance(value, FunctionType) and "member" in (value.__kwdefaults__ or ()):
+                setattr(module, name, (value.__kwdefaults__ or {})["member"])
+
+
+@cache
+def _backend() -> Any:
+    return make_backend(driver.active.get_current_target())
+
+
+def _binder(kernel: JITFunction) -> Callable[..., Any]:
+    # Kept on the kernel, since hashing a JITFunction parses everything that it calls.
+    if "_interpreter_binder" not in vars(kernel):
+        kernel._interpreter_binder = create_function_from_signature(
+            kernel.signature, kernel.params, _backend()
+        )
+    return kernel._interpreter_binder
+
+
+def _options(debug: bool, **settings: Any) -> tuple[Any, Any]:
+    options = _backend().parse_options(settings | {"debug": debug, "enable_fp_fusion": False})
+    if unknown := settings.keys() - {field.name for field in dataclasses.fields(options)}:
+        raise KeyError(f"the kernel has no argument or launch option named {', '.join(sorted(unknown))}")
+    if not debug:  # overflow checks end in assertions, which only a debug build keeps
+        options = dataclasses.replace(options, sanitize_overflow=False)
+    return options, _backend().get_codegen_implementation(options)
+
+
+def _triton_name(dtype: str) -> str:
+    return TRITON_FLOATS[dtype].name if dtype in TRITON_FLOATS else dtype
+
+
+def _kernel_value(runtime: Runtime, addresses: AddressSpace, name: str, value: Any, kind: Any) -> Any:
+    """`kind` is the JIT's name for the argument's type, or a tuple of them."""
+    if isinstance(kind, tuple):
+        items = [
+            _kernel_value(runtime, addresses, f"{name}[{index}]", item, item_kind)
+            for index, (item, item_kind) in enumerate(zip(value, kind, strict=True))
+        ]
+        return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
+    if kind == "constexpr" or value is None:
+        return runtime.constant(value)
+    if kind.startswith("tensordesc"):
+        return _descriptor(
+            runtime, _kernel_value(runtime, addresses, name, value.base, mangle_type(value.base)), value
+        )
+    dtype = tl.str_to_ty(kind, None)
+    runtime.builder.admit(dtype.element_ty if dtype.is_ptr() else dtype)
+    if hasattr(value, "data_ptr"):
+        tensor = value if isinstance(value, torch.Tensor) else getattr(value, "base", None)
+        value = value.data_ptr() if tensor is None else addresses.admit(name, tensor)
+    return tl.tensor(TensorHandle(encode(np.array([value]), dtype), dtype), dtype)
+
+
+def _descriptor(runtime: Runtime, base: tl.tensor, host: Any) -> Any:
+    shape, strides, block = (
+        [tl.constexpr(size) for size in sizes] for sizes in (host.shape, host.strides, host.block_shape)
+    )
+    descriptor = runtime.semantic.make_tensor_descriptor(base, shape, strides, block, host.padding)
+    descriptor.handle.round_f32_to_tf32 = getattr(host, "round_f32_to_tf32", False)
+    return descriptor
+
+
+def _checked_grid(kernel: JITFunction, grid: Any) -> tuple[int, ...]:
+    sizes = (*map(operator.index, grid), 1, 1)[:3]
+    for axis, size, largest in zip("xyz", sizes, _LARGEST_GRID, strict=True):
+        if size > largest and all(sizes):
+            code = kernel.fn.__code__
+            raise KernelFault(
+                f"{kernel.__name__} ({code.co_filename}:{code.co_firstlineno}) is launched with {size:,} "
+                f"programs along {axis}, and a GPU takes at most {largest:,}"
+            )
+    return sizes

@@ -1,0 +1,133 @@
+"""Loads, stores and atomics, each checked before it touches memory.
+
+Their trailing arguments are cache hints and orderings. They vary between Triton releases, and mean nothing
+when programs run one after another.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import triton.language as tl
+from triton._C.libtriton import interpreter as raw_memory
+from triton._C.libtriton import ir
+from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+
+from harness.backends.triton.controls import open_poisonings
+from harness.backends.triton.interpreter.addresses import AddressSpace, untagged
+from harness.backends.triton.interpreter.formats import decode, encode, numpy_type
+from harness.backends.triton.interpreter.rewrite import current_place
+
+_ATOMICS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    **dict.fromkeys(("ADD", "FADD"), np.add),
+    **dict.fromkeys(("MIN", "UMIN"), np.fmin),
+    **dict.fromkeys(("MAX", "UMAX"), np.fmax),
+    "AND": np.bitwise_and,
+    "OR": np.bitwise_or,
+    "XOR": np.bitwise_xor,
+    "XCHG": lambda old, new: new,
+}
+
+
+class MemoryBuilder(InterpreterBuilder):
+    def __init__(self, addresses: AddressSpace) -> None:
+        super().__init__()
+        self._addresses = addresses
+
+    def create_masked_load(self, pointers: TensorHandle, mask: Any, other: Any, *_: Any, **__: Any) -> Any:
+        dtype, active = pointers.get_element_ty(), _lanes(mask, pointers)
+        if other is not None:
+            result = _lanes(other, pointers).copy()
+        elif open_poisonings and not active.all():
+            open_poisonings[-1].places[current_place()] = None
+            result = _poison(active.shape, dtype)
+        else:
+            result = np.zeros(active.shape, numpy_type(dtype))
+        result[active] = _read(self._checked("load", pointers, active), result.dtype)
+        return TensorHandle(result, dtype)
+
+    def create_masked_store(self, pointers: TensorHandle, values: TensorHandle, mask: Any, *_: Any) -> None:
+        active = _lanes(mask, pointers)
+        _write(self._checked("store", pointers, active), _lanes(values, pointers)[active])
+
+    def create_atomic_rmw(
+        self, op: Any, pointers: TensorHandle, values: TensorHandle, mask: Any, *_: Any
+    ) -> Any:
+        dtype, combine = pointers.get_element_ty(), _ATOMICS[op.name]
+
+        def update(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+            return encode(combine(decode(old, dtype), decode(new, dtype)), dtype)
+
+        return self._atomically(update, pointers, _lanes(mask, pointers), values)
+
+    def create_atomic_cas(self, pointers: TensorHandle, expected: Any, values: TensorHandle, *_: Any) -> Any:
+        def swap(old: np.ndarray, expected: np.ndarray, new: np.ndarray) -> np.ndarray:
+            bits = f"u{old.itemsize}"
+            return np.where(old.view(bits) == expected.view(bits), new, old)
+
+        return self._atomically(swap, pointers, np.ones(pointers.data.shape, bool), expected, values)
+
+    def create_descriptor_reduce(self, op: Any, descriptor: Any, values: TensorHandle, indices: Any) -> None:
+        pointers, mask = descriptor.materialize_pointers(indices)
+        self.create_atomic_rmw(op, pointers, values, mask)
+
+    def create_descriptor_load(self, descriptor: Any, indices: Any, *hints: Any) -> TensorHandle:
+        block = super().create_descriptor_load(descriptor, indices, *hints)
+        if descriptor.padding == ir.PADDING_OPTION.PAD_NAN:
+            return _padded_with_nan(block, descriptor.materialize_pointers(indices)[1])
+        return block
+
+    def create_tensor_pointer_load(self, pointer: Any, checked_dims: Any, padding: Any, *hints: Any) -> Any:
+        block = super().create_tensor_pointer_load(pointer, checked_dims, padding, *hints)
+        if padding == ir.PADDING_OPTION.PAD_NAN:
+            return _padded_with_nan(block, pointer.materialize_pointers(checked_dims)[1])
+        return block
+
+    def _checked(self, access: str, pointers: TensorHandle, active: np.ndarray) -> np.ndarray:
+        tagged = pointers.data[active]
+        self._addresses.check(access, tagged, numpy_type(pointers.get_element_ty()).itemsize, self.grid_idx)
+        return untagged(tagged)
+
+    def _atomically(
+        self, update: Callable[..., np.ndarray], pointers: TensorHandle, active: np.ndarray, *operands: Any
+    ) -> TensorHandle:
+        """Lanes that share an address take turns, and each gets the value that it found."""
+        dtype = pointers.get_element_ty()
+        addresses = self._checked("atomic", pointers, active)
+        values = [_lanes(operand, pointers)[active] for operand in operands]
+        found = np.empty(addresses.size, numpy_type(dtype))
+        waiting = np.arange(addresses.size)
+        while waiting.size:
+            _, firsts = np.unique(addresses[waiting], return_index=True)
+            turn, waiting = waiting[firsts], np.delete(waiting, firsts)
+            found[turn] = _read(addresses[turn], found.dtype)
+            _write(addresses[turn], update(found[turn], *(value[turn] for value in values)))
+        result = np.zeros(active.shape, found.dtype)
+        result[active] = found
+        return TensorHandle(result, dtype)
+
+
+def _lanes(operand: TensorHandle | np.ndarray, pointers: TensorHandle) -> np.ndarray:
+    """Triton 3.6 passes the masks of block pointers and descriptors as bare arrays."""
+    lanes = operand if isinstance(operand, np.ndarray) else operand.data
+    return lanes if lanes.shape == pointers.data.shape else np.broadcast_to(lanes, pointers.data.shape)
+
+
+def _read(addresses: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return raw_memory.load(addresses, np.ones(addresses.size, bool), np.empty(addresses.size, dtype), dtype)
+
+
+def _write(addresses: np.ndarray, values: np.ndarray) -> None:
+    raw_memory.store(addresses, values, np.ones(addresses.size, bool))
+
+
+def _poison(shape: tuple[int, ...], dtype: tl.dtype) -> np.ndarray:
+    if dtype.is_floating():
+        return encode(np.full(shape, np.nan, np.float32), dtype)
+    return np.full(shape, np.iinfo(numpy_type(dtype)).max, numpy_type(dtype))
+
+
+def _padded_with_nan(block: TensorHandle, mask: Any) -> TensorHandle:
+    """Triton's own padding casts NaN to the integer that holds a bfloat16 or an fp8."""
+    padded = np.where(_lanes(mask, block), block.data, _poison(block.data.shape, block.dtype))
+    return TensorHandle(padded, block.dtype)

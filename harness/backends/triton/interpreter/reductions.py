@@ -1,0 +1,115 @@
+"""Reductions and scans as trees of whole-array steps, rounding after each step as a GPU does.
+
+A combine function is written for scalars. It is given scalar-typed tensors that hold whole arrays.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import triton.language as tl
+from triton.runtime.interpreter import TensorHandle
+
+from harness.backends.triton.interpreter.formats import decode, encode
+
+if TYPE_CHECKING:
+    from harness.backends.triton.interpreter.runtime import Runtime
+
+Arrays = list[np.ndarray]
+
+_UFUNCS = {
+    tl.standard._sum_combine.fn: np.add,
+    tl.standard._prod_combine.fn: np.multiply,
+    tl.standard._elementwise_max.fn: np.fmax,
+    tl.standard._elementwise_min.fn: np.fmin,
+}
+
+
+class LanesDiverge(Exception):
+    """A function of scalars branched on a value while it was being run on whole arrays."""
+
+
+def reduce(runtime: "Runtime", input: Any, axis: Any, combine_fn: Any, keep_dims: Any = False) -> Any:
+    tensors, axis = _as_sequence(input), runtime.constant(axis)
+    combine = _combiner(runtime, combine_fn, tensors)
+    arrays = [tensor.handle.data for tensor in tensors]
+    rank = arrays[0].ndim
+    arrays = [array.ravel() if axis is None else np.moveaxis(array, axis, 0) for array in arrays]
+    while len(arrays[0]) > 1:  # block sizes are powers of two
+        arrays = combine([array[0::2] for array in arrays] + [array[1::2] for array in arrays])
+    arrays = [array.reshape(array.shape[1:]) for array in arrays]
+    if keep_dims:
+        arrays = [np.expand_dims(array, tuple(range(rank)) if axis is None else axis) for array in arrays]
+    return _like(input, arrays)
+
+
+def reduce_with_indices(
+    runtime: "Runtime", input: tl.tensor, axis: Any, combine_fn: Any, keep_dims: Any = False
+) -> Any:
+    indices = np.indices(input.handle.data.shape, np.int32)[runtime.constant(axis)]
+    return reduce(runtime, (input, _tensor(indices, tl.int32)), axis, combine_fn, keep_dims)
+
+
+def scan(runtime: "Runtime", input: Any, axis: Any, combine_fn: Any, reverse: Any = False) -> Any:
+    tensors, axis = _as_sequence(input), runtime.constant(axis)
+    combine = _combiner(runtime, combine_fn, tensors)
+    results = [tensor.handle.data.copy() for tensor in tensors]
+    views = [np.moveaxis(result, axis, 0)[:: -1 if reverse else 1] for result in results]
+    reach = 1
+    while reach < len(views[0]):
+        combined = combine([view[:-reach] for view in views] + [view[reach:] for view in views])
+        for view, values in zip(views, [values.copy() for values in combined], strict=True):
+            view[reach:] = values
+        reach *= 2
+    return _like(input, results)
+
+
+def map_elementwise(runtime: "Runtime", scalar_fn: Any, *args: tl.tensor, pack: Any = 1) -> Any:
+    pack = runtime.constant(pack)
+    arrays = np.broadcast_arrays(*(arg.handle.data for arg in args))
+    lanes = [array.ravel()[lane::pack] for array in arrays for lane in range(pack)]
+    handles = _apply(runtime, scalar_fn, [arg.dtype for arg in args for _ in range(pack)], lanes)
+    shape = np.broadcast_shapes(*(tuple(arg.shape) for arg in args))
+    packs = [handles[first : first + pack] for first in range(0, len(handles), pack)]
+    results = [_tensor(np.stack([h.data for h in hs], -1).reshape(shape), hs[0].dtype) for hs in packs]
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def _combiner(runtime: "Runtime", function: Any, tensors: Sequence[tl.tensor]) -> Callable[[Arrays], Arrays]:
+    """From the left operands and then the right ones, to their combinations."""
+    function, dtypes = runtime.constant(function), [tensor.dtype for tensor in tensors]
+    if (ufunc := _UFUNCS.get(function.fn)) and not dtypes[0].is_bool():
+        (dtype,) = dtypes
+        return lambda arrays: [encode(ufunc(decode(arrays[0], dtype), decode(arrays[1], dtype)), dtype)]
+    apply = partial(_apply, runtime, function, dtypes * 2)
+    return lambda arrays: [handle.data for handle in apply(arrays)]
+
+
+def _apply(runtime: "Runtime", function: Any, dtypes: list[tl.dtype], arrays: Arrays) -> list[TensorHandle]:
+    shape = arrays[0].shape
+    scalars = [tl.tensor(TensorHandle(a, dtype), dtype) for a, dtype in zip(arrays, dtypes, strict=True)]
+    try:
+        results = _as_sequence(runtime.variable(runtime.call(function, *scalars)))
+    except LanesDiverge:
+        lanes = zip(*(array.reshape(-1, 1) for array in arrays), strict=True)
+        by_lane = [_apply(runtime, function, dtypes, list(lane)) for lane in lanes]
+        return [
+            TensorHandle(np.reshape([handle.data for handle in handles], shape), handles[0].dtype)
+            for handles in zip(*by_lane, strict=True)
+        ]
+    return [TensorHandle(np.broadcast_to(result.handle.data, shape), result.dtype) for result in results]
+
+
+def _as_sequence(tensors: Any) -> Sequence[tl.tensor]:
+    return [tensors] if isinstance(tensors, tl.tensor) else list(tensors)
+
+
+def _like(input: Any, arrays: Arrays) -> Any:
+    results = [_tensor(a, tensor.dtype) for a, tensor in zip(arrays, _as_sequence(input), strict=True)]
+    return results[0] if isinstance(input, tl.tensor) else tuple(results)
+
+
+def _tensor(array: np.ndarray, dtype: tl.dtype) -> tl.tensor:
+    kind = tl.block_type(dtype, list(array.shape)) if array.ndim else dtype
+    return tl.tensor(TensorHandle(np.atleast_1d(array), dtype), kind)

@@ -1,0 +1,172 @@
+"""Turns a kernel's source into a Python function whose every operation goes through a `Runtime`.
+
+`y = a + f(b)` becomes `y = runtime.variable(runtime.binary("add", a, runtime.call(f, b)))`, at the same
+file and line, so that a traceback shows the kernel as its author wrote it.
+"""
+
+import ast
+import inspect
+import linecache
+from collections.abc import Callable
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+from types import CodeType, FrameType, FunctionType
+from typing import Any
+
+import triton
+
+_RUNTIME = "_kernel_runtime_"
+_TRITON_FOLDER = f"{Path(triton.__file__).parent}/"
+_OPERATORS = {
+    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv"},
+    **{ast.Mod: "mod", ast.Pow: "pow", ast.MatMult: "matmul", ast.LShift: "lshift", ast.RShift: "rshift"},
+    **{ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"},
+    **{ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"},
+    **{ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert", ast.Not: "not"},
+}
+
+
+@cache
+def rewritten(function: FunctionType, source: str) -> Callable[..., Any]:
+    """`function`, taking a `Runtime` before its own arguments. `source` starts at its `def`."""
+    (definition,) = ast.parse(source).body
+    assert isinstance(definition, ast.FunctionDef)
+    _move_to_place_in_file(definition, function)
+    rewriter = _Rewriter()
+    definition.body = [rewriter.visit(statement) for statement in definition.body]
+    definition.args.posonlyargs.insert(0, ast.arg(_RUNTIME))
+
+    # Compiled inside a function that defines its free variables, it can share the original's closure.
+    original = function.__code__
+    module = ast.parse(f"def enclosing({', '.join(original.co_freevars)}): pass")
+    definition.name = "rewritten"
+    module.body[0].body = [definition]  # type: ignore[attr-defined]
+    code = compile(ast.fix_missing_locations(module), original.co_filename, "exec", dont_inherit=True)
+    code = _inner_code(_inner_code(code, "enclosing"), definition.name).replace(co_name=function.__name__)
+    cells = dict(zip(original.co_freevars, function.__closure__ or (), strict=True))
+    closure = tuple(cells[name] for name in code.co_freevars)
+    result = FunctionType(code, function.__globals__, None, function.__defaults__, closure)
+    result.__kwdefaults__ = function.__kwdefaults__
+    return result
+
+
+def current_place() -> str:
+    """`file:line: source` of what the running kernel is doing, outside Triton's own library."""
+    frame: FrameType | None = inspect.currentframe()
+    while frame and (_RUNTIME not in frame.f_locals or frame.f_code.co_filename.startswith(_TRITON_FOLDER)):
+        frame = frame.f_back
+    if frame is None:
+        return "before the kernel's first line"
+    file, first = frame.f_code.co_filename, frame.f_lineno
+    _, last, _, _ = list(frame.f_code.co_positions())[frame.f_lasti // 2]
+    lines = (linecache.getline(file, line).strip() for line in range(first, (last or first) + 1))
+    return f"{file}:{first}: {' '.join(lines)}"
+
+
+def _inner_code(code: CodeType, name: str) -> CodeType:
+    return next(inner for inner in code.co_consts if isinstance(inner, CodeType) and inner.co_name == name)
+
+
+def _move_to_place_in_file(definition: ast.FunctionDef, function: FunctionType) -> None:
+    lines, first = inspect.getsourcelines(function)
+    skipped, line = next((n, line) for n, line in enumerate(lines) if line.lstrip().startswith("def "))
+    ast.increment_lineno(definition, first + skipped - 1)
+    indent = len(line) - len(line.lstrip())
+    for node in ast.walk(definition):
+        if isinstance(node, ast.expr | ast.stmt) and node.end_col_offset is not None:
+            node.col_offset += indent
+            node.end_col_offset += indent
+
+
+def _ask(method: str, at: ast.AST, *args: ast.expr | str, keywords: list[ast.keyword] | None = None) -> Any:
+    """`runtime.method(*args)`, at the position of `at`."""
+    # An attribute that spans lines would move the call's line number to the last of them.
+    function = ast.copy_location(ast.Attribute(ast.Name(_RUNTIME, ast.Load()), method, ast.Load()), at)
+    function.end_lineno, function.end_col_offset = function.lineno, function.col_offset
+    values = [ast.Constant(arg) if isinstance(arg, str) else arg for arg in args]
+    return ast.copy_location(ast.Call(function, values, keywords or []), at)
+
+
+def _deferred(value: ast.expr) -> ast.Lambda:
+    return ast.Lambda(ast.arguments([], [], None, [], [], None, []), value)
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self) -> None:
+        self._declared_constant: set[str] = set()
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        self.generic_visit(node)
+        return _ask("call", node, node.func, *node.args, keywords=node.keywords)
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        self.generic_visit(node)
+        return _ask("attribute", node, node.value, node.attr) if isinstance(node.ctx, ast.Load) else node
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        self.generic_visit(node)
+        return _ask("item", node, node.value, node.slice) if isinstance(node.ctx, ast.Load) else node
+
+    def visit_Slice(self, node: ast.Slice) -> ast.expr:
+        self.generic_visit(node)
+        bounds = (bound or ast.Constant(None) for bound in (node.lower, node.upper, node.step))
+        return _ask("slice", node, *bounds)
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        return _ask("binary", node, _OPERATORS[type(node.op)], node.left, node.right)
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        return _ask("unary", node, _OPERATORS[type(node.op)], self.visit(node.operand))
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        self.generic_visit(node)
+        return _ask("logical", node, type(node.op).__name__.lower(), *map(_deferred, node.values))
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        self.generic_visit(node)
+        links = []
+        for op, (lhs, rhs) in zip(node.ops, pairwise([node.left, *node.comparators]), strict=True):
+            if type(op) in _OPERATORS:
+                links.append(_ask("binary", node, _OPERATORS[type(op)], lhs, rhs))
+            else:  # `is` and `in`
+                link = ast.Compare(_ask("constant", node, lhs), [op], [_ask("constant", node, rhs)])
+                links.append(ast.copy_location(link, node))
+        return links[0] if len(links) == 1 else _ask("logical", node, "and", *map(_deferred, links))
+
+    def visit_Assign(self, node: ast.Assign) -> ast.stmt:
+        self.generic_visit(node)
+        is_constant = ast.unparse(node.targets[0]) in self._declared_constant
+        node.value = _ask("constant" if is_constant else "variable", node.value, node.value)
+        return node
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:
+        is_constant = ast.unparse(node.annotation).endswith("constexpr")
+        if node.value is not None:
+            node.value = _ask("constant" if is_constant else "variable", node.value, self.visit(node.value))
+        elif is_constant:
+            self._declared_constant.add(ast.unparse(node.target))
+        return node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
+        if not isinstance(node.target, ast.Name):
+            return node
+        value = ast.copy_location(ast.BinOp(ast.Name(node.target.id, ast.Load()), node.op, node.value), node)
+        return self.visit(ast.copy_location(ast.Assign([node.target], value), node))
+
+    def visit_For(self, node: ast.For) -> ast.stmt:
+        self.generic_visit(node)
+        node.iter = _ask("loop", node.iter, node.iter)
+        return node
+
+    def visit_Assert(self, node: ast.Assert) -> ast.stmt:
+        self.generic_visit(node)
+        return ast.copy_location(ast.Expr(_ask("check", node, node.test, node.msg or "")), node)
+
+    def _visit_branch(self, node: ast.If | ast.IfExp | ast.While) -> ast.AST:
+        self.generic_visit(node)
+        node.test = _ask("truth", node.test, node.test)
+        return node
+
+    visit_If = visit_IfExp = visit_While = _visit_branch

@@ -1,0 +1,169 @@
+"""What Python's syntax means inside a kernel, following Triton's code generator.
+
+Compile-time values are plain Python values here. Everything else is a `tl.tensor` over a NumPy array.
+"""
+
+import builtins
+import inspect
+import operator
+from collections.abc import Callable, Iterable
+from functools import cache, partial, reduce
+from typing import Any
+
+import numpy as np
+import triton.language as tl
+from triton.language.semantic import TritonSemantic
+from triton.runtime.interpreter import InterpretedFunction, TensorHandle
+from triton.runtime.jit import JITFunction
+
+from harness.backends.triton.interpreter.builder import Builder
+from harness.backends.triton.interpreter.formats import numpy_type
+from harness.backends.triton.interpreter.reductions import LanesDiverge
+from harness.backends.triton.interpreter.rewrite import rewritten
+from harness.backends.triton.interpreter.substitutes import SUBSTITUTES
+from harness.errors import Unsupported
+
+_MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+_JITTED = (JITFunction, InterpretedFunction)
+
+
+def as_jit_function(kernel: Any) -> JITFunction:
+    """Under TRITON_INTERPRET=1, `triton.jit` returns an object that knows nothing of its parameters."""
+    if isinstance(kernel, InterpretedFunction):
+        return _jit_twin(kernel)
+    if kernel.is_gluon():
+        raise Unsupported(f"{kernel.__name__} is a Gluon kernel, which only a GPU can run")
+    return kernel
+
+
+@cache
+def _jit_twin(kernel: InterpretedFunction) -> JITFunction:
+    return JITFunction(kernel.fn, **kernel.kwargs)
+
+
+@cache
+def _compiler_parameters(function: Callable[..., Any]) -> frozenset[str]:
+    return frozenset(inspect.signature(function).parameters) & {"_semantic", "_generator"}
+
+
+def _constant(value: Any) -> Any:
+    return value.value if isinstance(value, tl.constexpr) else value
+
+
+def _comparable(value: Any) -> Any:
+    """A kernel has one kind of sequence, however it was written."""
+    return tuple(map(_constant, value)) if isinstance(value, list | tl.tuple) else value
+
+
+class Runtime:
+    constant = staticmethod(_constant)
+    slice = builtins.slice
+
+    def __init__(self, builder: Builder) -> None:
+        self.builder = builder
+        self.semantic = TritonSemantic(builder)
+
+    def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        function = _constant(function)
+        if isinstance(function, _JITTED):
+            return self.call_JitFunction(function, args, kwargs)
+        owner = getattr(function, "__self__", None)
+        plain = getattr(function, "__func__", function)
+        if substitute := SUBSTITUTES.get(id(plain)):
+            bound = args if plain is function else (owner, *args)
+            return substitute(self, *bound, **kwargs)
+        if tl.core.is_builtin(function) or isinstance(owner, tl.core.base_value):
+            for name in _compiler_parameters(plain):
+                kwargs[name] = self.semantic if name == "_semantic" else self
+        elif not isinstance(function, type) or function in (int, float):
+            args = tuple(map(_constant, args))
+        return _constant(function(*args, **kwargs))
+
+    def call_JitFunction(self, function: Any, args: Iterable[Any], kwargs: dict[str, Any]) -> Any:
+        """Named as Triton's built-ins call it on their `_generator`."""
+        function = as_jit_function(function)
+        return rewritten(function.fn, function.src)(self, *args, **kwargs)
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        if name == "T" and isinstance(owner, tl.tensor):
+            return self.semantic.permute(owner, (1, 0))
+        if name in ("value", "type") and not hasattr(owner, name):
+            owner = tl.constexpr(owner)
+        elif isinstance(owner, tl.constexpr) and name not in ("value", "type"):
+            owner = owner.value
+        value = getattr(owner, name)
+        if isinstance(value, _JITTED) and isinstance(owner, tl.core.base_value):
+            return partial(self.call, value, owner)
+        return value
+
+    def item(self, owner: Any, index: Any) -> Any:
+        owner = _constant(owner)
+        if isinstance(owner, tl.core.base_value):
+            return self.call(self.attribute(owner, "__getitem__"), index)
+        return owner[_constant(index)]
+
+    def binary(self, name: str, lhs: Any, rhs: Any) -> Any:
+        lhs, rhs = _constant(lhs), _constant(rhs)
+        if isinstance(lhs, tl.tensor):
+            return getattr(lhs, f"__{name}__")(rhs, _semantic=self.semantic)
+        if isinstance(rhs, tl.tensor):
+            return getattr(rhs, f"__{_MIRRORED.get(name, 'r' + name)}__")(lhs, _semantic=self.semantic)
+        lhs, rhs = _comparable(lhs), _comparable(rhs)
+        if isinstance(lhs, tl.core.base_value):
+            return self.call(self.attribute(lhs, f"__{name}__"), rhs)
+        return getattr(operator, f"__{name}__")(lhs, rhs)
+
+    def unary(self, name: str, operand: Any) -> Any:
+        if isinstance(operand, tl.tensor):
+            return self.call(getattr(operand, f"__{name}__"))
+        return getattr(operator, f"__{name}__")(_constant(operand))
+
+    def logical(self, name: str, *operands: Callable[[], Any]) -> Any:
+        """`and` and `or` stop early at a constant only. Tensors are all evaluated, and combined by lane."""
+        tensors = []
+        for operand in operands:
+            value = _constant(operand())
+            if isinstance(value, tl.tensor):
+                tensors.append(value)
+            elif bool(value) == (name == "or"):
+                return value
+        return reduce(getattr(self.semantic, f"logical_{name}"), tensors) if tensors else value
+
+    def variable(self, value: Any) -> Any:
+        """Assignment makes a number a run-time scalar, with that type's rounding and overflow."""
+        if isinstance(value, tl.tensor):
+            return value
+        value = _constant(value)
+        if isinstance(value, int | float):
+            return self.semantic.to_tensor(value)
+        if isinstance(value, tl.tuple):
+            items = list(map(self.variable, value))
+            return tl.tuple(items, tl.tuple_type(tl.tuple(items).type.types, value.type.fields))
+        if isinstance(value, tuple | list):
+            items = list(map(self.variable, value))
+            return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
+        return value
+
+    def truth(self, condition: Any) -> bool:
+        if isinstance(condition, tl.condition):
+            condition = condition.condition
+        if not isinstance(condition, tl.tensor):
+            return bool(condition)
+        if condition.numel.value > 1:
+            raise ValueError(f"the condition has shape {condition.type.shape}, and a branch needs a scalar")
+        lanes = self.semantic.cast(condition, tl.int1).handle.data
+        if lanes.size > 1:
+            raise LanesDiverge
+        return bool(lanes.item())
+
+    def loop(self, steps: Any) -> Iterable[Any]:
+        if not isinstance(steps, tl.range):
+            return steps
+        bounds = [self.semantic.to_tensor(bound) for bound in (steps.start, steps.end, steps.step)]
+        dtype = reduce(self.semantic.integer_promote_impl, (bound.dtype for bound in bounds))
+        counter = range(*(bound.handle.data.item() for bound in bounds))
+        return (tl.tensor(TensorHandle(np.array([n], numpy_type(dtype)), dtype), dtype) for n in counter)
+
+    def check(self, condition: Any, message: Any) -> None:
+        if self.builder.options.debug:
+            self.call(tl.device_assert, condition, message)
