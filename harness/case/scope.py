@@ -15,7 +15,6 @@ from harness.case.problems import Source
 from harness.case.schema import Number
 from harness.case.signatures import defined_names
 from harness.case.spelling import canonical_dtype, nearest, suggest
-from harness.dtypes import DTYPES
 
 RESERVED = ("dtype", "device", "upstream", "rng", "shape")
 
@@ -74,7 +73,7 @@ class Scope:
             advice = "put a space after the colon" if ":" in name else "use letters, digits and underscores"
             node.key_place.report(f"`{name}` is not a name", advice)
             return
-        if name in (*RESERVED, *GRAMMAR_WORDS, *DTYPES):
+        if name in (*RESERVED, *GRAMMAR_WORDS):
             node.key_place.report(f"the name `{name}` is reserved", "choose another")
         for what, other in {**tables, "an output": self.outputs}.items():
             if name in other:
