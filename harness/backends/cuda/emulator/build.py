@@ -1,0 +1,113 @@
+"""Compiles the emulator's runtime once, and each kernel into a shared library that links to it."""
+
+import re
+import subprocess
+from pathlib import Path
+
+from harness.backends.cuda.cache import cached
+from harness.backends.cuda.nvrtc import compile_cubin
+from harness.backends.cuda.source import INCLUDE, CompileError, KernelSource, shipped_texts
+from harness.backends.cuda.toolchain import (
+    header_folders,
+    headers_stamp,
+    host_compiler,
+    host_compiler_version,
+)
+from harness.errors import Unsupported
+
+NATIVE = Path(__file__).parent / "native"
+
+_COMMON_FLAGS = ["-std=c++17", "-fPIC", "-fno-plt", "-fno-exceptions", "-fcf-protection=none", "-pipe"]
+_KERNEL_FLAGS = [
+    *_COMMON_FLAGS,
+    *("-O1", "-g1", "-w", "-fwrapv", "-fsigned-char", "-fno-strict-aliasing", "-ffp-contract=off"),
+    *("-fno-math-errno", "-fno-threadsafe-statics", "-fno-extern-tls-init", "-fno-gnu-unique"),
+    "-fwhole-program",  # drops the file's other kernels before they cost any time
+    # No sanitizer's library is linked: memory.cpp answers the calls that these flags insert.
+    "-fsanitize=thread,alignment",
+    "--param=tsan-instrument-func-entry-exit=0",
+    "--param=tsan-distinguish-volatile=1",
+]
+_STAND_INS = {
+    **dict.fromkeys(("cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "device_launch_parameters.h"), ""),
+    **{
+        f"cuda/std/{name}": f"#include <{name}>\nnamespace cuda::std {{ using namespace ::std; }}\n"
+        for name in ("array", "cfloat", "climits", "cmath", "cstdint", "limits", "type_traits", "utility")
+    },
+}
+# Headers that the emulator refuses, and what they are for.
+_GPU_ONLY = {
+    "mma.h": "tensor cores",
+    "cooperative_groups.h": "cooperative groups",
+    "cuda_pipeline.h": "asynchronous copies",
+    "cub/cub.cuh": "CUB",
+}
+_GPU_ONLY_MARK = "only a GPU runs"
+
+
+def runtime_folder() -> Path:
+    """Holds libemulator.so, the precompiled prelude and the stand-in headers."""
+    toolchain = (host_compiler_version(), headers_stamp(), _KERNEL_FLAGS, _STAND_INS, _GPU_ONLY)
+    return cached((toolchain, shipped_texts(NATIVE, INCLUDE)), _build_runtime)
+
+
+def kernel_library(source: KernelSource) -> Path:
+    runtime = runtime_folder()
+    try:
+        entry = cached((source, source.texts(), runtime), lambda to: _build_kernel(source, runtime, to))
+    except subprocess.CalledProcessError as failure:
+        raise _diagnose(source, failure.stderr) from None
+    return entry / "kernel.so"
+
+
+def _build_runtime(folder: Path) -> None:
+    refusals = {name: f"#error {_GPU_ONLY_MARK} {feature}\n" for name, feature in _GPU_ONLY.items()}
+    for name, text in (_STAND_INS | refusals | {"all.h": f'#include "{NATIVE}/prelude.h"\n'}).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    runtime_flags = [*_COMMON_FLAGS, "-O2", "-flto", "-shared", "-Wl,-Bsymbolic-functions"]
+    try:
+        _run(host_compiler(), *runtime_flags, *sorted(NATIVE.glob("*.cpp")), "-o", folder / "libemulator.so")
+        _run(host_compiler(), *_KERNEL_FLAGS, *_include_flags(folder), "-xc++-header", folder / "all.h")
+    except subprocess.CalledProcessError as failure:
+        raise Unsupported(
+            f"{host_compiler_version()} cannot build the CUDA emulator:\n{failure.stderr}"
+        ) from None
+
+
+def _build_kernel(source: KernelSource, runtime: Path, folder: Path) -> None:
+    entry, compiled = folder / "entry.cpp", folder / "kernel.o"
+    entry.write_text(f'#include "all.h"\n#include "{source.path}"\nEMULATOR_ENTRY({source.expression})\n')
+    options = [option for option in source.options if option.startswith(("-D", "-U", "-I", "-std="))]
+    _run(host_compiler(), *_KERNEL_FLAGS, *options, *_include_flags(runtime), "-c", entry, "-o", compiled)
+    # Every `extern __shared__` array is an undefined thread-local symbol, and they all name one buffer.
+    dynamic_arrays = re.findall(r"\bTLS\b.*\bUND (\S+)", _run("readelf", "--syms", "--wide", compiled))
+    aliases = [f"-Wl,--defsym={symbol}=emulator_dynamic_shared" for symbol in dynamic_arrays]
+    libraries = [runtime / "libemulator.so", "-nodefaultlibs", "-lm", "-lc", "-lgcc"]
+    linking = ["-shared", "-Wl,--no-undefined", "-Wl,-Bsymbolic", *aliases]
+    _run(host_compiler(), *linking, compiled, *libraries, "-o", folder / "kernel.so")
+    compiled.unlink()
+
+
+def _diagnose(source: KernelSource, log: str) -> Exception:
+    """Source that NVRTC accepts is right, and it is the emulator that falls short."""
+    if feature := re.search(rf"#error {_GPU_ONLY_MARK} (.+)", log):
+        return Unsupported(f"the CUDA emulator cannot run {feature[1]} ({source.path.name})")
+    first_error = next((line for line in log.splitlines() if re.search("[Ee]rror|undefined", line)), log)
+    try:
+        compile_cubin(source, "sm_90a")
+    except CompileError as error:
+        return error
+    except Unsupported:
+        return CompileError(f"{source.expression} does not compile: {first_error}\n{log}")
+    return Unsupported(
+        f"{source.expression} compiles for a GPU, but not for the CUDA emulator: {first_error}"
+    )
+
+
+def _include_flags(runtime: Path) -> list[str]:
+    return [f"-I{runtime}", f"-I{INCLUDE}", *(f"-isystem{folder}" for folder in header_folders())]
+
+
+def _run(*command: str | Path) -> str:
+    return subprocess.run(command, capture_output=True, text=True, errors="replace", check=True).stdout

@@ -1,0 +1,108 @@
+"""Runs a kernel's library on CPU tensors, and turns what went wrong into errors with source lines."""
+
+import ctypes
+import subprocess
+import threading
+import warnings
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import torch
+
+from harness.backends.cuda.emulator.build import NATIVE, kernel_library
+from harness.backends.cuda.geometry import Geometry
+from harness.backends.cuda.signature import Signature
+from harness.backends.cuda.source import KernelSource
+from harness.backends.cuda.toolchain import header_folders
+from harness.backends.extents import legal_extent
+from harness.errors import KernelFault, OutOfBounds, Unsupported
+
+_ERRORS = {1: KernelFault, 2: OutOfBounds, 3: Unsupported}  # by runtime.h's Outcome
+_one_launch_at_a_time = threading.Lock()
+
+
+class RaceWarning(RuntimeWarning):
+    """Two threads touched one address with no barrier between them, so its value became NaN."""
+
+
+class _Extent(ctypes.Structure):
+    _fields_ = (("first", ctypes.c_size_t), ("end", ctypes.c_size_t), ("itemsize", ctypes.c_size_t))
+
+
+class _Launch(ctypes.Structure):
+    """runtime.h's Launch, field for field."""
+
+    _fields_ = (
+        ("grid", ctypes.c_uint * 3),
+        ("block", ctypes.c_uint * 3),
+        ("shared_bytes", ctypes.c_size_t),
+        ("arguments", ctypes.c_char_p),
+        ("argument_bytes", ctypes.c_size_t),
+        ("extents", ctypes.POINTER(_Extent)),
+        ("extent_count", ctypes.c_size_t),
+        ("race_site", ctypes.c_size_t),
+        ("fault_site", ctypes.c_size_t),
+        ("fault_address", ctypes.c_size_t),
+        ("message", ctypes.c_char * 512),
+    )
+
+
+class EmulatedKernel:
+    backend = "cuda-emulator"
+
+    def __init__(self, source: KernelSource) -> None:
+        self._name = source.expression
+        self._path = kernel_library(source)
+        self._library = ctypes.CDLL(str(self._path))
+        codes = (ctypes.c_int * 1024)()
+        count = self._library.emulator_describe(codes)
+        self._signature = Signature(source, codes[:count])
+
+    def launch(self, geometry: Geometry, args: Sequence[object]) -> None:
+        packed = self._signature.pack(args)
+        tensors = {index: arg for index, arg in enumerate(args) if isinstance(arg, torch.Tensor)}
+        extents = [_Extent(*legal_extent(tensor), tensor.element_size()) for tensor in tensors.values()]
+        launch = _Launch(
+            geometry.grid,
+            geometry.block,
+            geometry.shared_bytes,
+            packed,
+            len(packed),
+            (_Extent * len(extents))(*extents),
+            len(extents),
+        )
+        with _one_launch_at_a_time:
+            outcome = self._library.emulator_launch(ctypes.byref(launch))
+        if launch.race_site:
+            race = "races with another thread, so the value reads as NaN; is a barrier or an atomic missing?"
+            warnings.warn(f"{self._at(launch.race_site)} {race}", RaceWarning, stacklevel=3)
+        if outcome:
+            message = f"{self._at(launch.fault_site)}: {launch.message.decode(errors='replace')}"
+            if launch.fault_address:
+                message += self._nearest(launch.fault_address, tensors)
+            raise _ERRORS[outcome](message)
+
+    def _at(self, site: int) -> str:
+        line = _source_line(self._path, site) if site else None
+        return f"{line}: {self._name}" if line else self._name
+
+    def _nearest(self, address: int, tensors: dict[int, torch.Tensor]) -> str:
+        def distance(index: int) -> int:
+            first, end = legal_extent(tensors[index])
+            return max(first - address, address - end)
+
+        index = min(tensors, key=distance)
+        tensor, name = tensors[index], self._signature.names()[index]
+        offset = (address - tensor.data_ptr()) // tensor.element_size()
+        return f"; the nearest is `{name}` of shape {tuple(tensor.shape)}, at offset {offset}"
+
+
+@cache
+def _source_line(library: Path, site: int) -> str | None:
+    """The user's `file:line` for a return address, then those of the callers it was inlined into."""
+    command = ["addr2line", "--inlines", "--exe", str(library), hex(site - 1)]
+    frames = subprocess.run(command, capture_output=True, text=True, check=False).stdout.splitlines()
+    not_the_users = ("?", "/usr/include", str(NATIVE), str(header_folders()[0]), str(library.parents[1]))
+    lines = [frame.partition(" (")[0] for frame in frames if not frame.startswith(not_the_users)]
+    return ", from ".join(lines) or None

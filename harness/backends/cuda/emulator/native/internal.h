@@ -1,0 +1,28 @@
+// What scheduler.cpp and memory.cpp share.
+#pragma once
+
+#include "runtime.h"
+
+#define CALL_SITE reinterpret_cast<uintptr_t>(__builtin_return_address(0))
+
+namespace emulator {
+
+constexpr int MAX_THREADS = 1024;
+constexpr size_t STACK_BYTES = 576 * 1024;  // a GPU thread may have 512 KB of local memory
+
+// scheduler.cpp
+extern Launch* launch;
+extern int running;  // the thread's index in its block
+extern char* stacks;
+void yield(uintptr_t site);
+[[noreturn]] void fail(Outcome outcome, uintptr_t site, const char* format, ...);
+
+// memory.cpp
+extern uintptr_t library_base;
+void open_memory(ThreadBody body, char* dynamic_shared);
+void close_memory();
+void note_new_block();
+void note_barrier();
+void note_warp_meeting(int warp);
+
+}  // namespace emulator

@@ -1,0 +1,201 @@
+// Sees every load and store of a kernel, through the hooks that -fsanitize=thread,alignment calls.
+// An access outside known memory stops the launch. A value that depends on the order of two threads is
+// poisoned, so a race spoils the result exactly when the value is used, whichever thread ran first here.
+#include <link.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "internal.h"
+
+namespace emulator {
+
+uintptr_t library_base;
+
+namespace {
+
+constexpr int POISON = 0xff;  // NaN in every float format
+constexpr int MAX_REGIONS = 1024;
+
+struct Access {
+  uint32_t time;  // 0: never
+  uint16_t thread;
+  bool raced;
+};
+
+struct History {
+  Access write, read;
+};
+
+enum Space { UNWATCHED, GLOBAL, SHARED };
+
+struct Region {
+  uintptr_t first, end;
+  Space space;
+  int shift;         // log2 of the bytes that one History covers
+  History* history;  // mapped at the first write
+
+  size_t history_bytes() const { return (((end - first) >> shift) + 1) * sizeof(History); }
+};
+
+Region regions[MAX_REGIONS];
+int region_count;
+uintptr_t shared_first, shared_end;  // the library's thread-local block
+bool in_atomic;
+
+// A logical clock that ticks at every synchronisation.
+uint32_t now, block_started, block_synced, fenced, warp_synced[MAX_THREADS / WARP_SIZE];
+
+void add_region(uintptr_t first, uintptr_t end, Space space, size_t itemsize = 1) {
+  if (first < end) regions[region_count++] = {first, end, space, __builtin_ctzl(itemsize), nullptr};
+}
+
+// The kernel's library holds its constants and __device__ variables. Its thread-local block is shared memory.
+int add_library(dl_phdr_info* library, size_t, void* body) {
+  uintptr_t end = 0, shared_bytes = 0, inside = reinterpret_cast<uintptr_t>(body);
+  for (int i = 0; i < library->dlpi_phnum; ++i) {
+    const auto& segment = library->dlpi_phdr[i];
+    if (segment.p_type == PT_LOAD) end = library->dlpi_addr + segment.p_vaddr + segment.p_memsz;
+    if (segment.p_type == PT_TLS) shared_bytes = segment.p_memsz;
+  }
+  if (!library->dlpi_addr || inside < library->dlpi_addr || inside >= end) return 0;
+  library_base = library->dlpi_addr;
+  add_region(library_base, end, UNWATCHED);
+  shared_first = reinterpret_cast<uintptr_t>(library->dlpi_tls_data);
+  shared_end = shared_first + shared_bytes;
+  return 1;
+}
+
+bool is_unordered(Access earlier, Space space) {
+  if (earlier.time < fenced) return false;
+  if (earlier.time < block_started) return space == GLOBAL;
+  if (earlier.thread == running || earlier.time < block_synced) return false;
+  int warp = running / WARP_SIZE;
+  return earlier.thread / WARP_SIZE != warp || earlier.time >= warp_synced[warp];
+}
+
+void note_write(Region& region, uintptr_t address, size_t bytes) {
+  if (!region.history) {
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    void* mapped = mmap(nullptr, region.history_bytes(), PROT_READ | PROT_WRITE, flags, -1, 0);
+    if (mapped == MAP_FAILED) fail(UNSUPPORTED, 0, "no memory for the CUDA emulator to track races");
+    madvise(mapped, region.history_bytes(), MADV_NOHUGEPAGE);
+    region.history = static_cast<History*>(mapped);
+  }
+  History* history = region.history + ((address - region.first) >> region.shift);
+  for (size_t i = 0; i < bytes >> region.shift; ++i) {
+    // The earlier read cannot be spoilt any more, so the value that overtook it is.
+    bool overtakes_a_read = region.space == SHARED && is_unordered(history[i].read, SHARED);
+    history[i].write = {now, uint16_t(running), overtakes_a_read};
+  }
+}
+
+void note_read(Region& region, uintptr_t address, size_t bytes, uintptr_t site) {
+  if (!region.history) return;
+  History* history = region.history + ((address - region.first) >> region.shift);
+  for (size_t i = 0; i < bytes >> region.shift; ++i) {
+    Access write = history[i].write;
+    if ((write.raced && write.time >= block_started) || is_unordered(write, region.space)) {
+      memset(reinterpret_cast<char*>(address) + (i << region.shift), POISON, size_t(1) << region.shift);
+      if (!launch->race_site) launch->race_site = site - library_base;
+    }
+    if (region.space == SHARED && !is_unordered(history[i].read, SHARED))
+      history[i].read = {now, uint16_t(running), false};
+  }
+}
+
+// Null for the thread's own stack.
+inline Region* locate(uintptr_t address, size_t bytes, const char* verb, uintptr_t site) {
+  if (address - reinterpret_cast<uintptr_t>(stacks) < MAX_THREADS * STACK_BYTES) return nullptr;
+  for (Region* region = regions; region < regions + region_count; ++region)
+    if (address >= region->first && address < region->end && bytes <= region->end - address) return region;
+  if (address - (shared_first - 1024) < shared_end - shared_first + 2048)
+    fail(OUT_OF_BOUNDS, site, "%s of %zu bytes outside the block's shared memory", verb, bytes);
+  if (address < 65536) fail(OUT_OF_BOUNDS, site, "%s of %zu bytes through a null pointer", verb, bytes);
+  launch->fault_address = address;
+  fail(OUT_OF_BOUNDS, site, "%s of %zu bytes outside every tensor", verb, bytes);
+}
+
+inline void on_access(uintptr_t address, size_t bytes, bool is_write, uintptr_t site) {
+  Region* region = locate(address, bytes, is_write ? "store" : "load", site);
+  if (!region || region->space == UNWATCHED || in_atomic) return;
+  if (is_write) note_write(*region, address, bytes);
+  else note_read(*region, address, bytes, site);
+}
+
+// Volatile and atomic accesses are how threads talk without a barrier: others run first, and nothing races.
+void on_signal(uintptr_t address, size_t bytes, const char* verb, uintptr_t site) {
+  if (locate(address, bytes, verb, site)) yield(site);
+}
+
+}  // namespace
+
+void open_memory(ThreadBody body, char* dynamic_shared) {
+  now = fenced = 1;
+  for (uint32_t& time : warp_synced) time = 0;
+  for (const Extent* extent = launch->extents; extent < launch->extents + launch->extent_count; ++extent)
+    add_region(extent->first, extent->end, GLOBAL, extent->itemsize);
+  auto arguments = reinterpret_cast<uintptr_t>(launch->arguments);
+  add_region(arguments, arguments + launch->argument_bytes, UNWATCHED);
+  dl_iterate_phdr(add_library, reinterpret_cast<void*>(body));
+
+  auto dynamic = reinterpret_cast<uintptr_t>(dynamic_shared);
+  size_t static_bytes = shared_end - shared_first - MAX_SHARED;
+  if (static_bytes > MAX_STATIC_SHARED || static_bytes + launch->shared_bytes > MAX_SHARED)
+    fail(FAULT, 0, "%zu static and %zu dynamic bytes of shared memory; a GPU has %zu static and %zu in all",
+         static_bytes, launch->shared_bytes, MAX_STATIC_SHARED, MAX_SHARED);
+  add_region(shared_first, dynamic, SHARED);
+  add_region(dynamic, dynamic + launch->shared_bytes, SHARED);
+  add_region(dynamic + MAX_SHARED, shared_end, SHARED);
+}
+
+void close_memory() {
+  for (Region* region = regions; region < regions + region_count; ++region)
+    if (region->history) munmap(region->history, region->history_bytes());
+  region_count = 0;
+  in_atomic = false;
+}
+
+void note_new_block() {
+  block_started = block_synced = ++now;
+  for (Region* region = regions; region < regions + region_count; ++region)
+    if (region->space == SHARED) memset(reinterpret_cast<void*>(region->first), POISON, region->end - region->first);
+}
+
+void note_barrier() { block_synced = ++now; }
+void note_warp_meeting(int warp) { warp_synced[warp] = ++now; }
+void fence() { fenced = ++now; }
+
+void begin_atomic(const void* address, size_t bytes) {
+  on_signal(reinterpret_cast<uintptr_t>(address), bytes, "atomic update", CALL_SITE);
+  in_atomic = true;
+}
+
+void end_atomic() { in_atomic = false; }
+
+#define HOOKS(N)                                                                                    \
+  void __tsan_read##N(uintptr_t address) { on_access(address, N, false, CALL_SITE); }               \
+  void __tsan_write##N(uintptr_t address) { on_access(address, N, true, CALL_SITE); }               \
+  void __tsan_volatile_read##N(uintptr_t address) { on_signal(address, N, "load", CALL_SITE); }     \
+  void __tsan_volatile_write##N(uintptr_t address) { on_signal(address, N, "store", CALL_SITE); }
+
+extern "C" {
+
+HOOKS(1) HOOKS(2) HOOKS(4) HOOKS(8) HOOKS(16)
+void __tsan_read_range(uintptr_t address, size_t bytes) { on_access(address, bytes, false, CALL_SITE); }
+void __tsan_write_range(uintptr_t address, size_t bytes) { on_access(address, bytes, true, CALL_SITE); }
+void __tsan_init() {}
+
+struct Misalignment {
+  const char* file;
+  uint32_t line, column;
+  const void* type;
+  uint8_t log2_alignment;
+};
+
+void __ubsan_handle_type_mismatch_v1(const Misalignment* access, uintptr_t address) {
+  size_t alignment = size_t(1) << access->log2_alignment;
+  fail(FAULT, CALL_SITE, "misaligned address: %zu bytes past a multiple of %zu", address % alignment, alignment);
+}
+
+}  // extern "C"
+}  // namespace emulator

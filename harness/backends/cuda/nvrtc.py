@@ -1,0 +1,104 @@
+"""Compiles a kernel to a cubin. Needs no GPU and no driver."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.backends.cuda.cache import cached
+from harness.backends.cuda.source import INCLUDE, CompileError, KernelSource, shipped_texts
+from harness.backends.cuda.toolchain import header_folders, headers_stamp, nvrtc_bindings, nvrtc_version
+
+# NVRTC and nvrtc_prelude.h already declare what device code takes from these.
+_EMPTY_HEADERS = [
+    *(f"{name}.h" for name in ("cuda", "cuda_runtime", "cuda_runtime_api", "device_launch_parameters")),
+    *(
+        spelling
+        for name in ("assert", "float", "limits", "math", "stddef", "stdint", "stdio", "stdlib", "string")
+        for spelling in (f"{name}.h", f"c{name}")
+    ),
+    "algorithm",
+]
+_STAND_INS = dict.fromkeys(_EMPTY_HEADERS, "") | {
+    name: f"#include <cuda/std/{name}>\nnamespace std {{ using namespace ::cuda::std; }}\n"
+    for name in ("array", "limits", "type_traits", "utility")
+}
+_TYPE_HEADERS = {"__half": "cuda_fp16.h", "__nv_bfloat16": "cuda_bf16.h", "__nv_fp8": "cuda_fp8.h"}
+
+
+@dataclass(frozen=True)
+class Cubin:
+    image: bytes
+    symbol: str
+    parameter_codes: tuple[int, ...]
+
+
+def compile_for(
+    path: str | Path,
+    name: str,
+    template: Sequence[object] = (),
+    options: Sequence[str] = (),
+    arch: str = "sm_90",
+) -> Cubin:
+    return compile_cubin(KernelSource.of(path, name, template, options), arch)
+
+
+def compile_cubin(source: KernelSource, arch: str) -> Cubin:
+    options = [
+        f"--gpu-architecture={arch}",
+        "--generate-line-info",
+        "--disable-warnings",
+        "--device-as-default-execution-space",
+        *([] if any("-std=" in option for option in source.options) else ["-std=c++17"]),
+        # NVRTC always optimises, and refuses to be told so.
+        *(option for option in source.options if not re.fullmatch(r"-O\d", option)),
+        *(f"-I{folder}" for folder in header_folders()),
+    ]
+    toolchain = (nvrtc_version(), headers_stamp(), shipped_texts(INCLUDE), _STAND_INS)
+    entry = cached((source, source.texts(), options, toolchain), lambda to: _compile(source, options, to))
+    symbol, spelled = json.loads((entry / "symbols.json").read_text())
+    codes = tuple(int(code) for code in re.findall(r"Li(\d+)E", spelled))
+    return Cubin((entry / "kernel.cubin").read_bytes(), symbol, codes)
+
+
+def _compile(source: KernelSource, options: list[str], folder: Path) -> None:
+    nvrtc = nvrtc_bindings()
+    includes = [
+        INCLUDE / "nvrtc_prelude.h",
+        *(header for prefix, header in _TYPE_HEADERS.items() if prefix in source.expression),
+        INCLUDE / "signature.h",
+        source.path,
+    ]
+    text = "".join(f'#include "{file}"\n' for file in includes)
+    headers = [body.encode() for body in _STAND_INS.values()]
+    names = [name.encode() for name in _STAND_INS]
+    _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"entry.cu", len(names), headers, names)
+    try:
+        kernel = source.expression
+        expressions = [
+            kernel.encode(),
+            f"signature::spell<decltype(signature::describe(&{kernel}))>".encode(),
+        ]
+        for expression in expressions:
+            nvrtc.nvrtcAddNameExpression(program, expression)
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
+        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+            log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
+            nvrtc.nvrtcGetProgramLog(program, log)
+            raise CompileError(_explain(source, log.rstrip(b"\0").decode(errors="replace")))
+        image = bytearray(nvrtc.nvrtcGetCUBINSize(program)[1])
+        nvrtc.nvrtcGetCUBIN(program, image)
+        symbols = [nvrtc.nvrtcGetLoweredName(program, each)[1].decode() for each in expressions]
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+    (folder / "kernel.cubin").write_bytes(image)
+    (folder / "symbols.json").write_text(json.dumps(symbols))
+
+
+def _explain(source: KernelSource, log: str) -> str:
+    """The first error leads, as reports show one line. NVRTC's `file(line)` becomes `file:line`."""
+    log = re.sub(r"^(\S.*?)\((\d+)\): ", r"\1:\2: ", log.strip(), flags=re.MULTILINE)
+    log = re.sub(r"__nv_name_map:\d+", str(source.path), log)
+    first_error = re.search(r"^.*\berror\b", log, flags=re.MULTILINE)
+    return f"{source.expression} does not compile: {log[first_error.start() if first_error else 0 :]}"

@@ -1,0 +1,90 @@
+"""Finds NVRTC, NVIDIA's headers and g++."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+
+from harness.backends.cuda.cache import cache_folder
+from harness.errors import Unsupported
+
+_INSTALL = "install the `cuda` extra of kernel-harness"
+
+
+@cache
+def nvrtc_bindings() -> ModuleType:
+    try:
+        from cuda.bindings import nvrtc
+
+        nvrtc.nvrtcVersion()  # the first call loads the library
+    except (ImportError, RuntimeError) as error:
+        raise Unsupported(f"NVRTC is not available: {_INSTALL}") from error
+    return nvrtc
+
+
+def nvrtc_version() -> str:
+    _, major, minor = nvrtc_bindings().nvrtcVersion()
+    return f"{major}.{minor}"
+
+
+@cache
+def header_folders() -> tuple[Path, ...]:
+    """The wheels' headers, or a toolkit's. A complete set comes first: torch installs only a part of one."""
+    toolkits = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
+    if nvcc := shutil.which("nvcc"):
+        toolkits.append(str(Path(nvcc).resolve().parents[1]))
+    roots = [Path(entry, "nvidia", "cu13") for entry in sys.path] + [Path(root) for root in toolkits if root]
+    folders = [root.absolute() / "include" for root in roots if (root / "include/cuda_fp16.h").is_file()]
+    if not folders:
+        raise Unsupported(f"NVIDIA's headers were not found: {_INSTALL}, or set CUDA_HOME")
+    best = max(folders, key=_is_complete)
+    return best, best / "cccl"
+
+
+def headers_stamp() -> tuple[str, int]:
+    """Changes when the headers are upgraded in place."""
+    folder = header_folders()[0]
+    return str(folder), (folder / "cuda_fp16.h").stat().st_mtime_ns
+
+
+def host_compiler() -> str:
+    if sys.platform != "linux":
+        raise Unsupported("the CUDA emulator runs on Linux only")
+    for program in ("g++", "readelf", "addr2line"):
+        if not shutil.which(program):
+            raise Unsupported(f"running CUDA C++ without a GPU needs {program}, which is not on the PATH")
+    if not _is_complete(header_folders()[0]):
+        raise Unsupported(f"running CUDA C++ without a GPU needs NVIDIA's crt and cccl headers: {_INSTALL}")
+    return "g++"
+
+
+@cache
+def host_compiler_version() -> str:
+    banner = subprocess.run([host_compiler(), "--version"], capture_output=True, text=True, check=True)
+    return banner.stdout.splitlines()[0]
+
+
+def toolchain_report() -> dict[str, str]:
+    """For each part, what was found or why it is missing."""
+    parts: dict[str, Callable[[], object]] = {
+        "NVRTC": nvrtc_version,
+        "CUDA headers": lambda: header_folders()[0],
+        "CUDA emulator": host_compiler_version,
+        "CUDA cache": cache_folder,
+    }
+    report = {}
+    for part, find in parts.items():
+        try:
+            report[part] = str(find())
+        except Unsupported as reason:
+            report[part] = f"missing: {reason}"
+    return report
+
+
+def _is_complete(folder: Path) -> bool:
+    has_cccl = (folder / "nv/target").is_file() or (folder / "cccl/nv/target").is_file()
+    return has_cccl and (folder / "crt/host_defines.h").is_file()
