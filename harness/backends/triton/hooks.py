@@ -1,8 +1,7 @@
 """Sends each Triton launch to the GPU or to the interpreter, counts it, and picks its autotune config."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partialmethod
+from functools import cache, partial, partialmethod
 from typing import Any
 
 import torch
@@ -42,18 +41,19 @@ def _hook(owner: Any, replacement: Callable[..., Any], *extra: str) -> None:
 def _run_kernel(
     kernel: Any, run: Callable[..., Any], backend: str, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any
 ) -> Any:
+    if _is_interpreted(args, kwargs):
+        if not warmup:
+            note = partial(note_launch, "triton-interpreter")
+            launch.interpret(kernel, grid, args, kwargs, refused=self_check.refusals(), before_running=note)
+        return launch.CompiledStandIn(kernel, kwargs)
+
     def counted_grid(arguments: dict[str, Any]) -> Any:
         sizes = grid(arguments) if callable(grid) else grid
-        if math.prod(sizes) > 0:
+        if all(sizes):
             note_launch(backend)
         return sizes
 
-    if not _is_interpreted(args, kwargs):
-        return run(kernel, *args, grid=counted_grid, warmup=warmup, **kwargs)
-    backend = "triton-interpreter"
-    if not warmup:
-        launch.interpret(kernel, counted_grid, args, kwargs, self_check.refusals())
-    return launch.CompiledStandIn(kernel, kwargs)
+    return run(kernel, *args, grid=counted_grid, warmup=warmup, **kwargs)
 
 
 def _is_interpreted(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

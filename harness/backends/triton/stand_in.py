@@ -137,6 +137,7 @@ def _driver_replacements() -> list[Replacement]:
         get_current_stream=_always(0),
         get_active_torch_device=_always(torch.device("cpu")),
         get_device_interface=_always(torch.cuda),
+        get_benchmarker=_always(_always([0.0] * 3)),  # a wrapper's own tuner finds its configs all alike
         utils=SimpleNamespace(get_device_properties=_always(properties)),
     )
     return [(driver, "_active", active)]

@@ -1,6 +1,7 @@
 """One interpreted launch: types the arguments as the JIT would for an H100, and runs each program."""
 
 import dataclasses
+import math
 import operator
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -30,10 +31,12 @@ _LARGEST_GRID = (2**31 - 1, 65535, 65535)
 
 def interpret(
     kernel: Any,
-    grid: Callable[[dict[str, Any]], Any],
+    grid: Any,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
+    *,
     refused: Mapping[str, str],
+    before_running: Callable[[int], None] = lambda programs: None,
 ) -> None:
     """`refused` gives the reason for each dtype that raises `Unsupported` when the kernel meets it."""
     _let_types_reach_the_builder()
@@ -53,7 +56,10 @@ def interpret(
             name: _kernel_value(runtime, addresses, name, value, kind)
             for (name, value), (kind, _) in zip(arguments.items(), specializations, strict=True)
         }
-        sizes = _checked_grid(kernel, grid(arguments))
+        sizes = _checked_grid(kernel, grid(arguments) if callable(grid) else grid)
+        if min(sizes) <= 0:
+            return
+        before_running(math.prod(sizes))
         runtime.builder.set_grid_dim(*sizes)
         for z, y, x in product(*map(range, reversed(sizes))):
             runtime.builder.set_grid_idx(x, y, z)
