@@ -2,15 +2,26 @@
 
 from pathlib import Path
 
-from harness.report.summary import Summary
-from harness.report.table import write_csv
-from harness.results.files import CSV, REPORTS, refuse_foreign, replacing
+from harness.results.changes import Changes
+from harness.results.files import CSV, JUNIT, MARKDOWN, REPORTS, refuse_foreign, replacing
 from harness.results.store import read_results, read_run
 
 
-def write_reports(directory: Path | str, changes: object = None) -> None:
+def write_reports(directory: Path | str, changes: Changes | None = None) -> None:
+    """Each format reads the results afresh, so none of them holds a run in memory."""
+    # Imported here, so that `harness gate` does not wait for what it never uses.
+    from harness.report.junit import write_junit
+    from harness.report.markdown import render_summary
+    from harness.report.summary import Summary
+    from harness.report.table import write_csv
+
     directory = Path(directory)
-    summary = Summary(read_results(directory), read_run(directory))
+    info = read_run(directory)
     refuse_foreign(directory, REPORTS)
+    summary = Summary(read_results(directory), info)
     with replacing(directory / CSV) as file:
         write_csv(file, read_results(directory), summary.most_tiers)
+    with replacing(directory / JUNIT) as file:
+        write_junit(file, read_results(directory), summary, changes)
+    with replacing(directory / MARKDOWN) as file:
+        file.write(render_summary(summary, changes))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from harness.dtypes import DTYPES
 from harness.errors import Exit
 from harness.report.findings import Evidence, Finding
 from harness.report.text import counted, tally, without_numbers
@@ -116,6 +117,11 @@ class Summary:
             excuse = self._excuses.setdefault(key, Excuse(row.status, row.reason))
             excuse.points += 1
             excuse.cases[result.case] = None
+
+    @property
+    def dtypes(self) -> list[str]:
+        seen = {dtype for case in self.cases for dtype in case.by_dtype}
+        return [*(dtype for dtype in DTYPES if dtype in seen), *sorted(seen.difference(DTYPES))]
 
     @property
     def excuses(self) -> list[Excuse]:

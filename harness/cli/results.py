@@ -1,0 +1,76 @@
+"""Commands that work on finished results. None of them runs a case's code."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from harness.errors import Exit
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `harness run --out` wrote.")]
+BaselineFile = Annotated[Path, typer.Option(metavar="FILE", help="The baseline for this device.")]
+
+
+def report(
+    directory: Folder,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also show what changed against this baseline.")
+    ] = None,
+) -> None:
+    """Rebuild the reports from results.jsonl, and print the table."""
+    from rich.console import Console
+
+    from harness.gate import compare, print_changes
+    from harness.report import write_reports
+    from harness.report.github import publish
+    from harness.report.terminal import print_report
+    from harness.results.files import HTML, locked
+    from harness.results.store import read_results, read_run
+
+    info = read_run(directory)
+    console = Console()
+    with locked(directory):
+        changes = compare(directory, baseline) if baseline else None
+        write_reports(directory, changes)
+        print_report(read_results(directory), info, console)
+        if changes:
+            print_changes(changes, console)
+        publish(directory, changes)
+    typer.echo(f"Report: {directory / HTML}")
+
+
+def merge(
+    directories: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Every shard of one run.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the joined run goes.")],
+) -> None:
+    """Join the shards of one run, and write its reports."""
+    from harness.results.merge import merge_shards
+
+    merge_shards(directories, out)
+    report(out)
+
+
+def accept(directory: Folder, baseline: BaselineFile) -> None:
+    """Write a baseline from a run, or merge the run's points into it."""
+    from rich.console import Console
+
+    from harness.gate import review
+    from harness.report.changes import print_accepted
+
+    print_accepted(review.accept(directory, baseline), Console())
+
+
+def gate(directory: Folder, baseline: BaselineFile) -> None:
+    """Compare a run with a baseline, and exit 1 on a regression."""
+    from rich.console import Console
+
+    from harness.gate import compare, print_changes
+    from harness.report.github import publish_changes
+
+    changes = compare(directory, baseline)
+    print_changes(changes, Console())
+    publish_changes(changes)
+    if changes.tripped:
+        raise typer.Exit(Exit.FAILED)
+    if not changes.compared:
+        raise typer.Exit(Exit.NOTHING_COMPARED)

@@ -1,0 +1,206 @@
+"""A baseline: a sorted CSV file with one line per point, tensor and reference."""
+
+import csv
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from harness.errors import UsageError
+from harness.gate import rules
+from harness.gate.sheet import read_sheet
+from harness.report.text import inert_cell, one_line
+from harness.results.files import replacing
+from harness.results.records import SEVERITY, Device, PointResult, Row, RunInfo, Status
+
+FORMAT_VERSION = 1
+
+PointKey = tuple[str, int]  # id and seed
+RowKey = tuple[str, str]  # tensor and reference
+
+
+class Entry(NamedTuple):
+    """One line. The fields are the file's columns."""
+
+    id: str
+    seed: int
+    tensor: str
+    against: str
+    status: Status
+    rel_rms: float | None  # only on the row whose error is gated
+    tiers: str
+    repeatable: bool
+    inputs: str
+    file: str
+    run_seed: int  # the run's --seed, which tells a seed that vanished from one that was not asked for
+    backend: str
+    device: str
+    format: int = FORMAT_VERSION
+
+
+Entries = dict[RowKey, Entry]
+
+
+@dataclass
+class Baseline:
+    path: Path
+    points: dict[PointKey, Entries] = field(default_factory=dict)
+
+
+def device_label(device: Device) -> str:
+    """Every CPU counts as one device."""
+    return device.name if device.kind == "cuda" else "cpu"
+
+
+def check_device(baseline: Baseline, device: Device) -> None:
+    label = device_label(device)
+    for entries in baseline.points.values():
+        for entry in entries.values():
+            other_backend = entry.status != "skip" and entry.backend == "cuda" and device.kind != "cuda"
+            if entry.device != label or other_backend:
+                raise UsageError(
+                    f"{baseline.path}: this baseline is from another device or back end: {entry.device} "
+                    f"({entry.backend}), and the run is on {label}. Keep one baseline for each."
+                )
+
+
+def gated_rows(result: PointResult) -> dict[RowKey, Row]:
+    """The gravest row of each key. Bare warnings are left out: those about atomics come and go."""
+    rows = [row for row in result.rows if row.against or row.status not in ("pass", "warn")] or result.rows
+    by_severity = sorted(rows, key=lambda row: SEVERITY[row.status])
+    return {(_plain(row.tensor), row.against): row for row in by_severity}
+
+
+def point_key(result: PointResult) -> PointKey:
+    return _plain(result.id), result.seed
+
+
+def entries_of(result: PointResult, info: RunInfo) -> Entries:
+    rows = gated_rows(result)
+    entries = {}
+    for (tensor, against), row in rows.items():
+        # Eager's figures vary with the machine, so they are gated only for want of float64's.
+        gated = row.status in ("pass", "warn") and (against != "eager" or (tensor, "host") not in rows)
+        error = row.stats.rel_rms if gated and row.stats else math.nan
+        entries[tensor, against] = Entry(
+            *point_key(result),
+            tensor=tensor,
+            against=against,
+            status=row.status,
+            rel_rms=None if math.isnan(error) else float(f"{error:.2e}"),
+            tiers=rules.spell(row.tiers),
+            repeatable=result.repeatable is not False,
+            # The letter keeps a spreadsheet from reading a digest such as 1234e567 as a number.
+            inputs=f"h{result.inputs_digest[:10]}" if result.inputs_digest else "",
+            file=_plain(result.file),
+            run_seed=info.selection.seed,
+            backend=result.backend,
+            device=device_label(info.device),
+        )
+    return entries
+
+
+def save_baseline(baseline: Baseline) -> None:
+    path = baseline.path.resolve()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"{baseline.path}: cannot make its folder: {error.strerror}") from error
+    with replacing(path) as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(Entry._fields)
+        for _, entries in sorted(baseline.points.items()):
+            writer.writerows(map(_cell, entry) for _, entry in sorted(entries.items()))
+
+
+def load_baseline(path: Path | str) -> Baseline:
+    baseline = Baseline(Path(path))
+    if not baseline.path.exists():
+        raise UsageError(f"{path}: no such baseline. Write one with `harness accept DIR --baseline {path}`.")
+    for line, cells in read_sheet(baseline.path, ("id", "format")):
+        entry = _read_entry(cells, f"{path}:{line}")
+        entries = baseline.points.setdefault((entry.id, entry.seed), {})
+        if entries.setdefault((entry.tensor, entry.against), entry) != entry:
+            raise UsageError(
+                f"{path}:{line}: a second, different line for {entry.id} {entry.tensor} {entry.against}. "
+                "Delete one of the two."
+            )
+    return baseline
+
+
+def _read_entry(cells: dict[str, str], place: str) -> Entry:
+    values: dict[str, Any] = {}
+    for name in ("format", *Entry._fields[:-1]):  # a newer format may have other columns
+        if name not in cells:
+            raise UsageError(f"{place}: the column `{name}` is missing. Is the line or the file cut short?")
+        read, expected = _READERS.get(name, (_text, ""))
+        try:
+            values[name] = read(cells[name])
+        except (ValueError, KeyError):
+            raise UsageError(f"{place}: {name} is {cells[name]!r}; expected {expected}.") from None
+        if name == "format" and values[name] > FORMAT_VERSION:
+            raise UsageError(
+                f"{place}: format {values[name]} is newer than this release reads ({FORMAT_VERSION}). "
+                "Upgrade kernel-harness."
+            )
+    return Entry(**values)
+
+
+def _plain(text: str) -> str:
+    return one_line(text).strip()
+
+
+def _cell(value: object) -> object:
+    match value:
+        case bool():
+            return "yes" if value else "no"
+        case float():
+            return f"{value:.2e}"
+        case str():
+            return inert_cell(value)
+    return value
+
+
+def _text(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and inert_cell(cell[1:]) == cell else cell
+
+
+def _whole(cell: str) -> int:
+    if cell.isdigit():
+        return int(cell)
+    if re.fullmatch(r"-?[1-9]\d{0,2}([.,'\s]\d{3})+", cell):  # thousands, grouped
+        return int(re.sub(r"[.,'\s]", "", cell))
+    number = float(cell.replace(",", "."))
+    if not number.is_integer():
+        raise ValueError(cell)
+    return int(number)
+
+
+def _error(cell: str) -> float | None:
+    if cell.lower() in ("", "-", "na", "n/a", "#n/a", "null", "nan", "none"):
+        return None
+    number = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    if number < 0:
+        raise ValueError(cell)
+    return number
+
+
+def _tiers(cell: str) -> str:
+    rules.parse(cell)
+    return cell
+
+
+def _choice(choices: dict[str, Any]) -> tuple[Callable[[str], Any], str]:
+    return lambda cell: choices[cell.lower()], "one of " + ", ".join(filter(None, choices))
+
+
+_READERS: dict[str, tuple[Callable[[str], Any], str]] = {
+    **dict.fromkeys(("seed", "run_seed", "format"), (_whole, "a whole number")),
+    "against": _choice({name: name for name in ("eager", "host", "same_as", "")}),
+    "status": _choice({name: name for name in SEVERITY}),
+    "rel_rms": (_error, "a number such as 1.66e-03"),
+    "tiers": (_tiers, "tiers such as `auto & mismatch atol=0.01 rtol=0.1 limit=0.001`"),
+    "repeatable": _choice({"yes": True, "no": False, "true": True, "false": False, "1": True, "0": False}),
+}

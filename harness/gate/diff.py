@@ -1,0 +1,129 @@
+"""One point of a run against the same point of a baseline."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from harness.gate.baseline import Entries, Entry, RowKey, gated_rows
+from harness.gate.growth import allowed_error
+from harness.gate.rules import is_looser
+from harness.report.text import one_line
+from harness.results.changes import Change, Kind
+from harness.results.records import FAILING, SEVERITY, PointResult, Row, Status
+
+_SOUND = ("pass", "warn")  # one to the gate, since atomics turn either into the other from run to run
+_WHOLE_POINT = ("", "")
+
+
+@dataclass
+class PointDiff:
+    result: PointResult
+    old: Entries  # empty for a point that the baseline lacks
+    new: Entries
+    changes: list[Change] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._rows = gated_rows(self.result)
+        self.changes = list(self._compare())
+
+    def accepted(self) -> Entries:
+        """The new lines, with the old status and figure wherever nothing really changed."""
+        touched = {(change.tensor, change.against) for change in self.changes}
+        if _WHOLE_POINT in touched:
+            return self.new
+        entries = {}
+        for key, new in self.new.items():
+            old = self.old.get(key)
+            if old and key not in touched and _standing(old.status) == _standing(new.status):
+                # Atomics can repeat by luck, so once a point has been seen to vary, that is remembered.
+                new = new._replace(status=old.status, rel_rms=old.rel_rms, run_seed=old.run_seed)
+                new = new._replace(repeatable=old.repeatable and new.repeatable)
+            entries[key] = new
+        return entries
+
+    def _compare(self) -> Iterator[Change]:
+        before, after = point_status(self.old), point_status(self.new)
+        broken = list(self._broken())
+        yield from broken
+        if not self.old or before == "skip":
+            if not broken and not (self.old and after == "skip"):
+                yield self._change("fixed" if self.old else "new", _WHOLE_POINT, before or "-", after)
+        elif after == "skip":
+            yield self._change("skipped", _WHOLE_POINT, before, _told(self._rows[next(iter(self.new))]))
+        elif before == "error" and after != "error":
+            if not broken:
+                yield self._change("fixed", _WHOLE_POINT, before, after)
+        elif after != "error":
+            other_case = self._other_case()
+            if other_case:
+                yield other_case
+            for key, old in self.old.items():
+                yield from self._compare_row(key, old, comparable=not other_case)
+            for key, new in self.new.items():
+                if key not in self.old and new.status in _SOUND:
+                    yield self._change("new", key, "-", new.status)
+
+    def _broken(self) -> Iterator[Change]:
+        """New failures, those that the case now excuses as known included."""
+        ran_before = point_status(self.old) not in ("", "skip")
+        for key, new in self.new.items():
+            old = self.old.get(key)
+            if new.status in FAILING:
+                regressed = old is None or SEVERITY[old.status] < SEVERITY[new.status]
+            else:
+                regressed = new.status == "xfail" and ran_before and (old is None or old.status != "xfail")
+            if regressed:
+                before = old.status if old else point_status(self.old) or "-"
+                yield self._change("broken", key, before, _told(self._rows[key]))
+
+    def _other_case(self) -> Change | None:
+        old, new = next(iter(self.old.values())), next(iter(self.new.values()))
+        if old.inputs and new.inputs and old.inputs != new.inputs:
+            return self._change("case changed", _WHOLE_POINT, f"inputs {old.inputs}", f"inputs {new.inputs}")
+        if old.backend != new.backend:
+            return self._change("case changed", _WHOLE_POINT, old.backend, new.backend)
+        return None
+
+    def _compare_row(self, key: RowKey, old: Entry, comparable: bool) -> Iterator[Change]:
+        new = self.new.get(key)
+        if new is None:
+            if old.against or old.status in _SOUND:
+                yield self._change("gone", key, old.status, "no longer compared")
+            else:
+                yield self._change("fixed", key, old.status, "no finding")
+            return
+        if new.status == "skip" and old.status != "skip":
+            yield self._change("skipped", key, old.status, _told(self._rows[key]))
+        if new.status not in _SOUND:
+            return
+        if old.status not in _SOUND:
+            yield self._change("fixed", key, old.status, new.status)
+        if is_looser(new.tiers, old.tiers):
+            yield self._change("loosened", key, old.tiers, new.tiers or "no tier")
+        elif old.status in _SOUND and is_looser(old.tiers, new.tiers):
+            yield self._change("tightened", key, old.tiers or "no tier", new.tiers)
+        if comparable and old.rel_rms is not None and new.rel_rms is not None:
+            yield from self._compare_error(key, old.rel_rms, new.rel_rms, old.repeatable and new.repeatable)
+
+    def _compare_error(self, key: RowKey, before: float, after: float, repeatable: bool) -> Iterator[Change]:
+        figures = f"{after:.2e}" + (f" ({after / before:.3g}x)" if before else "")
+        allowed = allowed_error(before, self._rows[key], repeatable)
+        if after > allowed:
+            yield self._change("worse", key, f"rel_rms {before:.2e}", f"{figures}, allowed {allowed:.2e}")
+        elif before > allowed_error(after, self._rows[key], repeatable):
+            yield self._change("better", key, f"rel_rms {before:.2e}", figures)
+
+    def _change(self, kind: Kind, key: RowKey, before: str, after: str) -> Change:
+        result = self.result
+        return Change(kind, result.id, result.seed, before, after, *key, result.file, result.line)
+
+
+def point_status(entries: Entries) -> str:
+    return max((entry.status for entry in entries.values()), key=SEVERITY.__getitem__, default="")
+
+
+def _standing(status: Status) -> str:
+    return "sound" if status in _SOUND else status
+
+
+def _told(row: Row) -> str:
+    return f"{row.status}: {one_line(row.reason)}" if row.reason else row.status

@@ -1,0 +1,62 @@
+"""Which of a baseline's points a run should have had. The rest were just not asked for."""
+
+from collections.abc import Iterable
+from enum import Enum
+from functools import cache
+from pathlib import Path
+
+from harness.case.select import keyword_filter
+from harness.gate.baseline import Entry
+from harness.results.records import Selection
+
+
+class Absence(Enum):
+    VANISHED = "not in the run"
+    DELETED = "its case file no longer exists"
+    UNSEEN = "not in the run, and the case files are not here to show that it was only left out"
+
+
+def case_of(point_id: str) -> str:
+    return point_id.partition("[")[0]
+
+
+class Scope:
+    def __init__(self, selection: Selection, cases: set[str], near: Iterable[Path]) -> None:
+        """`cases` are those that ran. The run's working directory is sought here, then above `near`."""
+        self._selection = selection
+        self._cases = cases
+        self._keyword = keyword_filter(selection.keyword)
+        roots = [Path.cwd(), *(root for path in near for root in path.resolve().parents)]
+        root = next((root for root in roots if all(_exists(root / path) for path in selection.paths)), None)
+        self._sees_files = root is not None
+        self._root = root or Path.cwd()
+        self._selected = [self._root / path for path in selection.paths]
+        self._file_absence = cache(self._judge_file)
+        self.sharded = selection.shard is not None and selection.shard[1] > 1
+
+    def absence(self, entry: Entry) -> Absence | None:
+        """Why the run lacks a point; None if the point lay outside its selection."""
+        unasked = entry.run_seed != self._selection.seed or ("]@" in entry.id and not self._selection.probe)
+        if unasked or not self._keyword(entry.id):
+            return None
+        absence = Absence.VANISHED if case_of(entry.id) in self._cases else self._file_absence(entry.file)
+        return None if self.sharded and absence is not Absence.DELETED else absence
+
+    def _judge_file(self, name: str) -> Absence | None:
+        file = self._root / name
+        named = any(file.is_relative_to(path) or file.match(str(path)) for path in self._selected)
+        # A shell's glob stops naming a file once it is deleted, so look beside the files that it named.
+        beside = any(path.parent == file.parent for path in self._selected)
+        if not self._sees_files:
+            return Absence.VANISHED if named else Absence.UNSEEN if beside else None
+        # The same goes for a whole folder under `cases/*/*.yaml` or `cases/**/*.yaml`.
+        folder_gone = not file.parent.exists() and any(
+            file.parent.parent in path.parents[:2] for path in self._selected
+        )
+        if (named or beside or folder_gone) and not file.exists():
+            return Absence.DELETED
+        return Absence.VANISHED if named else None
+
+
+def _exists(path: Path) -> bool:
+    return path.exists() or next(Path(path.anchor).glob(str(path.relative_to(path.anchor))), None) is not None

@@ -1,0 +1,89 @@
+"""junit.xml: a suite for each case, a test for each point."""
+
+from collections import Counter
+from collections.abc import Iterable
+from itertools import islice
+from typing import TextIO
+from xml.etree.ElementTree import Element, SubElement, tostring
+from xml.sax.saxutils import quoteattr
+
+from harness.report.summary import Summary
+from harness.report.text import one_line, printable
+from harness.results.changes import REGRESSIONS, Changes
+from harness.results.records import SEVERITY, PointResult, Row, Status
+
+
+def write_junit(
+    file: TextIO, results: Iterable[PointResult], summary: Summary, changes: Changes | None
+) -> None:
+    strict = bool(summary.info and summary.info.selection.strict)
+    tags: dict[Status, str] = {"fail": "failure", "error": "error", "skip": "skipped", "xfail": "skipped"}
+    if strict:
+        tags["warn"] = "failure"
+    about_run = _run_tests(summary, changes)
+    run_statuses = Counter(status for status, _ in about_run)
+
+    def opening(tag: str, name: str, statuses: Counter[Status]) -> str:
+        counts = Counter(map(tags.get, statuses.elements()))
+        return (
+            f'<{tag} name={quoteattr(one_line(name))} tests="{statuses.total()}" '
+            f'failures="{counts["failure"]}" errors="{counts["error"]}" skipped="{counts["skipped"]}">\n'
+        )
+
+    device = f'<property name="device" value={quoteattr(one_line(summary.device))}/>'
+    file.write('<?xml version="1.0" encoding="utf-8"?>\n')
+    file.write(opening("testsuites", "kernel-harness", summary.statuses + run_statuses))
+    remaining = iter(results)
+    for case in summary.cases:
+        statuses = case.declared + case.probes
+        file.write(opening("testsuite", case.name, statuses))
+        file.write(f"<properties>{device}</properties>\n")
+        for result in islice(remaining, statuses.total()):
+            file.write(tostring(_point_test(result, tags.get(result.status)), "unicode") + "\n")
+        file.write("</testsuite>\n")
+    if about_run:
+        file.write(opening("testsuite", "harness", run_statuses))
+        file.writelines(tostring(test, "unicode") + "\n" for _, test in about_run)
+        file.write("</testsuite>\n")
+    file.write("</testsuites>\n")
+
+
+def _point_test(result: PointResult, tag: str | None) -> Element:
+    name = f"{result.id} seed {result.seed}" if result.seed else result.id
+    attributes = {"classname": result.case, "name": name, "file": result.file, "line": str(result.line)}
+    test = Element("testcase", {key: one_line(value) for key, value in attributes.items()})
+    test.set("time", f"{result.seconds:.3f}")
+    rows = sorted((row for row in result.rows if row.status != "pass"), key=lambda row: -SEVERITY[row.status])
+    if not rows:
+        return test
+    story = printable("\n".join([*map(_told, rows), f"rerun: {result.rerun}"]))
+    if tag:
+        SubElement(
+            test, tag, message=one_line(rows[0].reason), type=rows[0].cause or rows[0].status
+        ).text = story
+    else:
+        SubElement(test, "system-out").text = story
+    return test
+
+
+def _told(row: Row) -> str:
+    subject = f" {row.tensor}" * bool(row.tensor) + f" vs {row.against}" * bool(row.against)
+    return f"{row.status}{subject}: {row.reason}\n{row.detail}".rstrip()
+
+
+def _run_tests(summary: Summary, changes: Changes | None) -> list[tuple[Status, Element]]:
+    """What would otherwise leave a reader of this file with only green: a cut-off run, a tripped gate."""
+    tests: list[tuple[Status, Element]] = []
+    if summary.incomplete:
+        test = Element("testcase", classname="harness", name="the run is complete")
+        SubElement(test, "error", message=summary.incomplete, type="incomplete")
+        tests.append(("error", test))
+    if changes and changes.tripped:
+        test = Element("testcase", classname="harness", name="the gate holds")
+        SubElement(test, "failure", message=changes.totals, type="regression").text = "\n".join(
+            one_line(f"{change.kind}: {change.told}")
+            for change in changes.items
+            if change.kind in REGRESSIONS
+        )
+        tests.append(("fail", test))
+    return tests
