@@ -1,4 +1,4 @@
-"""CUDA C++ kernels: compiled by NVRTC for a GPU, or by g++ for an emulator when the tensors are on the CPU."""
+"""CUDA C++ kernels: compiled by NVRTC for a GPU, or by g++ for an emulator on the CPU."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -14,11 +14,10 @@ from harness.backends.cuda.geometry import Geometry
 from harness.backends.cuda.nvrtc import Cubin, compile_cubin
 from harness.backends.cuda.signature import SLOT_BYTES, Signature
 from harness.backends.cuda.source import KernelSource
+from harness.backends.launches import note_launch
 
 
 class DeviceKernel:
-    backend = "cuda"
-
     def __init__(self, source: KernelSource, device: torch.device) -> None:
         major, minor = torch.cuda.get_device_capability(device)
         # The `a` targets add instructions such as wgmma, and this cubin runs on no other chip anyway.
@@ -34,6 +33,7 @@ class DeviceKernel:
         pointers = (ctypes.c_void_p * len(slots))(*slots)
         stream = _driver().CUstream(torch.cuda.current_stream(self._device).cuda_stream)
         shape = (*geometry.grid, *geometry.block, geometry.shared_bytes)
+        note_launch("cuda")
         with _context_of(self._device.index):
             try:
                 _call("cuLaunchKernel", self._function, *shape, stream, ctypes.addressof(pointers), 0)

@@ -1,4 +1,3 @@
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,7 +7,6 @@ from harness.backends.cuda.driver import DeviceKernel
 from harness.backends.cuda.emulator.launch import EmulatedKernel
 from harness.backends.cuda.geometry import Geometry
 from harness.backends.cuda.source import KernelSource
-from harness.backends.launches import note_launch
 from harness.errors import UsageError
 
 
@@ -31,7 +29,7 @@ class CudaKernel:
         args: Sequence[object],
         shared_bytes: int = 0,
     ) -> None:
-        """Runs where the tensors are: on torch's current stream, or in the emulator. An empty grid is a no-op."""
+        """Runs on torch's current stream, or in the emulator for CPU tensors. An empty grid does nothing."""
         geometry = Geometry.of(self.source.expression, grid, block, shared_bytes)
         device = self._device_of(args)
         if device not in self._compiled:
@@ -39,10 +37,8 @@ class CudaKernel:
             self._compiled[device] = (
                 DeviceKernel(self.source, device) if on_gpu else EmulatedKernel(self.source)
             )
-        compiled = self._compiled[device]
         if not geometry.is_empty:
-            note_launch(compiled.backend, math.prod(geometry.grid))
-            compiled.launch(geometry, args)
+            self._compiled[device].launch(geometry, args)
 
     def _device_of(self, args: Sequence[object]) -> torch.device:
         devices = {arg.device for arg in args if isinstance(arg, torch.Tensor)}

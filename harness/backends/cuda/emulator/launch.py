@@ -1,6 +1,7 @@
 """Runs a kernel's library on CPU tensors, and turns what went wrong into errors with source lines."""
 
 import ctypes
+import math
 import subprocess
 import threading
 import warnings
@@ -16,6 +17,7 @@ from harness.backends.cuda.signature import Signature
 from harness.backends.cuda.source import KernelSource
 from harness.backends.cuda.toolchain import header_folders
 from harness.backends.extents import legal_extent
+from harness.backends.launches import note_launch
 from harness.errors import KernelFault, OutOfBounds, Unsupported
 
 _ERRORS = {1: KernelFault, 2: OutOfBounds, 3: Unsupported}  # by runtime.h's Outcome
@@ -49,8 +51,6 @@ class _Launch(ctypes.Structure):
 
 
 class EmulatedKernel:
-    backend = "cuda-emulator"
-
     def __init__(self, source: KernelSource) -> None:
         self._name = source.expression
         self._path = kernel_library(source)
@@ -72,6 +72,7 @@ class EmulatedKernel:
             (_Extent * len(extents))(*extents),
             len(extents),
         )
+        note_launch("cuda-emulator", math.prod(geometry.grid))
         with _one_launch_at_a_time:
             outcome = self._library.emulator_launch(ctypes.byref(launch))
         if launch.race_site:
