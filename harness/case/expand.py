@@ -1,7 +1,7 @@
 """A case to its points, one at a time, in memory that does not grow with their number."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from graphlib import TopologicalSorter
 from itertools import product
 from typing import Any
@@ -9,7 +9,15 @@ from typing import Any
 from harness.case.expression import ExpressionError, evaluate, names_in
 from harness.case.labels import label, layout_label
 from harness.case.point import LoadedCase, Point, as_axes, holds
-from harness.case.schema import Case, Requires
+from harness.case.schema import Case, Input, Layout, Requires
+
+
+class CellError(ExpressionError):
+    """An expression among a row's choices has no usable value."""
+
+    def __init__(self, message: str, cells: Mapping[str, Any], name: str) -> None:
+        super().__init__(message)
+        self.cells, self.name = cells, name
 
 
 def expand(loaded: LoadedCase, seed: int = 0) -> Iterator[Point]:
@@ -35,9 +43,7 @@ def expand(loaded: LoadedCase, seed: int = 0) -> Iterator[Point]:
 
 def most_points(case: Case) -> int:
     """An upper bound that takes no time: exclusions and repeats are counted."""
-    variants = math.prod(
-        len(spec.layout) * len(spec.requires_grad or [None]) + spec.optional for spec in case.inputs.values()
-    )
+    variants = math.prod(len(_variants(spec)) for spec in case.inputs.values())
     combined = sum(math.prod(map(len, Row(case, cells).choices.values())) for cells in case.shapes)
     return combined * variants * case.seeds
 
@@ -47,6 +53,7 @@ class Row:
 
     def __init__(self, case: Case, cells: Mapping[str, Any]) -> None:
         self.requires: Requires = case.requires | cells["requires"] if "requires" in cells else case.requires
+        self.cells, self.exclude = cells, case.exclude
         self.params = list(case.params)
         self.dims = [name for name in cells if name not in case.params and name not in ("dtype", "requires")]
         self.labelled = [name for name, choices in case.params.items() if name in cells or len(choices) > 1]
@@ -72,23 +79,38 @@ class Row:
         found = {}
         for choice in self.choices[name]:
             if text := self._formula(name, choice):
-                choice = evaluate(text, scalars)
-                choice = as_axes(choice, text) if name in self.dims else choice
+                try:
+                    choice = evaluate(text, scalars)
+                    choice = as_axes(choice, text) if name in self.dims else choice
+                except ExpressionError as error:
+                    where = ", ".join(f"{used}={label(scalars.get(used))}" for used in sorted(names_in(text)))
+                    raise CellError(
+                        f"{error} (where {where})" if where else str(error), self.cells, name
+                    ) from None
             found[label(choice)] = choice
         return found
 
+    def derived(self) -> list[str]:
+        """The names that have expressions, each after those that it depends on."""
+        return [name for name in TopologicalSorter(self.needs).static_order() if name in self.needs]
+
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        fixed = [name for name in self.choices if name not in self.needs]
-        derived = [name for name in TopologicalSorter(self.needs).static_order() if name in self.needs]
+        fixed, derived = [name for name in self.choices if name not in self.needs], self.derived()
         for chosen in product(*(self.computed(name, {}).values() for name in fixed)):
-            partial = [dict(zip(fixed, chosen, strict=True))]
-            for name in derived:
-                partial = [
-                    {**scalars, name: value}
-                    for scalars in partial
-                    for value in self.computed(name, scalars).values()
-                ]
-            yield from partial
+            yield from self._completed(dict(zip(fixed, chosen, strict=True)), derived)
+
+    def _completed(self, scalars: dict[str, Any], derived: list[str]) -> Iterator[dict[str, Any]]:
+        # Exclusion comes first, so that it can keep an expression from the values where it fails.
+        pending = [(scalars, 0)]
+        while pending:
+            scalars, done = pending.pop()
+            if any(holds(match, scalars) for match in self.exclude):
+                continue
+            if done == len(derived):
+                yield scalars
+                continue
+            found = self.computed(derived[done], scalars).values()
+            pending += [({**scalars, derived[done]: value}, done + 1) for value in reversed(found)]
 
     def produces(self, scalars: Mapping[str, Any]) -> bool:
         """Whether its expressions give these values, for a row whose written values already do."""
@@ -104,8 +126,6 @@ def combinations(case: Case) -> Iterator[tuple[Row, dict[str, Any]]]:
     overlaps = _Overlaps(rows)
     for row in rows:
         for scalars in row:
-            if any(holds(match, scalars) for match in case.exclude):
-                continue
             if len(rows) == 1 or overlaps.owner(scalars) is row:
                 yield row, scalars
 
@@ -138,18 +158,22 @@ class _Overlaps:
         return None
 
 
+def _variants(spec: Input) -> list[tuple[Layout, bool | None] | None]:
+    """An input's choices of layout and `requires_grad`; None for leaving it out."""
+    if spec.absent:
+        return [None]
+    needs_grad: Sequence[bool | None] = spec.requires_grad or [None]
+    return [*product(spec.layout, needs_grad), *([None] if spec.optional else [])]
+
+
 def _input_variants(case: Case) -> Iterator[tuple[dict[str, Any], tuple[str, ...]]]:
     """Each choice of layouts, `requires_grad` and absent inputs, as a point's fields and labels."""
-    per_input = [
-        [*product(spec.layout, spec.requires_grad or [None]), *([None] if spec.optional else [])]
-        for spec in case.inputs.values()
-    ]
-    for chosen in product(*per_input):
+    for chosen in product(*map(_variants, case.inputs.values())):
         layouts, requires_grad, absent, labels = {}, {}, set(), []
         for (name, spec), variant in zip(case.inputs.items(), chosen, strict=True):
             if variant is None:
                 absent.add(name)
-                labels.append(f"{name}=None")
+                labels += [] if spec.absent else [f"{name}=None"]
                 continue
             layout, needs_grad = variant
             if layout != "contiguous":

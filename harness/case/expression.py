@@ -36,6 +36,11 @@ def names_in(text: str) -> set[str]:
     return set(_parsed(text).names)
 
 
+def words_in(text: str) -> set[str]:
+    """Whatever could be a name in `text`, whether or not it parses."""
+    return set(re.findall(r"(?<![\w.])[^\W\d]\w*", text))
+
+
 def _power(base: Any, exponent: Any) -> Any:
     if abs(base) > 1 and exponent * math.log2(abs(base)) > limits.INTEGER_BITS:
         raise OverflowError("the result is too large")

@@ -31,11 +31,11 @@ def read_call(node: Node, scope: Scope, backward: bool = False) -> Call:
     keywords = list(entries["kwargs"].entries) if "kwargs" in entries else []
 
     def argument(item: Node) -> Any:
-        return _argument(item, scope, None if scope.has_setup else visible)
+        return _argument(item, scope, None if scope.is_open else visible)
 
     def mutated(item: Node) -> str:
         name = values.text(item).removeprefix("$")
-        if name not in tensors and not scope.has_setup:
+        if name not in tensors and not scope.is_open:
             raise item.problem(f"`mutates` names {item.shown}, which is not an input", suggest(name, tensors))
         return name
 
@@ -90,10 +90,10 @@ def _kernel(node: Node, scope: Scope, visible: list[str], argument: values.Reade
         fields = values.fields(node, {"triton": target, "grid": lambda item: item}, ["grid"])
         # A grid may use a block size that only the autotuner's config supplies.
         signature = signature_of(fields.get("triton", ""))
-        names = [*visible, *signature.names] if signature and not scope.has_setup else None
+        names = [*visible, *signature.names] if signature and not scope.is_open else None
         grid = _extent(scope, names)(fields["grid"]) if "grid" in fields else []
         return BareTriton(triton=fields.get("triton", ""), grid=grid)
-    names = None if scope.has_setup else visible
+    names = None if scope.is_open else visible
     readers: dict[str, values.Reader[Any]] = {
         "cuda": _cuda_target,
         "template": values.each(argument),

@@ -5,11 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from harness.case import values
+from harness.case.check_names import check_names
+from harness.case.check_points import check_points
 from harness.case.node import Node
 from harness.case.op_files import tidied, with_op
 from harness.case.read_calls import CALL_KEYS, read_backward, read_call, read_same_as
 from harness.case.read_requires import read_requires
-from harness.case.read_rows import declare_scalars, read_dim_limits, read_params, read_row
+from harness.case.read_rows import declare_scalars, read_dim_limits, read_params, read_shapes
 from harness.case.read_rules import read_exclusion, read_known_failure, read_probes, read_tier
 from harness.case.read_tensors import output_entries, read_inputs
 from harness.case.schema import FORMAT_VERSION, Case
@@ -23,18 +25,16 @@ def read_case(written: Node) -> Case:
     if "version" in written.entries:
         _version(written.entries["version"])  # a later format's keys would all be unknown
     written = tidied(written)
-    op, node = with_op(written)
+    op, node = None, written
+    with written.gathering():
+        op, node = with_op(written)
     entries = {key: value for key, value in node.entries.items() if value.value is not None}
-    scope = _scope(entries, written)
+    scope = _scope(entries, written, has_op=op is not None)
     call = read_call(replace(node, value={key: entries[key] for key in CALL_KEYS if key in entries}), scope)
     inputs = read_inputs(scope)
-    # Keys that can make a param a dtype come before the keys that give params their values.
     readers: dict[str, values.Reader[Any]] = {
         "same_as": lambda item: read_same_as(item, scope),
         "backward": lambda item: read_backward(item, scope),
-        "params": lambda item: read_params(item, scope),
-        "shapes": values.each(lambda row: read_row(row, scope)),
-        "dtypes": values.alternatives(values.dtype),
         "dims": lambda item: read_dim_limits(item, scope),
         **dict.fromkeys(("name", "description"), values.text),
         **dict.fromkeys(("reference", "host_reference", "setup", "canonicalize"), target),
@@ -47,17 +47,41 @@ def read_case(written: Node) -> Case:
         "requires": read_requires,
         "probes": read_probes,
     }
-    fields = values.fields(
-        replace(node, value={key: entries[key] for key in readers if key in entries}), readers
-    )
+    fields = _read(node, readers)
+    grid, grid_is_sound = _read_grid(node, scope)
     fields["name"] = re.sub(r"[\s\[\]@()]+", "_", fields.get("name", written.place.source.path.stem))
-    for name in scope.params:  # one that only rows set
-        fields.setdefault("params", {}).setdefault(name, [None])
-    return Case(**dict(call), **fields, op=op or fields["name"], inputs=inputs)
+    case = Case(**dict(call), **fields, **grid, op=op or fields["name"], inputs=inputs)
+    if scope.has_op:
+        check_names(case, node, scope)
+        if grid_is_sound and not scope.undefined:
+            with node.gathering():
+                check_points(case, node, scope)
+    return case
 
 
-def _scope(entries: dict[str, Node], written: Node) -> Scope:
-    scope = Scope(written.place.source, "setup" in entries, "canonicalize" in entries)
+def _read(node: Node, readers: dict[str, values.Reader[Any]]) -> dict[str, Any]:
+    entries = {key: node.entries[key] for key in readers if key in node.entries}
+    return values.fields(replace(node, value=entries), readers)
+
+
+def _read_grid(node: Node, scope: Scope) -> tuple[dict[str, Any], bool]:
+    """Read last: a `dtype` key elsewhere decides whether a param's values are dtypes."""
+    problems = scope.source.problems
+    before, uses = problems.count, list(scope.uses)
+    readers: dict[str, values.Reader[Any]] = {
+        "params": lambda item: read_params(item, scope),
+        "shapes": lambda item: read_shapes(item, scope),
+        "dtypes": values.alternatives(values.dtype),
+    }
+    grid = _read(node, readers)
+    # An expression here holds for one choice in one row, and expansion itself computes it.
+    scope.uses = uses
+    grid["params"] = {name: grid.get("params", {}).get(name, [None]) for name in scope.params}
+    return grid, problems.count == before
+
+
+def _scope(entries: dict[str, Node], written: Node, has_op: bool) -> Scope:
+    scope = Scope(written, has_op, "setup" in entries, "canonicalize" in entries)
     for name, node in entries["inputs"].entries.items() if "inputs" in entries else ():
         scope.declare(scope.inputs, name, node)
     declare_scalars(entries.get("params"), entries["shapes"].items if "shapes" in entries else [], scope)

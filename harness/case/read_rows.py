@@ -1,6 +1,5 @@
 """Reading what spans a case's points: `shapes`, `params` and `dims`."""
 
-from dataclasses import replace
 from typing import Any
 
 from harness.case import values
@@ -11,7 +10,7 @@ from harness.case.schema import DimLimits
 from harness.case.scope import Kind, Scope
 from harness.case.spelling import canonical_dtype, suggest
 
-_ROW_KEYS = ("dtype", "dtypes", "requires")
+ROW_KEYS = ("dtype", "dtypes", "requires")
 _MATCH_KEYS = ("probe", "tensor", "reason")
 
 
@@ -22,7 +21,7 @@ def declare_scalars(params: Node | None, rows: list[Node], scope: Scope) -> None
     cells: dict[str, list[Node]] = {}
     for row in rows:
         for name, node in row.entries.items():
-            if name not in _ROW_KEYS and name not in scope.params:
+            if name not in ROW_KEYS and name not in scope.params:
                 cells.setdefault(name, []).append(node)
     shapes = [tensor.entries["shape"] for tensor in scope.inputs.values() if "shape" in tensor.entries]
     in_shapes = {name for shape in shapes for axis in shape.items for name in _names(axis.text) or ()}
@@ -30,6 +29,7 @@ def declare_scalars(params: Node | None, rows: list[Node], scope: Scope) -> None
     for name, nodes in cells.items():
         sized = name in in_shapes or all(_could_be_size(item, known) for node in nodes for item in node.items)
         scope.declare(scope.dims if sized else scope.params, name, nodes[0])
+        scope.row_params += [name] if name in scope.params else []
     for name in set(_MATCH_KEYS) & {*scope.dims, *scope.params}:
         (scope.dims | scope.params)[name].key_place.report(f"the name `{name}` is reserved", "choose another")
 
@@ -58,7 +58,13 @@ def read_params(node: Node, scope: Scope) -> dict[str, list[Any]]:
     return params
 
 
-def read_row(row: Node, scope: Scope) -> dict[str, Any]:
+def read_shapes(node: Node, scope: Scope) -> list[dict[str, Any]]:
+    if not node.items:
+        raise node.problem("an empty list leaves no point to run", "give at least one row")
+    return values.each(lambda row: _row(row, scope))(node)
+
+
+def _row(row: Node, scope: Scope) -> dict[str, Any]:
     if not isinstance(row.value, dict):
         raise row.expected("a row of dimensions", "name each size, as in `{rows: 8, hidden: 64}`")
     cells: dict[str, Any] = {}
@@ -66,7 +72,7 @@ def read_row(row: Node, scope: Scope) -> dict[str, Any]:
         with node.gathering():
             if name == "requires":
                 cells[name] = read_requires(node)
-            elif name in _ROW_KEYS:
+            elif name in ROW_KEYS:
                 cells["dtype"] = values.alternatives(values.dtype)(node)
             elif name in scope.params:
                 cells[name] = values.alternatives(param_reader(name, scope))(node)
@@ -139,11 +145,11 @@ def read_dim_limits(node: Node, scope: Scope) -> dict[str, DimLimits]:
         with settings.gathering():
             if not isinstance(settings.value, dict | None):
                 raise settings.expected("limits such as `{multiple_of: 2}`", "sizes go under `shapes`")
-            limit = DimLimits(**values.fields(replace(settings, value=settings.entries), readers))
+            limit = DimLimits(**values.fields(settings, readers))
             if limit.max is not None and limit.max < limit.min:
                 settings.report(f"`max` of `{name}` is {limit.max}, below its `min` of {limit.min}")
             if name in scope.dims:
                 limits[name] = limit
-            elif scope.is_own(settings) and name not in scope.undefined:
+            elif scope.is_own(settings) and scope.has_op and name not in scope.undefined:
                 settings.key_place.report(f"undefined dimension `{name}`", suggest(name, scope.dims))
     return limits

@@ -18,9 +18,9 @@ _TIER_KINDS = (("atol", "rtol"), ("max_rel_rms",), ("eager_factor",), ("auto",))
 
 def read_tier(node: Node, scope: Scope) -> Tier:
     if node.text == "auto":
-        return Tier(auto=True)
+        node = replace(node, value={"auto": replace(node, text="true")})
     problems = node.place.source.problems
-    before = problems.count
+    before, first_use = problems.count, len(scope.uses)
     readers: dict[str, values.Reader[Any]] = {
         **dict.fromkeys(("atol", "rtol", "max_rel_rms", "eager_factor"), scope.number(Kind.AMOUNT)),
         "max_mismatch": _fraction,
@@ -42,7 +42,11 @@ def read_tier(node: Node, scope: Scope) -> Tier:
     elif kinds and kinds[0] not in _TIER_KINDS[0]:
         for key in {"max_mismatch", "combine"} & set(fields):
             node.report(f"`{key}` does nothing with `{kinds[0]}`", "it belongs with `atol` and `rtol`")
-    return Tier(**fields)
+    tier = Tier(**fields)
+    scope.uses[first_use:] = [replace(use, when=tier.when) for use in scope.uses[first_use:]]
+    if problems.count == before:
+        scope.tiers.append((tier, node))
+    return tier
 
 
 def _fraction(node: Node) -> float:
@@ -66,8 +70,8 @@ def _tensor(node: Node, scope: Scope, compared_only: bool) -> str:
     choices = ["forward", "backward", *outputs, *(f"grad.{name}" for name in scope.inputs)]
     if not compared_only:  # a finding may be about an overwritten input
         choices += [*scope.inputs, *(f"upstream.{name}" for name in outputs)]
-    made_at_run_time = scope.has_setup if name.startswith("grad.") else scope.has_canonicalize
-    if name not in choices and not made_at_run_time and scope.is_own(node):
+    renamed = scope.has_canonicalize and not name.startswith("grad.")
+    if name not in choices and not renamed and scope.is_own(node) and scope.has_op:
         shown = [choice for choice in choices if scope.outputs or not re.search(r"out\d+$", choice)]
         advice = f"did you mean `grad.{name}`?" if name in scope.inputs else suggest(name, shown)
         raise node.problem(f"{node.shown} selects nothing: there is no such output or gradient", advice)
@@ -76,7 +80,7 @@ def _tensor(node: Node, scope: Scope, compared_only: bool) -> str:
 
 def read_match(node: Node, scope: Scope) -> Match:
     readers: dict[str, values.Reader[Any]] = {
-        **dict.fromkeys(scope.dims, lambda item: read_size(item, scope)),
+        **dict.fromkeys(scope.dims, lambda item: _written_size(item, scope)),
         **{name: param_reader(name, scope) for name in scope.params},
         "dtype": values.dtype,
         "probe": _probe_pattern,
@@ -87,9 +91,17 @@ def read_match(node: Node, scope: Scope) -> Match:
             raise item.expected("a value or a list of values", "a match has no ranges")
     # A null is a value to match here, where elsewhere it leaves a key out.
     listed = {key: replace(item, value=item.items) for key, item in node.entries.items()}
+    if not scope.has_op:
+        listed = {key: item for key, item in listed.items() if key in readers}
     return values.fields(
         replace(node, value=listed), {key: values.alternatives(reader) for key, reader in readers.items()}
     )
+
+
+def _written_size(node: Node, scope: Scope) -> Any:
+    if isinstance(size := read_size(node, scope), str):
+        raise node.expected("a size or a list of sizes", "a match has no expressions")
+    return size
 
 
 def read_exclusion(node: Node, scope: Scope) -> Match:

@@ -9,7 +9,7 @@ from harness.case.schema import INIT_KEYS, Init, Input, Layout, LayoutName, Outp
 from harness.case.scope import Kind, Scope, target
 from harness.case.spelling import suggest
 
-_DATA_SUFFIXES = (".safetensors", ".npy", ".npz", ".pt", ".pth")
+_DATA_SUFFIXES = (".safetensors", ".npy", ".pt", ".pth")
 _IGNORED_OUTPUT = ("null", "~", "None", "_")
 
 
@@ -21,13 +21,14 @@ def read_inputs(scope: Scope) -> dict[str, Input]:
         "optional": values.flag,
         "parameter": values.text,
         "exact": values.flag,
+        "absent": values.flag,
     }
     inputs = {}
     for name, node in scope.inputs.items():
         with node.gathering():
             if node.value is None:
                 raise node.problem(f"the input `{name}` is empty", "give it a `shape`")
-            inputs[name] = Input(**_drawn_fields(node, readers, required=["shape"]))
+            inputs[name] = Input(**_drawn_fields(node, readers, required=[] if scope.is_open else ["shape"]))
     return inputs
 
 
@@ -47,7 +48,7 @@ def output_entries(node: Node) -> list[tuple[str, Node] | None]:
 def read_outputs(node: Node, scope: Scope, sources: list[str], gradients: bool) -> list[Any]:
     def source(item: Node) -> str:
         name = values.text(item).removeprefix("$")
-        if name not in sources and not scope.has_setup:
+        if name not in sources and not scope.is_open:
             raise item.problem(f"`from` names {item.shown}, which is not an input", suggest(name, sources))
         return name
 
@@ -79,7 +80,7 @@ def read_outputs(node: Node, scope: Scope, sources: list[str], gradients: bool) 
 
 def _gradient_name(written: str, node: Node, scope: Scope) -> str:
     name = written.removeprefix("grad.")
-    if name not in scope.inputs and not scope.has_setup:
+    if name not in scope.inputs and not scope.is_open:
         advice = suggest(name, scope.inputs)
         node.key_place.report(f"`{written}` is not the gradient of an input", advice)
     return f"grad.{name}"
@@ -111,7 +112,7 @@ def _init(node: Node) -> str:
 
 def _data_file(node: Node) -> str:
     path = values.existing_file(node)
-    if path.suffix.lower() not in _DATA_SUFFIXES:
+    if path.suffix not in _DATA_SUFFIXES:
         raise node.expected(f"a file that ends in {', '.join(_DATA_SUFFIXES)}")
     return str(path)
 
@@ -123,23 +124,16 @@ def _drawn_fields(node: Node, readers: dict[str, Any], required: list[str] | Non
     init = fields.get("init", "normal")
     if init not in INIT_KEYS or (chosen and "init" not in fields):
         return fields
-    for key in [key for key in fields if key in Init.model_fields and key not in ("init", *INIT_KEYS[init])]:
+    for key in set(fields) & set(Init.model_fields) - {"init", *INIT_KEYS[init]}:
         del fields[key]
         setting = node.entries.get(key)
-        # The op file's settings lapse when the case chooses another init.
-        if setting and not (
-            chosen and setting.place.source is not chosen.place.source and _is_op(setting, node)
-        ):
+        # An op file's settings lapse when the case chooses another init.
+        if setting and setting.place.source is node.place.source:
             takers = " or ".join(f"`init: {name}`" for name, keys in INIT_KEYS.items() if key in keys)
             setting.key_place.report(f"`{key}` does nothing with `init: {init}`", f"it belongs to {takers}")
-    needed = {"file": "path", "randint": "high"}.get(init)
-    if chosen and needed and needed not in node.entries:
-        chosen.report(f"`init: {init}` needs `{needed}`")
+    if chosen and init == "file" and "path" not in node.entries:
+        chosen.report("`init: file` needs `path`")
     return fields
-
-
-def _is_op(setting: Node, tensor: Node) -> bool:
-    return setting.place.source is not tensor.place.source
 
 
 def _upstream(node: Node, scope: Scope) -> Init | Literal[False]:

@@ -66,6 +66,7 @@ class Input(Init):
     layout: list[Layout] = ["contiguous"]
     requires_grad: list[bool] | None = None  # None: true for floats
     optional: bool = False
+    absent: bool = False  # None at every point
     parameter: str | None = None
     exact: bool = False
 

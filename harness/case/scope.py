@@ -8,11 +8,11 @@ from numbers import Real
 from typing import Any
 
 from harness.case import values
-from harness.case.expression import GRAMMAR_WORDS, ExpressionError, names_in
+from harness.case.expression import GRAMMAR_WORDS, ExpressionError, names_in, words_in
 from harness.case.node import Node
 from harness.case.point import is_size
 from harness.case.problems import Source
-from harness.case.schema import Number
+from harness.case.schema import Match, Number, Tier
 from harness.case.signatures import defined_names
 from harness.case.spelling import canonical_dtype, nearest, suggest
 
@@ -47,21 +47,34 @@ class Use:
     node: Node
     text: str
     kind: Kind
+    when: Match = field(default_factory=dict)  # the points that compute it
 
 
 @dataclass
 class Scope:
-    source: Source  # of the case itself, as opposed to its op file
+    written: Node  # the case without its op file
+    has_op: bool  # false after an unknown op, when no name can be called undefined
     has_setup: bool  # which may add any name
     has_canonicalize: bool  # which may rename the outputs
     inputs: dict[str, Node] = field(default_factory=dict)
     dims: dict[str, Node] = field(default_factory=dict)
     params: dict[str, Node] = field(default_factory=dict)
     outputs: dict[str, Node] = field(default_factory=dict)
-    used: set[str] = field(default_factory=set)
+    row_params: list[str] = field(default_factory=list)  # with no default under `params`
+    excused: set[str] = field(default_factory=set)  # look unused only because of another error
     undefined: set[str] = field(default_factory=set)
     dtype_params: set[str] = field(default_factory=set)
     uses: list[Use] = field(default_factory=list)
+    tiers: list[tuple[Tier, Node]] = field(default_factory=list)
+
+    @property
+    def source(self) -> Source:
+        return self.written.place.source
+
+    @property
+    def is_open(self) -> bool:
+        """Whether there may be tensors that the case does not declare."""
+        return self.has_setup or not self.has_op
 
     @property
     def scalars(self) -> list[str]:
@@ -90,19 +103,32 @@ class Scope:
         try:
             names = names_in(text)
         except ExpressionError as error:
+            self.excused |= words_in(text)
             raise node.problem(str(error)) from None
-        self.used |= names
         at_run_time = {name for name in names if not self.is_scalar(name)}
         if not at_run_time:
             self.uses.append(Use(node, text, kind))
-        for name in sorted(at_run_time.difference(also) if also is not None else ()):
-            self.undefined.add(name)
-            advice = f"give `{name}` a value in `shapes` or `params`"
-            if match := nearest(name, [*self.scalars, *(also or ())]):
-                advice = f"did you mean `{match}`? If not, {advice}"
-            what = "dimension" if kind is Kind.AXES else "name"
-            node.report(f"undefined {what} `{name}`", advice)
+        if also is not None and self.has_op:
+            for name in sorted(at_run_time.difference(also)):
+                self._report_undefined(name, node, "dimension" if kind is Kind.AXES else "name", also)
         return text
+
+    def _report_undefined(self, name: str, node: Node, what: str, also: Collection[str]) -> None:
+        repeated = name in self.undefined
+        self.undefined.add(name)
+        match = nearest(name, [*self.scalars, *also])
+        self.excused.add(match or name)
+        advice = f"give `{name}` a value in `shapes` or `params`"
+        if name in self.inputs:
+            node.report(f"`{name}` is an input, and only dimensions and params can be used here")
+        elif self.is_own(node):
+            node.report(f"undefined {what} `{name}`", f"did you mean `{match}`?" if match else advice)
+        elif not repeated:
+            # The mistake is in the case, though it shows in the op file.
+            at = self.written.entries.get("shapes", self.written)
+            if match in self.dims and self.is_own(self.dims[match]):
+                at, advice = self.dims[match], f"this is `{match}`; did you mean `{name}`?"
+            at.key_place.report(f"undefined {what} `{name}`, which the op needs at {node.place}", advice)
 
     def is_own(self, node: Node) -> bool:
         """An op file may mention what this case leaves out."""
@@ -128,7 +154,6 @@ class Scope:
     def tensor_dtype(self, node: Node) -> str | None:
         name = node.text.strip().removeprefix("$")
         if name in self.params:
-            self.used.add(name)
             self.dtype_params.add(name)
             return name
         if not canonical_dtype(name) and name != "dtype" and (match := nearest(name, self.params)):
