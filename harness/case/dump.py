@@ -117,8 +117,7 @@ class _Writer:
         if key in _PATH_KEYS and isinstance(value, str) and Path(value).is_absolute():
             return os.path.relpath(value, self.directory)
         if isinstance(value, Requires):
-            device = ["sm_{}{}".format(*value.capability)] if value.capability else ["cuda"] * value.cuda
-            return [*device, *value.packages]
+            return value.as_written()
         if key in ("params", "when", "match"):
             return _choices(value)
         if key == "shapes":

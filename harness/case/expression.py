@@ -41,6 +41,10 @@ def words_in(text: str) -> set[str]:
     return set(re.findall(r"(?<![\w.])[^\W\d]\w*", text))
 
 
+def next_pow2(number: float) -> int:
+    return 1 << max(math.ceil(number) - 1, 0).bit_length()
+
+
 def _power(base: Any, exponent: Any) -> Any:
     if abs(base) > 1 and exponent * math.log2(abs(base)) > limits.INTEGER_BITS:
         raise OverflowError("the result is too large")
@@ -98,7 +102,7 @@ _OPERATORS: dict[Any, Callable[..., Any]] = {
 }
 _NUMERIC_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "cdiv": lambda a, b: int(-(-a // b)),
-    "next_pow2": lambda n: 1 << max(math.ceil(n) - 1, 0).bit_length(),
+    "next_pow2": next_pow2,
     "min": min,
     "max": max,
     "sqrt": math.sqrt,

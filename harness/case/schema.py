@@ -137,6 +137,10 @@ class Requires(Model):
     capability: tuple[int, int] | None = None
     packages: tuple[str, ...] = ()  # import names, each with an optional version range: `triton>=3.7`
 
+    def as_written(self) -> list[str]:
+        device = ["sm_{}{}".format(*self.capability)] if self.capability else ["cuda"] * self.cuda
+        return [*device, *self.packages]
+
     def __or__(self, other: "Requires") -> "Requires":
         return Requires(
             cuda=self.cuda or other.cuda,

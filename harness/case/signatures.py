@@ -6,12 +6,14 @@ import warnings
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
+from itertools import repeat
 from pathlib import Path
+from typing import Any
 
 _OWN_PACKAGES = ("harness", "harness_kernels", "harness_cases")
 # Decorators that are known to keep a function's parameters.
 _TRANSPARENT = {"staticmethod", "jit", "autotune", "heuristics", "compile", "no_grad", "custom_fwd"}
-_GLOBAL_FUNCTION = re.compile(r"__global__[^;{]*?\b(?!__)(\w+)\s*\(([^;{]*)\)\s*\{")
+_NOT_DECLARATION = re.compile(r"//[^\n]*|/\*.*?\*/|__launch_bounds__\s*\([^)]*\)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Parameter:
     required: bool = True
     keyword_only: bool = False
     annotation: str = ""  # for CUDA, the type
+    default: Any = None  # where it is a literal
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Signature:
     parameters: tuple[Parameter, ...]
     variadic: bool = False
     decorators: tuple[str, ...] = ()
+    is_template: bool = False
 
     @property
     def names(self) -> list[str]:
@@ -67,7 +71,7 @@ def defined_names(module: str) -> set[str] | None:
 def signature_of(target: str) -> Signature | None:
     """None unless the target is plainly one function, autograd.Function or CUDA kernel."""
     module, _, name = target.rpartition(":")
-    if module.endswith((".cu", ".cuh")):
+    if module.endswith(".cu"):
         return _cuda_signature(Path(module), name)
     tree = _tree(module)
     definition = _definition(tree.body, name.removesuffix(".apply")) if tree else None
@@ -116,30 +120,35 @@ def _last_name(node: ast.expr) -> str:
 
 
 def _signature(function: ast.FunctionDef, skip: int) -> Signature:
-    def parameter(argument: ast.arg, required: bool, keyword_only: bool) -> Parameter:
+    def parameter(argument: ast.arg, default: ast.expr | None, keyword_only: bool) -> Parameter:
         annotation = ast.unparse(argument.annotation) if argument.annotation else ""
-        return Parameter(argument.arg, required, keyword_only, annotation)
+        return Parameter(argument.arg, default is None, keyword_only, annotation, _literal(default))
 
     arguments = function.args
     positional = [*arguments.posonlyargs, *arguments.args]
-    required = len(positional) - len(arguments.defaults)
-    parameters = [parameter(argument, index < required, False) for index, argument in enumerate(positional)]
-    for argument, default in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True):
-        parameters.append(parameter(argument, default is None, True))
+    defaults = [*[None] * (len(positional) - len(arguments.defaults)), *arguments.defaults]
+    parameters = [
+        *map(parameter, positional, defaults, repeat(False)),
+        *map(parameter, arguments.kwonlyargs, arguments.kw_defaults, repeat(True)),
+    ]
     decorators = tuple(map(_last_name, function.decorator_list))
     variadic = bool(arguments.vararg or arguments.kwarg) or not _TRANSPARENT.issuperset(decorators)
     return Signature(tuple(parameters[skip:]), variadic, decorators)
 
 
+def _literal(node: ast.expr | None) -> Any:
+    try:
+        value = ast.literal_eval(node) if node else None
+    except (TypeError, ValueError):
+        return None
+    return value if isinstance(value, int | float | str) else None
+
+
 def _cuda_signature(path: Path, name: str) -> Signature | None:
-    source = re.sub(r"//[^\n]*|/\*.*?\*/", " ", path.read_text(errors="replace"), flags=re.DOTALL)
-    for found in _GLOBAL_FUNCTION.finditer(source):
-        if found[1] == name:
-            declarations = [
-                re.fullmatch(r"\s*(.*?)\s*(\w+)\s*", part, re.DOTALL) for part in found[2].split(",")
-            ]
-            if all(declarations):
-                return Signature(
-                    tuple(Parameter(part[2], annotation=part[1]) for part in declarations if part)
-                )
-    return None
+    source = _NOT_DECLARATION.sub(" ", path.read_text(errors="replace"))
+    found = re.search(rf"([^;{{}}]*__global__[^;{{}}(]*)\b{re.escape(name)}\s*\(([^;{{}}()]*)\)\s*{{", source)
+    if found is None:
+        return None
+    declarations = [re.fullmatch(r"(.*\W)(\w+)", part.strip(), re.DOTALL) for part in found[2].split(",")]
+    parameters = tuple(Parameter(part[2], annotation=part[1].strip()) for part in declarations if part)
+    return Signature(parameters, is_template="template" in found[1]) if all(declarations) else None
