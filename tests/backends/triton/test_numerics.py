@@ -23,10 +23,15 @@ def elementwise(out, source, scalar, N: tl.constexpr, F: tl.constexpr):
 
 
 @triton.jit
-def product(out, a, b, PRECISION: tl.constexpr, ALLOW_TF32: tl.constexpr = None):
+def product(out, a, b, PRECISION: tl.constexpr):
     tile = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)[None, :]
     x, y = tl.load(a + tile), tl.load(b + tile)
-    tl.store(out + tile, tl.dot(x, y.T, input_precision=PRECISION, allow_tf32=ALLOW_TF32))
+    if PRECISION == "default":
+        tl.store(out + tile, tl.dot(x, y.T))
+    elif PRECISION == "no tf32":
+        tl.store(out + tile, tl.dot(x, y.T, allow_tf32=False))
+    else:
+        tl.store(out + tile, tl.dot(x, y.T, input_precision=PRECISION))
 
 
 @triton.jit
@@ -144,6 +149,12 @@ def either_end(x, s):
 
 
 @triton.jit
+def alike_in_type(x, s):
+    y = x + s
+    return x * x + x * y + (x * 1) // 2 + (x * 1.0) / 2
+
+
+@triton.jit
 def random_bits(x, s):
     return tl.randint(s, x).to(tl.uint32, bitcast=True)
 
@@ -178,8 +189,8 @@ def cast(given, dtype):
     return mapped(identity, given, given.dtype, given.to(dtype), dtype)
 
 
-def dot(a, b, expected, precision=None, allow_tf32=None):
-    return Known(product, (a, b, precision, allow_tf32), expected)
+def dot(a, b, expected, precision="default"):
+    return Known(product, (a, b, precision), expected)
 
 
 def scattered(kernel, dtype, expected):
@@ -234,11 +245,12 @@ KNOWN = {
     ),
     "sort and flip": mapped(in_order, [3, -1, 4, 2], fp32, [-8, 24, 29, 43]),
     "logic by lane": mapped(either_end, [1, 2, 3, 4], int32, [1, 0, 0, 1], torch.bool, 4),
+    "calls that look alike": mapped(alike_in_type, [1, 3], int32, [4.5, 26.5], fp32, 2),
     # The first word of Philox4x32-10 for a zero counter and key.
     "philox": mapped(random_bits, [0, 0], int32, [0x6627E8D5] * 2, int64),
     "dot is TF32": dot(above_one, eye, torch.full((32, 32), 1 + 2**-10)),
     "dot in ieee": dot(above_one, eye, above_one, "ieee"),
-    "dot without TF32": dot(above_one, eye, above_one, allow_tf32=False),
+    "dot without TF32": dot(above_one, eye, above_one, "no tf32"),
     "dot in tf32x3": dot(above_one, eye, above_one, "tf32x3"),
     "dot in bf16x3": dot(above_one, eye, above_one, "bf16x3"),
     "dot of int8": dot(full_int8.to(torch.int8), full_int8.to(torch.int8), (full_int8 @ full_int8.T).int()),

@@ -11,6 +11,7 @@ from triton.runtime.interpreter import TensorHandle
 from harness.backends.triton.interpreter import dot, libdevice
 from harness.backends.triton.interpreter.addresses import AddressSpace, untagged
 from harness.backends.triton.interpreter.formats import (
+    TRITON_FLOATS,
     decode,
     encode,
     float_to_integer,
@@ -38,11 +39,10 @@ class Builder(MemoryBuilder):
     def __init__(
         self, addresses: AddressSpace, options: Any, codegen_fns: Any, refused: Mapping[str, str]
     ) -> None:
-        """`refused` gives the reason for each Triton dtype, by name, that must not be computed with."""
         super().__init__(addresses)
         self.options = options
         self.codegen_fns = codegen_fns
-        self._refused = refused
+        self._refused = {str(TRITON_FLOATS.get(name, name)): reason for name, reason in refused.items()}
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("create_"):

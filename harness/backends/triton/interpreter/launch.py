@@ -3,7 +3,8 @@
 import dataclasses
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping
 from functools import cache
 from itertools import product
 from types import FunctionType, SimpleNamespace
@@ -21,12 +22,15 @@ from triton.runtime.jit import JITFunction, create_function_from_signature, mang
 
 from harness.backends.triton.interpreter.addresses import AddressSpace
 from harness.backends.triton.interpreter.builder import Builder
-from harness.backends.triton.interpreter.formats import TRITON_FLOATS, encode
+from harness.backends.triton.interpreter.formats import encode
+from harness.backends.triton.interpreter.replay import Recordings
 from harness.backends.triton.interpreter.runtime import Runtime, as_jit_function
 from harness.backends.triton.stand_in import driver_stand_in
 from harness.errors import KernelFault
 
 _LARGEST_GRID = (2**31 - 1, 65535, 65535)
+# Kept apart by the settings that change what the front end makes of a call.
+_recordings: defaultdict[Hashable, Recordings] = defaultdict(dict)
 
 
 def interpret(
@@ -38,7 +42,7 @@ def interpret(
     refused: Mapping[str, str],
     before_running: Callable[[int], None] = lambda programs: None,
 ) -> None:
-    """`refused` gives the reason for each dtype that raises `Unsupported` when the kernel meets it."""
+    """Meeting a dtype in `refused` raises `Unsupported` with the reason given there."""
     _let_types_reach_the_builder()
     if isinstance(kernel, InterpretedFunction):
         _undo_leaked_patches()
@@ -48,10 +52,12 @@ def interpret(
     with _disable_current_modes(), driver_stand_in(), np.errstate(all="ignore"):
         arguments, specializations, settings = _binder(kernel)(*args, **kwargs)
         debug = bool(settings.pop("debug", kernel.debug) or knobs.runtime.debug)
-        options, codegen_fns = _options(debug, **settings)
+        options = _options(debug, settings)
         addresses = AddressSpace()
-        by_triton_name = {_triton_name(dtype): reason for dtype, reason in refused.items()}
-        runtime = Runtime(Builder(addresses, options, codegen_fns, by_triton_name))
+        builder = Builder(addresses, options, _backend().get_codegen_implementation(options), refused)
+        runtime = Runtime(
+            builder, _recordings[debug, options.num_warps, knobs.language.fp32_default, *refused]
+        )
         values = {
             name: _kernel_value(runtime, addresses, name, value, kind)
             for (name, value), (kind, _) in zip(arguments.items(), specializations, strict=True)
@@ -60,9 +66,9 @@ def interpret(
         if min(sizes) <= 0:
             return
         before_running(math.prod(sizes))
-        runtime.builder.set_grid_dim(*sizes)
+        builder.set_grid_dim(*sizes)
         for z, y, x in product(*map(range, reversed(sizes))):
-            runtime.builder.set_grid_idx(x, y, z)
+            builder.set_grid_idx(x, y, z)
             runtime.call_JitFunction(kernel, (), values)
 
 
@@ -94,7 +100,7 @@ def _let_types_reach_the_builder() -> None:
     compiled = tl.dtype.to_ir
 
     def to_ir(dtype: tl.dtype, builder: Any) -> Any:
-        return builder.admit(dtype) if isinstance(builder, Builder) else compiled(dtype, builder)
+        return builder.admit(dtype) if hasattr(builder, "admit") else compiled(dtype, builder)
 
     tl.dtype.to_ir = to_ir
 
@@ -121,17 +127,14 @@ def _binder(kernel: JITFunction) -> Callable[..., Any]:
     return kernel._interpreter_binder
 
 
-def _options(debug: bool, **settings: Any) -> tuple[Any, Any]:
-    options = _backend().parse_options(settings | {"debug": debug, "enable_fp_fusion": False})
+def _options(debug: bool, settings: dict[str, Any]) -> Any:
+    options = _backend().parse_options(
+        # Overflow checks end in assertions, which only a debug build keeps. NumPy fuses nothing.
+        settings | {"debug": debug, "sanitize_overflow": debug, "enable_fp_fusion": False}
+    )
     if unknown := settings.keys() - {field.name for field in dataclasses.fields(options)}:
         raise KeyError(f"the kernel has no argument or launch option named {', '.join(sorted(unknown))}")
-    if not debug:  # overflow checks end in assertions, which only a debug build keeps
-        options = dataclasses.replace(options, sanitize_overflow=False)
-    return options, _backend().get_codegen_implementation(options)
-
-
-def _triton_name(dtype: str) -> str:
-    return TRITON_FLOATS[dtype].name if dtype in TRITON_FLOATS else dtype
+    return options
 
 
 def _kernel_value(runtime: Runtime, addresses: AddressSpace, name: str, value: Any, kind: Any) -> Any:

@@ -17,8 +17,9 @@ from triton.runtime.interpreter import InterpretedFunction, TensorHandle
 from triton.runtime.jit import JITFunction
 
 from harness.backends.triton.interpreter.builder import Builder
-from harness.backends.triton.interpreter.formats import numpy_type
+from harness.backends.triton.interpreter.formats import decode, numpy_type
 from harness.backends.triton.interpreter.reductions import LanesDiverge
+from harness.backends.triton.interpreter.replay import Recordings, call_builtin
 from harness.backends.triton.interpreter.rewrite import rewritten
 from harness.backends.triton.interpreter.substitutes import SUBSTITUTES
 from harness.errors import Unsupported
@@ -59,8 +60,9 @@ class Runtime:
     constant = staticmethod(_constant)
     slice = builtins.slice
 
-    def __init__(self, builder: Builder) -> None:
+    def __init__(self, builder: Builder, recordings: Recordings) -> None:
         self.builder = builder
+        self._recordings = recordings
         self.semantic = TritonSemantic(builder)
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -69,11 +71,14 @@ class Runtime:
             return self.call_JitFunction(function, args, kwargs)
         owner = getattr(function, "__self__", None)
         plain = getattr(function, "__func__", function)
+        bound = args if plain is function else (owner, *args)
         if substitute := SUBSTITUTES.get(id(plain)):
-            bound = args if plain is function else (owner, *args)
             return substitute(self, *bound, **kwargs)
         if tl.core.is_builtin(function) or isinstance(owner, tl.core.base_value):
-            for name in _compiler_parameters(plain):
+            wanted = _compiler_parameters(plain)
+            if wanted == {"_semantic"} and plain.__module__.startswith("triton.language"):
+                return _constant(call_builtin(self._recordings, self.semantic, plain, bound, kwargs))
+            for name in wanted:
                 kwargs[name] = self.semantic if name == "_semantic" else self
         elif not isinstance(function, type) or function in (int, float):
             args = tuple(map(_constant, args))
@@ -86,7 +91,7 @@ class Runtime:
 
     def attribute(self, owner: Any, name: str) -> Any:
         if name == "T" and isinstance(owner, tl.tensor):
-            return self.semantic.permute(owner, (1, 0))
+            return self.call(tl.permute, owner, (1, 0))
         if name in ("value", "type") and not hasattr(owner, name):
             owner = tl.constexpr(owner)
         elif isinstance(owner, tl.constexpr) and name not in ("value", "type"):
@@ -105,9 +110,9 @@ class Runtime:
     def binary(self, name: str, lhs: Any, rhs: Any) -> Any:
         lhs, rhs = _constant(lhs), _constant(rhs)
         if isinstance(lhs, tl.tensor):
-            return getattr(lhs, f"__{name}__")(rhs, _semantic=self.semantic)
+            return self._operator(name, lhs, rhs)
         if isinstance(rhs, tl.tensor):
-            return getattr(rhs, f"__{_MIRRORED.get(name, 'r' + name)}__")(lhs, _semantic=self.semantic)
+            return self._operator(_MIRRORED.get(name, f"r{name}"), rhs, lhs)
         lhs, rhs = _comparable(lhs), _comparable(rhs)
         if isinstance(lhs, tl.core.base_value):
             return self.call(self.attribute(lhs, f"__{name}__"), rhs)
@@ -115,7 +120,7 @@ class Runtime:
 
     def unary(self, name: str, operand: Any) -> Any:
         if isinstance(operand, tl.tensor):
-            return self.call(getattr(operand, f"__{name}__"))
+            return self._operator(name, operand)
         return getattr(operator, f"__{name}__")(_constant(operand))
 
     def logical(self, name: str, *operands: Callable[[], Any]) -> Any:
@@ -151,7 +156,7 @@ class Runtime:
             return bool(condition)
         if condition.numel.value > 1:
             raise ValueError(f"the condition has shape {condition.type.shape}, and a branch needs a scalar")
-        lanes = self.semantic.cast(condition, tl.int1).handle.data
+        lanes = decode(condition.handle.data, condition.dtype)
         if lanes.size > 1:
             raise LanesDiverge
         return bool(lanes.item())
@@ -167,3 +172,7 @@ class Runtime:
     def check(self, condition: Any, message: Any) -> None:
         if self.builder.options.debug:
             self.call(tl.device_assert, condition, message)
+
+    def _operator(self, name: str, *operands: Any) -> tl.tensor:
+        method = getattr(tl.tensor, f"__{name}__")
+        return call_builtin(self._recordings, self.semantic, method, operands, {})
