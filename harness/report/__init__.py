@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from harness.results.changes import Changes
-from harness.results.files import CSV, JUNIT, MARKDOWN, REPORTS, refuse_foreign, replacing
+from harness.results.files import CSV, HTML, JUNIT, MARKDOWN, REPORTS, refuse_foreign, replacing
 from harness.results.store import read_results, read_run
 
 
@@ -12,6 +12,7 @@ def write_reports(directory: Path | str, changes: Changes | None = None) -> None
     # Imported here, so that `harness gate` does not wait for what it never uses.
     from harness.report.junit import write_junit
     from harness.report.markdown import render_summary
+    from harness.report.page import write_page
     from harness.report.summary import Summary
     from harness.report.table import write_csv
 
@@ -25,3 +26,5 @@ def write_reports(directory: Path | str, changes: Changes | None = None) -> None
         write_junit(file, read_results(directory), summary, changes)
     with replacing(directory / MARKDOWN) as file:
         file.write(render_summary(summary, changes))
+    with replacing(directory / HTML) as file:
+        write_page(file, read_results(directory), summary, changes)

@@ -44,5 +44,5 @@ def _verdict(changes: Changes) -> Iterator[Text]:
         yield Text(f"Incomplete: {changes.incomplete}.", "bold yellow")
     elif changes.tripped:
         yield Text("If these changes are meant, record them with `harness accept`.")
-    style = "bold green" if changes.compared and not changes.tripped else "bold red"
+    style = "bold green" if changes.held else "bold red"
     yield Text.assemble((changes.verdict, style), one_line(f"  against {changes.baseline}: {changes.totals}"))

@@ -183,7 +183,7 @@ def _symptoms(result: PointResult) -> dict[Symptom, Row]:
 
 
 def _traits(result: PointResult) -> Traits:
-    dims = {name: size if isinstance(size, int) else math.prod(size) for name, size in result.dims.items()}
+    dims = result.extents
     # Layouts and absent inputs are known only from the id: `name[dtype-rows=7-x=transposed]`.
     inside = result.id.removesuffix(f"@{result.probe}").removeprefix(result.case)
     labels = dict(re.findall(r"([A-Za-z_][\w.]*)=(.*?)(?=-[A-Za-z_][\w.]*=|\]$)", inside))
@@ -196,6 +196,5 @@ def _traits(result: PointResult) -> Traits:
 
 
 def _example(result: PointResult, row: Row) -> Example:
-    elements = math.prod(size if isinstance(size, int) else math.prod(size) for size in result.dims.values())
-    size = (elements or math.inf, bool(result.probe))
+    size = (math.prod(result.extents.values()) or math.inf, bool(result.probe))
     return Example(size, result.id, result.seed, result.rerun, row.tensor, row.reason, sys.intern(row.detail))

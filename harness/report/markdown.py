@@ -7,7 +7,6 @@ from harness.report.findings import Finding
 from harness.report.summary import Summary
 from harness.report.text import one_line, printable, tally
 from harness.results.changes import KINDS, Changes
-from harness.results.records import SEVERITY
 
 # GitHub drops a step's whole summary once it passes 1 MiB.
 _MAX_FINDINGS = 30
@@ -53,8 +52,10 @@ def _finding(finding: Finding) -> Iterator[str]:
 
 def _matrix(summary: Summary) -> Iterator[str]:
     dtypes = summary.dtypes
-    cases = sorted(summary.cases, key=lambda case: -max(SEVERITY[case.status], SEVERITY["pass"]))
-    rows = [(case.name, *(tally(case.by_dtype.get(dtype, {})) for dtype in dtypes)) for case in cases]
+    rows = [
+        (case.name, *(tally(case.by_dtype.get(dtype, {})) for dtype in dtypes))
+        for case in summary.failures_first
+    ]
     return _table(("Case", *dtypes), rows, _MAX_ROWS)
 
 

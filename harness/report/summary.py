@@ -9,7 +9,7 @@ from itertools import groupby
 from harness.dtypes import DTYPES
 from harness.errors import Exit
 from harness.report.findings import Evidence, Finding
-from harness.report.text import counted, tally, without_numbers
+from harness.report.text import counted, strain, tally, without_numbers
 from harness.results.outcome import exit_status, gravest, incompleteness
 from harness.results.records import SEVERITY, PointResult, Row, RunInfo, Status, TierResult
 
@@ -42,9 +42,9 @@ class Worst:
             if row.status == "pass" and not tier.holds:
                 continue  # broken against eager only, by being more accurate than eager
             if tier.kind == "auto":
-                self.auto = max(self.auto or tier, tier, key=_strain)
+                self.auto = max(self.auto or tier, tier, key=_gravity)
             else:
-                self.tier = max(self.tier or tier, tier, key=_strain)
+                self.tier = max(self.tier or tier, tier, key=_gravity)
 
 
 @dataclass
@@ -91,6 +91,7 @@ class Summary:
         self.statuses: Counter[Status] = Counter()
         self.backends: set[str] = set()
         self.most_tiers = 0
+        self.error_maps: Counter[bool] = Counter()  # by whether their row passed
         self.exit = Exit.NOTHING_COMPARED
         self._excuses: dict[tuple[Status, str], Excuse] = {}
         for name, points in groupby(results, key=lambda result: result.case):
@@ -110,6 +111,9 @@ class Summary:
             (self.exit, exit_status([result], bool(self.info and self.info.selection.strict)))
         )
         self.most_tiers = max([self.most_tiers, *(len(row.tiers) for row in result.rows)])
+        self.error_maps.update(
+            row.status == "pass" for row in result.rows if row.stats and row.stats.error_map
+        )
         if result.status != "skip":
             self.backends.update(result.backend.split("+"))
         excused = [row for row in result.rows if row.status in ("skip", "xfail")]
@@ -117,6 +121,10 @@ class Summary:
             excuse = self._excuses.setdefault(key, Excuse(row.status, row.reason))
             excuse.points += 1
             excuse.cases[result.case] = None
+
+    @property
+    def failures_first(self) -> list[CaseSummary]:
+        return sorted(self.cases, key=lambda case: -SEVERITY[case.status])
 
     @property
     def dtypes(self) -> list[str]:
@@ -165,5 +173,5 @@ def _larger(known: float | None, value: float) -> float:
     return value if known is None or value > known or math.isnan(value) else known
 
 
-def _strain(tier: TierResult) -> tuple[bool, float, float]:
-    return not tier.holds, tier.measured / tier.limit if tier.limit else tier.measured, tier.limit
+def _gravity(tier: TierResult) -> tuple[bool, float, float]:
+    return not tier.holds, strain(tier), tier.limit

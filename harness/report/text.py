@@ -50,6 +50,13 @@ def error_figure(value: float | None) -> str:
     return f"{value:.1e}" if value else "0"
 
 
+def strain(tier: TierResult) -> float:
+    """How much of its limit a tier has used."""
+    if tier.limit:
+        return tier.measured / tier.limit
+    return math.inf if tier.measured else 0.0
+
+
 def tier_figures(tier: TierResult | None) -> str:
     """What a tier measured, beside its limit."""
     if tier is None:

@@ -49,6 +49,10 @@ class Changes:
         return bool(self.incomplete) or any(change.kind in REGRESSIONS for change in self.items)
 
     @property
+    def held(self) -> bool:
+        return self.compared and not self.tripped
+
+    @property
     def verdict(self) -> str:
         if self.tripped:
             return "GATE TRIPPED"

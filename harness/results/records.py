@@ -1,5 +1,6 @@
 """What a run records: the lines of results.jsonl, and run.json."""
 
+import math
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -115,6 +116,11 @@ class PointResult(Record):
     repeatable: bool | None = None  # whether a second run gave the same bits
     seconds: float = 0.0
     rows: list[Row]
+
+    @property
+    def extents(self) -> dict[str, int]:
+        """The dimensions, with one that stands for several axes multiplied out."""
+        return {name: size if isinstance(size, int) else math.prod(size) for name, size in self.dims.items()}
 
     @property
     def status(self) -> Status:

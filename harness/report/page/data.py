@@ -1,0 +1,171 @@
+"""The results as the page embeds them: in gzipped chunks, the details apart so they unpack on demand."""
+
+import base64
+import gzip
+import json
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from harness.report.summary import Worst
+from harness.report.text import one_line, printable, strain, tier_figures
+from harness.results.records import SEVERITY, ErrorMap, PointResult, Row, Stats, TierResult
+
+_CHUNK_POINTS = 500
+_MAX_TEXT = 8000
+# Heatmap cells in a page, once for passing rows and once for the rest. A cell packs to about half a byte.
+_CELL_BUDGET = 6_000_000
+_SHADES = 14  # a cell is one hex digit: 0 for no error, then the shades, and f for a non-finite value
+
+
+def chunks(results: Iterable[PointResult], error_maps: Counter[bool]) -> Iterator[tuple[str, str]]:
+    """The table's lines and the details of the same points. `error_maps` counts them by passing or not."""
+    cells = {passing: _CELL_BUDGET // max(error_maps[passing], 1) for passing in (True, False)}
+    remaining = iter(results)
+    while True:
+        lines, details = [], []
+        for result in islice(remaining, _CHUNK_POINTS):
+            lines.append(_overview(result))
+            details.append(_details(result, cells))
+        if not lines:
+            return
+        yield _packed(lines), _packed(details)
+
+
+def _packed(value: object) -> str:
+    text = json.dumps(value, separators=(",", ":"))
+    return base64.b64encode(gzip.compress(text.encode(), compresslevel=6, mtime=0)).decode()
+
+
+def _overview(result: PointResult) -> dict[str, Any]:
+    tensors: dict[str, list[Row]] = defaultdict(list)
+    for row in result.rows:
+        tensors[row.tensor].append(row)
+    return {
+        "id": one_line(result.id),
+        "seed": str(result.seed),
+        "case": printable(result.case),
+        "dtype": printable(result.dtype),
+        "probe": bool(result.probe),
+        "size": math.prod(result.extents.values()),
+        "lines": [_line(tensor, rows) for tensor, rows in tensors.items()],
+    }
+
+
+def _line(tensor: str, rows: list[Row]) -> dict[str, Any]:
+    worst = Worst()
+    for row in rows:
+        worst.add(row)
+    gravest = max(rows, key=lambda row: (SEVERITY[row.status], row.against == "host"))
+    return {
+        "tensor": printable(tensor),
+        "status": worst.status,
+        "reason": one_line(gravest.reason)[:_MAX_TEXT],
+        "eager": _figure(worst.errors.get("eager")),
+        "host": _figure(worst.errors.get("host")),
+        "same_as": _figure(worst.errors.get("same_as")),
+        "own": _figure(worst.eager_error),
+        "tier": _gauge(worst.tier),
+        "auto": _gauge(worst.auto),
+    }
+
+
+def _gauge(tier: TierResult | None) -> dict[str, Any] | None:
+    return tier and {"text": tier_figures(tier), "strain": _figure(strain(tier), 2), "holds": tier.holds}
+
+
+def _details(result: PointResult, cells: dict[bool, int]) -> dict[str, Any]:
+    repeats = {None: "", True: "same bits", False: "other bits"}[result.repeatable]
+    facts = {
+        "Case file": result.file and f"{result.file}:{result.line}",
+        "Back end": result.backend,
+        "Launches": "" if result.launches is None else str(result.launches),
+        "Second run": repeats,
+        "Checks": ", ".join(result.checks),
+    }
+    return {
+        "rerun": one_line(result.rerun),
+        "facts": {name: one_line(value) for name, value in facts.items() if value},
+        "rows": [_row(row, cells[row.status == "pass"]) for row in result.rows],
+    }
+
+
+def _row(row: Row, cells: int) -> dict[str, Any]:
+    return {
+        "tensor": printable(row.tensor),
+        "against": row.against,
+        "status": row.status,
+        "reason": printable(row.reason[:_MAX_TEXT]),
+        "detail": printable(row.detail[-_MAX_TEXT:]),
+        "dtype": row.tensor_dtype,
+        "oracle": row.oracle,
+        "stats": row.stats and _errors(row.stats) | _places(row.stats, cells),
+        "own": row.eager_stats and _errors(row.eager_stats),
+        "tiers": [{"rule": _rule(tier), **(_gauge(tier) or {})} for tier in row.tiers],
+    }
+
+
+def _errors(stats: Stats) -> dict[str, Any]:
+    figures = {name: _figure(getattr(stats, name)) for name in ("rel_rms", "max_abs", "max_rel", "max_ulp")}
+    return figures | {"nonfinite": stats.nonfinite}
+
+
+def _places(stats: Stats, cells: int) -> dict[str, Any]:
+    return {
+        "elements": stats.elements,
+        "worst": [
+            [
+                each.index,
+                _figure(each.got, 7),
+                _figure(each.expected, 7),
+                _figure(each.got - each.expected, 2),
+            ]
+            for each in stats.worst
+        ],
+        "histogram": stats.ulp_histogram,
+        "map": stats.error_map and _heatmap(stats.error_map, cells),
+    }
+
+
+def _rule(tier: TierResult) -> str:
+    match tier.kind:
+        case "mismatch":
+            atol, rtol = f"{tier.atol or 0:g}", f"{tier.rtol or 0:g}\N{MIDDLE DOT}|ref|"
+            bound = f"max({atol}, {rtol})" if tier.combine == "max" else f"{atol} + {rtol}"
+            return f"beyond {bound}" + ("" if tier.mismatches is None else f": {tier.mismatches:,}")
+        case "auto":
+            return "automatic bound" + (f", {tier.arithmetic} arithmetic" if tier.arithmetic else "")
+    return {"exact": "exact match", "max_rel_rms": "relative RMS", "eager_factor": "times eager's error"}[
+        tier.kind
+    ]
+
+
+def _heatmap(error_map: ErrorMap, most_cells: int) -> dict[str, Any] | None:
+    cells = np.array(error_map.cells, dtype=float, ndmin=2)
+    if not cells.size:
+        return None
+    span = [error_map.cell_rows, error_map.cell_columns]
+    while cells.size > max(most_cells, 1):  # by the maximum, so that one bad element survives
+        axis = int(np.argmax(cells.shape))
+        cells = np.maximum.reduceat(cells, np.arange(0, cells.shape[axis], 2), axis=axis)
+        span[axis] *= 2
+    finite = np.isfinite(cells)
+    peak = float(cells.max(where=finite, initial=0))
+    # On a square-root scale, mild structure stays visible beside one large error.
+    shades = np.where(finite, np.ceil(_SHADES * np.sqrt(cells / (peak or 1))), _SHADES + 1)
+    return {
+        "shape": [error_map.rows, error_map.columns],
+        "span": span,
+        "width": cells.shape[1],
+        "peak": _figure(peak),
+        "cells": shades.astype(np.uint8).tobytes().hex()[1::2],
+    }
+
+
+def _figure(value: float | None, digits: int = 3) -> str | None:
+    """As text, since JSON has no infinity."""
+    return None if value is None else f"{value:.{digits}g}"
