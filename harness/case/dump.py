@@ -6,14 +6,14 @@ from typing import Any
 
 import yaml
 
-from harness.case.check_names import why_idle
-from harness.case.check_points import without_run_time_keys
-from harness.case.node import Node
-from harness.case.op_files import read_op_file
-from harness.case.parse import scalar_value
 from harness.case.point import Point
-from harness.case.problems import Problems
+from harness.case.read.check_names import why_idle
+from harness.case.read.check_points import without_run_time_keys
+from harness.case.read.op_files import read_op_file
 from harness.case.schema import Case, Init, KnownFailure, Model, Output, Requires
+from harness.case.text.node import Node
+from harness.case.text.parse import scalar_value
+from harness.case.text.problems import Problems
 from harness.case.uses import unused_names
 from harness.ops.catalogue import op_names, op_path
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from harness.case.files import builtin_folder, find_files, read_source, source_of
-from harness.case.node import Node
-from harness.case.parse import parse
 from harness.case.point import LoadedCase, Origin
-from harness.case.problems import CaseError, Place, Problem, Problems, Source
-from harness.case.read_case import read_case
+from harness.case.read.case import read_case
+from harness.case.text.files import builtin_folder, find_files, read_source, source_of
+from harness.case.text.node import Node
+from harness.case.text.parse import parse
+from harness.case.text.problems import CaseError, Place, Problem, Problems, Source
 
 __all__ = ["CaseError", "LoadedCase", "builtin_folder", "load_cases", "load_text"]
 

@@ -43,7 +43,7 @@ def list_points(
 
 def ops() -> None:
     """Print the catalogue: each op's inputs, params and outputs."""
-    from harness.case.op_outline import outline_of_file
+    from harness.case.outline import outline_of_file
     from harness.ops.catalogue import op_names, op_path
 
     for name in op_names():
@@ -68,7 +68,7 @@ def new(
 ) -> None:
     """Write a starter case from a kernel's signature. Runs none of its code."""
     from harness.case.load import load_cases
-    from harness.case.starter import target_name, write_starter
+    from harness.case.starter.write import target_name, write_starter
 
     path = out or Path()
     if path.is_dir():

@@ -11,10 +11,10 @@ from typing import Any
 import yaml
 
 from harness.case import limits
-from harness.case.commas import rejoin
-from harness.case.node import Node
-from harness.case.problems import Place, Problem, Source
 from harness.case.spelling import suggest
+from harness.case.text.commas import rejoin
+from harness.case.text.node import Node
+from harness.case.text.problems import Place, Problem, Source
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _WORDS = {

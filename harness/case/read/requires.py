@@ -2,9 +2,9 @@
 
 import re
 
-from harness.case import values
-from harness.case.node import Node
+from harness.case.read import values
 from harness.case.schema import Requires
+from harness.case.text.node import Node
 
 _CAPABILITY = re.compile(
     r"(?:>=\s*)?(?:(?:sm|compute)_?(\d{1,2})(\d)[af]?|(\d{1,2})\.(\d))\+?", re.IGNORECASE

@@ -4,13 +4,13 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from harness.case import values
-from harness.case.node import Node
-from harness.case.read_tensors import output_entries, read_outputs
+from harness.case.read import values
+from harness.case.read.scope import Kind, Scope, target
+from harness.case.read.tensors import output_entries, read_outputs
 from harness.case.schema import BareCuda, BareTriton, Built, Call
-from harness.case.scope import Kind, Scope, target
 from harness.case.signatures import signature_of
 from harness.case.spelling import nearest, suggest
+from harness.case.text.node import Node
 
 CALL_KEYS = ("kernel", "args", "kwargs", "outputs", "mutates")
 _DEFAULT_OUTPUTS = ("out", *(f"out{index}" for index in range(16)))

@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
-from harness.case.problems import Place, Problem
+from harness.case.text.problems import Place, Problem
 
 
 @dataclass(frozen=True, slots=True)

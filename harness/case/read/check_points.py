@@ -8,11 +8,11 @@ from harness.case import limits
 from harness.case.expand import CellError, Row, combinations, most_points
 from harness.case.expression import ExpressionError, evaluate, names_in
 from harness.case.labels import label
-from harness.case.node import Node
 from harness.case.point import holds
-from harness.case.problems import Problem
+from harness.case.read.scope import Kind, Scope, Use
 from harness.case.schema import Case, Input, Match, Number, Tier
-from harness.case.scope import Kind, Scope, Use
+from harness.case.text.node import Node
+from harness.case.text.problems import Problem
 from harness.case.uses import dimensions, names_in_expressions
 
 Scalars = Mapping[str, Any]

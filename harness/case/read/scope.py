@@ -7,14 +7,14 @@ from enum import Enum
 from numbers import Real
 from typing import Any
 
-from harness.case import values
 from harness.case.expression import GRAMMAR_WORDS, ExpressionError, names_in, words_in
-from harness.case.node import Node
 from harness.case.point import is_size
-from harness.case.problems import Source
+from harness.case.read import values
 from harness.case.schema import Match, Number, Tier
 from harness.case.signatures import defined_names
 from harness.case.spelling import canonical_dtype, nearest, suggest
+from harness.case.text.node import Node
+from harness.case.text.problems import Source
 
 RESERVED = ("dtype", "device", "upstream", "rng", "shape")
 

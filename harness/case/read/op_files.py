@@ -3,13 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
-from harness.case import values
-from harness.case.files import SUFFIXES, read_source
-from harness.case.node import Node
-from harness.case.parse import parse
-from harness.case.problems import Place, Problem, Problems
+from harness.case.read import values
 from harness.case.schema import Case
 from harness.case.spelling import nearest
+from harness.case.text.files import SUFFIXES, read_source
+from harness.case.text.node import Node
+from harness.case.text.parse import parse
+from harness.case.text.problems import Place, Problem, Problems
 from harness.ops.catalogue import op_names, op_path
 
 _REFERENCE_KEYS = ("reference", "host_reference", "same_as")

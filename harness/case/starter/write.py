@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from harness.case.expression import next_pow2, words_in
-from harness.case.files import SUFFIXES, nearest_file
-from harness.case.op_outline import Outline, outline_of_file, outline_of_reference
+from harness.case.outline import Outline, outline_of_file, outline_of_reference
 from harness.case.signatures import Signature, defined_names, signature_of
 from harness.case.spelling import suggest
-from harness.case.starter_args import THREADS, Guess, guess_bare, guess_function
+from harness.case.starter.guess import THREADS, Guess, guess_bare, guess_function
+from harness.case.text.files import SUFFIXES, nearest_file
 from harness.errors import UsageError
 from harness.ops.catalogue import op_names, op_path
 
@@ -34,7 +34,7 @@ class Starter:
 
 
 def write_starter(kernel: str, op: str | None, reference: str | None, directory: Path) -> Starter:
-    """Targets and an op file are given relative to the working directory, and written relative to `directory`."""
+    """Paths come relative to the working directory, and are written relative to `directory`."""
     kernel = _absolute(kernel)
     reference = reference and _absolute(reference)
     label, outline, declared = _outline(op, reference, kernel, directory)

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from harness.case.expression import words_in
-from harness.case.node import Node
-from harness.case.op_files import read_op_file
-from harness.case.problems import Problems
-from harness.case.read_tensors import output_entries
+from harness.case.read.op_files import read_op_file
+from harness.case.read.tensors import output_entries
 from harness.case.signatures import Signature
+from harness.case.text.node import Node
+from harness.case.text.problems import Problems
 
 _SCALAR_TYPES = {"float": 1.0, "int": 1, "bool": False}
 _SCALAR_NAMES = {"eps": 1e-5, "epsilon": 1e-5, "alpha": 0.5, "scale": 0.5, "dim": -1, "axis": -1}

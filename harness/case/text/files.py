@@ -9,8 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from harness.case import limits
-from harness.case.problems import Place, Problem, Problems, Source
 from harness.case.spelling import nearest
+from harness.case.text.problems import Place, Problem, Problems, Source
 from harness.errors import UsageError
 
 SUFFIXES = (".yaml", ".yml")

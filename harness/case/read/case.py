@@ -4,18 +4,18 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from harness.case import values
-from harness.case.check_names import check_names
-from harness.case.check_points import check_points
-from harness.case.node import Node
-from harness.case.op_files import tidied, with_op
-from harness.case.read_calls import CALL_KEYS, read_backward, read_call, read_same_as
-from harness.case.read_requires import read_requires
-from harness.case.read_rows import declare_scalars, read_dim_limits, read_params, read_shapes
-from harness.case.read_rules import read_exclusion, read_known_failure, read_probes, read_tier
-from harness.case.read_tensors import output_entries, read_inputs
+from harness.case.read import values
+from harness.case.read.calls import CALL_KEYS, read_backward, read_call, read_same_as
+from harness.case.read.check_names import check_names
+from harness.case.read.check_points import check_points
+from harness.case.read.op_files import tidied, with_op
+from harness.case.read.requires import read_requires
+from harness.case.read.rows import declare_scalars, read_dim_limits, read_params, read_shapes
+from harness.case.read.rules import read_exclusion, read_known_failure, read_probes, read_tier
+from harness.case.read.scope import Scope, target
+from harness.case.read.tensors import output_entries, read_inputs
 from harness.case.schema import FORMAT_VERSION, Case
-from harness.case.scope import Scope, target
+from harness.case.text.node import Node
 
 
 def read_case(written: Node) -> Case:

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any, Literal, get_args
 
-from harness.case import values
-from harness.case.node import Node
+from harness.case.read import values
+from harness.case.read.scope import Kind, Scope, target
 from harness.case.schema import INIT_KEYS, Init, Input, Layout, LayoutName, Output
-from harness.case.scope import Kind, Scope, target
 from harness.case.spelling import suggest
+from harness.case.text.node import Node
 
 _DATA_SUFFIXES = (".safetensors", ".npy", ".pt", ".pth")
 _IGNORED_OUTPUT = ("null", "~", "None", "_")

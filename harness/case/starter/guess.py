@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from harness.case.op_outline import Outline
+from harness.case.outline import Outline
 from harness.case.signatures import Parameter, Signature
 
 _SYNONYMS = {

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from harness.case import values
 from harness.case.expression import ExpressionError, names_in
-from harness.case.node import Node
-from harness.case.read_requires import read_requires
+from harness.case.read import values
+from harness.case.read.requires import read_requires
+from harness.case.read.scope import Kind, Scope
 from harness.case.schema import DimLimits
-from harness.case.scope import Kind, Scope
 from harness.case.spelling import canonical_dtype, suggest
+from harness.case.text.node import Node
 
 ROW_KEYS = ("dtype", "dtypes", "requires")
 _MATCH_KEYS = ("probe", "tensor", "reason")

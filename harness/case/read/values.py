@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from harness.case import limits
-from harness.case.commas import comma_problem, has_comma
-from harness.case.files import nearest_file
-from harness.case.node import Node
-from harness.case.parse import scalar_value
-from harness.case.problems import Problem
 from harness.case.spelling import DTYPE_SPELLINGS, canonical_dtype, nearest, suggest
+from harness.case.text.commas import comma_problem, has_comma
+from harness.case.text.files import nearest_file
+from harness.case.text.node import Node
+from harness.case.text.parse import scalar_value
+from harness.case.text.problems import Problem
 from harness.dtypes import DTYPES
 
 T = TypeVar("T")

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from harness.case.node import Node
+from harness.case.text.node import Node
 
 _NUMBER_WITH_COMMA = re.compile(r"[-+]?[0-9.]+(,[0-9]+)+(\.[0-9]+)?([eE][-+]?[0-9]+)?\s*%?")
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
-from harness.case import values
-from harness.case.node import Node
-from harness.case.read_calls import forward_outputs
-from harness.case.read_rows import param_reader, read_size
+from harness.case.read import values
+from harness.case.read.calls import forward_outputs
+from harness.case.read.rows import param_reader, read_size
+from harness.case.read.scope import Kind, Scope
 from harness.case.schema import PROBE_FAMILIES, KnownFailure, Match, ProbeChoice, Tier
-from harness.case.scope import Kind, Scope
 from harness.case.spelling import suggest
+from harness.case.text.node import Node
 
 _TIER_KINDS = (("atol", "rtol"), ("max_rel_rms",), ("eager_factor",), ("auto",))
 

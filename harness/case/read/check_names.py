@@ -1,10 +1,10 @@
 """Checks on a whole case that need none of its points."""
 
-from harness.case.node import Node
-from harness.case.read_rows import ROW_KEYS
+from harness.case.read.rows import ROW_KEYS
+from harness.case.read.scope import Scope
 from harness.case.schema import Case, Tier
-from harness.case.scope import Scope
 from harness.case.spelling import nearest
+from harness.case.text.node import Node
 from harness.case.uses import unused_names
 from harness.dtypes import INTEGER_BITS
 

@@ -1,0 +1,1 @@
+"""Files to YAML nodes that know their place, and errors that show it."""
