@@ -35,7 +35,11 @@ class Errors:
     Elements agree, and count as no error, when both are NaN, when both are the same infinity, or when
     a finite reference rounds beyond the dtype's range and the tensor holds what a cast gives there (the
     infinity of that sign; for float8_e4m3fn, NaN or the largest value of that sign; for float8_e5m2 also
-    the largest value). Any other non-finite pair mismatches under every threshold.
+    the largest value). Any other non-finite pair mismatches under every threshold. The range is that of the
+    tensor's own dtype, so for `eager_own` it is eager's.
+
+    `stats.worst` starts with the true worst element, the first on ties. Against host it has up to five;
+    on a GPU, the other four of a large tensor are each the worst of a different part of it.
     """
 
     stats: Stats

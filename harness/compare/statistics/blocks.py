@@ -50,6 +50,6 @@ def row_blocks(
     done = 0
     for outer in itertools.product(*map(range, shape[:axis])):
         for start in range(0, shape[axis], step):
-            pieces = [tensor[(*outer, slice(start, start + step))] for tensor in tensors]
+            pieces = [tensor[outer][start : start + step] for tensor in tensors]
             yield *divmod(done, columns), [piece.reshape(-1, piece.shape[-1]) for piece in pieces]
             done += pieces[0].numel()

@@ -28,6 +28,7 @@ from harness.results.records import ULP_BIN_EDGES
 CPU_BLOCK, GPU_BLOCK = 1 << 14, 1 << 19
 
 
+@torch.inference_mode()
 def total(comparison: Comparison, limit: int | None = None) -> Totals:
     tensors = operands(comparison)
     tally = _Tally(comparison)

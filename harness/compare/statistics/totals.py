@@ -48,9 +48,9 @@ class PairTotals(NamedTuple):
 class HostTotals(NamedTuple):
     """What is gathered for got against host alone."""
 
+    far_max_abs: float
     squared_ulp: float
     ulps_toward_zero: float
-    far_max_abs: float
     any_nonzero: float
     reference_any_nonzero: float
     beyond_edges: Sequence[float]  # elements above each of the histogram's edges
@@ -162,5 +162,6 @@ def _three_digits(cells: np.ndarray) -> np.ndarray:
     scale = 10.0 ** (2 - np.floor(np.log10(np.where(ordinary, cells, 1.0))))
     rounded = np.rint(np.where(ordinary, cells, 0.0) * scale) / scale
     for position in np.flatnonzero(~ordinary & (cells != 0)):
-        rounded[position] = float(f"{cells[position]:.2e}")
+        cell = cells[position]  # an infinite one means a broken element, so none may round up to it
+        rounded[position] = cell if cell == math.inf else float(f"{min(cell, 1.79e308):.2e}")
     return rounded

@@ -1,0 +1,1 @@
+"""The statistics in one pass over the tensors, in Triton."""
