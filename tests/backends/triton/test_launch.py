@@ -87,6 +87,14 @@ def bessel(out):
     libdevice.y1(tl.load(out))
 
 
+NOT_CONSTEXPR = 2
+
+
+@triton.jit
+def plain_global(out):
+    tl.store(out, NOT_CONSTEXPR)
+
+
 @gluon.jit
 def in_gluon(out):
     pass
@@ -98,6 +106,7 @@ def in_gluon(out):
         (small_dot, AssertionError, "K >= 16"),
         (half_tanh, KeyError, "float16"),
         (branch_on_block, ValueError, "needs a scalar"),
+        (plain_global, NameError, "NOT_CONSTEXPR"),
         (inline_ptx, Unsupported, r"inline PTX, at .*test_launch.py:\d+: tl.inline_asm"),
         (bessel, Unsupported, "__nv_y1f"),
         (in_gluon, Unsupported, "Gluon"),
@@ -198,7 +207,7 @@ import torch, triton, triton.language as tl
 def square(out, x):
     lanes = tl.arange(0, 2)
     value = tl.load(x + lanes)
-    tl.store(out, tl.sum(value * value))
+    tl.store(out, tl.sum(value * value) + value.sum())
 
 out = torch.zeros(1)
 square[(1,)](out, torch.ones(2))
@@ -215,4 +224,4 @@ def test_it_works_after_tritons_own_interpreter_has_run(tmp_path):
     script.write_text(USED_BEFORE_PREPARE)
     environment = os.environ | {"TRITON_INTERPRET": "1"}
     done = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
-    assert done.stdout.strip() == "6.25", done.stderr
+    assert done.stdout.strip() == "9.75", done.stderr

@@ -120,6 +120,26 @@ def minus_largest(x, s):
 
 
 @triton.jit
+def larger_through_a_block(a, b):
+    return tl.maximum(a, b) if (a + tl.zeros((1,), a.dtype)).dtype.is_floating() else a
+
+
+@triton.jit
+def plus_largest(x, s):
+    return x + tl.reduce(x, 0, larger_through_a_block)
+
+
+@triton.jit
+def larger_of_mirrored(x, s):
+    return tl.map_elementwise(larger_by_branch, x, tl.flip(x, 0))
+
+
+@triton.jit
+def halves_counted(x, s):
+    return tl.histogram(x // 2, 32)
+
+
+@triton.jit
 def looped(x, s):
     for i in range(1, s, 2):
         x += i.to(x.dtype)
@@ -233,6 +253,9 @@ KNOWN = {
     "bfloat16 reductions": mapped(reduced, [1.5, -2, 4, 0.5], bf16, [10.5, 8.5, 12.5, 13]),
     "reverse scan": mapped(recurrence_from_the_right, [1, 2, 3, 4], fp32, [49, 24, 11, 4], scalar=2.0),
     "a combine that branches": mapped(minus_largest, [1, 7, 3, 4], fp32, [-6, 0, -4, -3]),
+    "a combine that makes a block": mapped(plus_largest, [1, 7, 3, 4], fp32, [8, 14, 10, 11]),
+    "a function of scalars": mapped(larger_of_mirrored, [1, 7, 3, 4], fp32, [4, 7, 7, 4]),
+    "histogram": mapped(halves_counted, list(range(32)), int32, [2] * 16 + [0] * 16),
     "a run-time range": mapped(looped, [0, 1], fp32, [9, 10], scalar=6),
     "a loop index is int32": mapped(loop_index_wraps, [0, 1], int64, [-(2**31), 1 - 2**31], scalar=3),
     "libdevice": mapped(

@@ -19,6 +19,7 @@ from harness.backends.triton.interpreter.formats import (
     round_toward_zero,
 )
 from harness.backends.triton.interpreter.memory import MemoryBuilder
+from harness.backends.triton.interpreter.reductions import NeedsTrueScalars
 from harness.backends.triton.interpreter.rewrite import current_place
 from harness.errors import KernelFault, Unsupported
 
@@ -130,6 +131,8 @@ class Builder(MemoryBuilder):
         return _rounded(np.bincount(values.data[counted].astype(np.int64), minlength=bins), tl.int32)
 
     def create_splat(self, block: tl.block_type, scalar: TensorHandle) -> TensorHandle:
+        if scalar.data.size > 1:
+            raise NeedsTrueScalars
         dtype = scalar.dtype.scalar
         return TensorHandle(np.full(block.shape, scalar.data, numpy_type(dtype)), dtype)
 

@@ -107,10 +107,10 @@ def _let_types_reach_the_builder() -> None:
 
 def _undo_leaked_patches() -> None:
     """Triton's own interpreter leaves `tl.core` bound to its builder after running a device function."""
-    for module in (tl, tl.core, tl.math):
-        for name, value in vars(module).items():
-            if isinstance(value, FunctionType) and "member" in (value.__kwdefaults__ or ()):
-                setattr(module, name, (value.__kwdefaults__ or {})["member"])
+    for owner in (tl, tl.core, tl.math, tl.tensor):
+        for name, value in vars(owner).items():
+            if isinstance(value, FunctionType) and (original := (value.__kwdefaults__ or {}).get("member")):
+                setattr(owner, name, original)
 
 
 @cache

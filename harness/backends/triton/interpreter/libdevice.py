@@ -41,17 +41,29 @@ _NAMED_ALIKE = (
     "hypot isfinite isinf isnan ldexp log log10 log1p log2 pow rint signbit sin sinh sqrt tan tanh trunc"
 )
 _SPECIAL = {
-    **{name: name for name in ("erf", "erfc", "erfcx", "erfinv")},
-    **{"lgamma": "gammaln", "normcdf": "ndtr", "normcdfinv": "ndtri"},
-    **{"cyl_bessel_i0": "i0", "cyl_bessel_i1": "i1"},
+    "erf": torch.special.erf,
+    "erfc": torch.special.erfc,
+    "erfcx": torch.special.erfcx,
+    "erfinv": torch.special.erfinv,
+    "lgamma": torch.special.gammaln,
+    "normcdf": torch.special.ndtr,
+    "normcdfinv": torch.special.ndtri,
+    "cyl_bessel_i0": torch.special.i0,
+    "cyl_bessel_i1": torch.special.i1,
 }
 _ROUNDINGS = {"rn": np.rint, "rz": np.trunc, "rd": np.floor, "ru": np.ceil}
-_ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
-_ARITHMETIC |= {"rcp": np.reciprocal, "sqrt": np.sqrt}
+_ARITHMETIC = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "rcp": np.reciprocal,
+    "sqrt": np.sqrt,
+}
 
 _FUNCTIONS: dict[str, Any] = {
     **{name: getattr(np, name) for name in _NAMED_ALIKE.split()},
-    **{name: _from_torch(getattr(torch.special, special)) for name, special in _SPECIAL.items()},
+    **{name: _from_torch(function) for name, function in _SPECIAL.items()},
     **{f"{kind}{name}_rn": function for kind in "fd" for name, function in _ARITHMETIC.items()},
     **{
         f"{source}2{target}_{mode}": function

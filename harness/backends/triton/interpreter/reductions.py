@@ -26,8 +26,8 @@ _UFUNCS = {
 }
 
 
-class LanesDiverge(Exception):
-    """A function of scalars branched on a value while it was being run on whole arrays."""
+class NeedsTrueScalars(Exception):
+    """A function of scalars, run on whole arrays, branched on a value or made a block of it."""
 
 
 def reduce(runtime: "Runtime", input: Any, axis: Any, combine_fn: Any, keep_dims: Any = False) -> Any:
@@ -91,7 +91,7 @@ def _apply(runtime: "Runtime", function: Any, dtypes: list[tl.dtype], arrays: Ar
     scalars = [tl.tensor(TensorHandle(a, dtype), dtype) for a, dtype in zip(arrays, dtypes, strict=True)]
     try:
         results = _as_sequence(runtime.variable(runtime.call(function, *scalars)))
-    except LanesDiverge:
+    except NeedsTrueScalars:
         lanes = zip(*(array.reshape(-1, 1) for array in arrays), strict=True)
         by_lane = [_apply(runtime, function, dtypes, list(lane)) for lane in lanes]
         return [

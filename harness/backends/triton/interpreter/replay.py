@@ -47,18 +47,27 @@ def call_builtin(
     try:
         key = (function, *kwargs, len(args), *[_signature(value) for value in values])
     except _Opaque:
-        return function(*args, **kwargs, _semantic=semantic)
+        return call_as_compiler(function, args, kwargs | {"_semantic": semantic})
     if recording := recordings.get(key):
         return recording.play(semantic.builder, [v.handle for v in values if type(v) is tl.tensor])
     if key in recordings:
-        return function(*args, **kwargs, _semantic=semantic)
+        return call_as_compiler(function, args, kwargs | {"_semantic": semantic})
 
     recorder = _Recorder(semantic.builder)
     args = tuple(map(recorder.take, args))
     kwargs = {name: recorder.take(value) for name, value in kwargs.items()}
-    result = function(*args, **kwargs, _semantic=TritonSemantic(recorder))
+    result = call_as_compiler(function, args, kwargs | {"_semantic": TritonSemantic(recorder)})
     recordings[key] = recorder.finish(result)
     return result
+
+
+def call_as_compiler(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The compiler hands a built-in its numbers and strings as `tl.constexpr`."""
+
+    def wrapped(value: Any) -> Any:
+        return tl.constexpr(value) if isinstance(value, int | float | str) else value
+
+    return function(*map(wrapped, args), **{name: wrapped(value) for name, value in kwargs.items()})
 
 
 class _Opaque(Exception):

@@ -18,12 +18,19 @@ import triton
 
 _RUNTIME = "_kernel_runtime_"
 _TRITON_FOLDER = f"{Path(triton.__file__).parent}/"
-_OPERATORS = {
-    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv"},
-    **{ast.Mod: "mod", ast.Pow: "pow", ast.MatMult: "matmul", ast.LShift: "lshift", ast.RShift: "rshift"},
-    **{ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"},
-    **{ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"},
-    **{ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert", ast.Not: "not"},
+# Each operator's method is its node's name in lower case, but for these.
+_METHOD_NAMES = {
+    "Mult": "mul",
+    "Div": "truediv",
+    "MatMult": "matmul",
+    "BitAnd": "and",
+    "BitOr": "or",
+    "BitXor": "xor",
+    "NotEq": "ne",
+    "LtE": "le",
+    "GtE": "ge",
+    "USub": "neg",
+    "UAdd": "pos",
 }
 
 
@@ -33,7 +40,7 @@ def rewritten(function: FunctionType, source: str) -> Callable[..., Any]:
     (definition,) = ast.parse(source).body
     assert isinstance(definition, ast.FunctionDef)
     _move_to_place_in_file(definition, function)
-    rewriter = _Rewriter()
+    rewriter = _Rewriter(definition)
     definition.body = [rewriter.visit(statement) for statement in definition.body]
     definition.args.posonlyargs.insert(0, ast.arg(_RUNTIME))
 
@@ -88,13 +95,24 @@ def _ask(method: str, at: ast.AST, *args: ast.expr | str, keywords: list[ast.key
     return ast.copy_location(ast.Call(function, values, keywords or []), at)
 
 
+def _method_name(operator: ast.AST) -> str:
+    name = type(operator).__name__
+    return _METHOD_NAMES.get(name, name.lower())
+
+
 def _deferred(value: ast.expr) -> ast.Lambda:
     return ast.Lambda(ast.arguments([], [], None, [], [], None, []), value)
 
 
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self) -> None:
+    def __init__(self, definition: ast.FunctionDef) -> None:
+        nodes = list(ast.walk(definition))
+        self._locals = {node.arg for node in nodes if isinstance(node, ast.arg)}
+        self._locals |= {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
         self._declared_constant: set[str] = set()
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return node if node.id in self._locals else _ask("outer", node, node.id, node)
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)
@@ -115,24 +133,24 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
-        return _ask("binary", node, _OPERATORS[type(node.op)], node.left, node.right)
+        return _ask("binary", node, _method_name(node.op), node.left, node.right)
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
-        return _ask("unary", node, _OPERATORS[type(node.op)], self.visit(node.operand))
+        return _ask("unary", node, _method_name(node.op), self.visit(node.operand))
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
         self.generic_visit(node)
-        return _ask("logical", node, type(node.op).__name__.lower(), *map(_deferred, node.values))
+        return _ask("logical", node, _method_name(node.op), *map(_deferred, node.values))
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
         self.generic_visit(node)
         links = []
         for op, (lhs, rhs) in zip(node.ops, pairwise([node.left, *node.comparators]), strict=True):
-            if type(op) in _OPERATORS:
-                links.append(_ask("binary", node, _OPERATORS[type(op)], lhs, rhs))
-            else:  # `is` and `in`
+            if isinstance(op, ast.Is | ast.IsNot | ast.In | ast.NotIn):
                 link = ast.Compare(_ask("constant", node, lhs), [op], [_ask("constant", node, rhs)])
                 links.append(ast.copy_location(link, node))
+            else:
+                links.append(_ask("binary", node, _method_name(op), lhs, rhs))
         return links[0] if len(links) == 1 else _ask("logical", node, "and", *map(_deferred, links))
 
     def visit_Assign(self, node: ast.Assign) -> ast.stmt:

@@ -12,20 +12,25 @@ from typing import Any
 
 import numpy as np
 import triton.language as tl
+from triton import knobs
 from triton.language.semantic import TritonSemantic
 from triton.runtime.interpreter import InterpretedFunction, TensorHandle
 from triton.runtime.jit import JITFunction
 
 from harness.backends.triton.interpreter.builder import Builder
 from harness.backends.triton.interpreter.formats import decode, numpy_type
-from harness.backends.triton.interpreter.reductions import LanesDiverge
-from harness.backends.triton.interpreter.replay import Recordings, call_builtin
+from harness.backends.triton.interpreter.reductions import NeedsTrueScalars
+from harness.backends.triton.interpreter.replay import Recordings, call_as_compiler, call_builtin
 from harness.backends.triton.interpreter.rewrite import rewritten
 from harness.backends.triton.interpreter.substitutes import SUBSTITUTES
 from harness.errors import Unsupported
 
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 _JITTED = (JITFunction, InterpretedFunction)
+# `x.sum()` and its like. Under TRITON_INTERPRET=1 the tensor's own methods lead to the unmended interpreter.
+_TENSOR_METHODS = {
+    name: function for name in vars(tl.tensor) if isinstance(function := getattr(tl, name, None), _JITTED)
+}
 
 
 def as_jit_function(kernel: Any) -> JITFunction:
@@ -80,7 +85,8 @@ class Runtime:
                 return _constant(call_builtin(self._recordings, self.semantic, plain, bound, kwargs))
             for name in wanted:
                 kwargs[name] = self.semantic if name == "_semantic" else self
-        elif not isinstance(function, type) or function in (int, float):
+            return _constant(call_as_compiler(function, args, kwargs))
+        if not isinstance(function, type) or function in (int, float):
             args = tuple(map(_constant, args))
         return _constant(function(*args, **kwargs))
 
@@ -89,9 +95,17 @@ class Runtime:
         function = as_jit_function(function)
         return rewritten(function.fn, function.src)(self, *args, **kwargs)
 
+    def outer(self, name: str, value: Any) -> Any:
+        """A global, or a variable of an enclosing function."""
+        if type(value) in (bool, int, float, str) and not knobs.compilation.allow_non_constexpr_globals:
+            raise NameError(f"a kernel cannot read the global {name} unless it is `tl.constexpr({value!r})`")
+        return value
+
     def attribute(self, owner: Any, name: str) -> Any:
         if name == "T" and isinstance(owner, tl.tensor):
             return self.call(tl.permute, owner, (1, 0))
+        if name in _TENSOR_METHODS and isinstance(owner, tl.tensor):
+            return partial(self.call, _TENSOR_METHODS[name], owner)
         if name in ("value", "type") and not hasattr(owner, name):
             owner = tl.constexpr(owner)
         elif isinstance(owner, tl.constexpr) and name not in ("value", "type"):
@@ -158,7 +172,7 @@ class Runtime:
             raise ValueError(f"the condition has shape {condition.type.shape}, and a branch needs a scalar")
         lanes = decode(condition.handle.data, condition.dtype)
         if lanes.size > 1:
-            raise LanesDiverge
+            raise NeedsTrueScalars
         return bool(lanes.item())
 
     def loop(self, steps: Any) -> Iterable[Any]:
