@@ -127,6 +127,10 @@ def load_baseline(path: Path | str) -> Baseline:
                 f"{path}:{line}: a second, different line for {entry.id} {entry.tensor} {entry.against}. "
                 "Delete one of the two."
             )
+    if not baseline.points:
+        raise UsageError(
+            f"{path}: this baseline has a header and no points. Restore it, or delete it and accept a run."
+        )
     return baseline
 
 

@@ -3,7 +3,8 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterator
+from array import array
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from itertools import groupby
 from pathlib import Path
@@ -17,6 +18,7 @@ from harness.results.records import FORMAT_VERSION, PointResult, RunInfo
 
 Stored = TypeVar("Stored", PointResult, RunInfo)
 
+_MAX_LINES = 1 << 32
 _FORMAT = re.compile(rb'\s*\{\s*"format":\s*(\d+)')
 _ORDER = re.compile(rb'"order":\s*(\d+)')
 
@@ -102,22 +104,26 @@ def read_results(directory: Path | str) -> Iterator[PointResult]:
     """In declared order, each point before its probes, whatever order they finished in."""
     path = Path(directory) / RESULTS
     with _open(path) as file:
-        for _, places in groupby(sorted(_index(file)), key=lambda place: place[0]):
-            family = []
-            for _, number, offset in places:
-                file.seek(offset)
-                family.append(_parse(PointResult, file.readline(), f"{path}:{number}"))
-            yield from sorted(family, key=lambda result: (result.probe, result.id, result.seed))
+        offsets, places = _index(file)
+        for _, family in groupby(places, key=lambda place: place // _MAX_LINES):
+            results = []
+            for place in family:
+                line = place % _MAX_LINES
+                file.seek(offsets[line])
+                results.append(_parse(PointResult, file.readline(), f"{path}:{line + 1}"))
+            yield from sorted(results, key=lambda result: (result.probe, result.id, result.seed))
 
 
-def _index(file: BinaryIO) -> Iterator[tuple[int, int, int]]:
-    """Each line's order, number and offset. A last line with no end was torn by a kill or a full disk."""
-    offset = 0
-    for number, line in enumerate(file, start=1):
-        if line.endswith(b"\n") and not line.isspace():
+def _index(file: BinaryIO) -> tuple[Sequence[int], list[int]]:
+    """Where each line starts; and, sorted, each point's order and line packed into one number."""
+    offsets, places = array("q", [0]), []
+    for number, line in enumerate(file):
+        offsets.append(offsets[-1] + len(line))
+        if line.endswith(b"\n") and not line.isspace():  # a kill or a full disk can tear the last line
             order = _ORDER.search(line)
-            yield int(order[1]) if order else 0, number, offset
-        offset += len(line)
+            places.append(int(order[1] if order else 0) * _MAX_LINES + number)
+    places.sort()
+    return offsets, places
 
 
 def _open(path: Path) -> BinaryIO:

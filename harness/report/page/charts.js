@@ -1,6 +1,7 @@
 // The three charts: error in ulps, where the error lies, and error against size.
 
 const ULP_EDGES = document.body.dataset.ulpEdges.split(" ").map(Number);
+const COMMON_DTYPES = ["float32", "float16", "bfloat16"]; // each keeps its colour; the rest share one
 const SHADES = 14;
 const NON_FINITE_COLOUR = "#d31fd3";
 
@@ -64,13 +65,13 @@ function sizeChart(lines, width) {
   const [height, left, right, top, bottom] = [240, 44, width - 24, 10, 216];
   const x = logAxis(marks.map((mark) => mark.line.point.size), left, right);
   const y = logAxis(marks.map((mark) => mark.error), bottom, top);
-  const dtypes = [...new Set(marks.map((mark) => mark.line.point.dtype))];
-  const series = (dtype) => `series${dtypes.indexOf(dtype) % 4}`;
+  const dtypes = [...new Set(marks.map((mark) => mark.line.point.dtype))].sort();
+  const series = (dtype) => `series${COMMON_DTYPES.indexOf(dtype) + 1}`;
 
   const grid = [
     x.powers.map((power) => {
       const at = x.place(10 ** power);
-      const label = svg("text", { x: at, y: height - 6, "text-anchor": "middle" }, power < 7 ? whole(10 ** power) : `1e${power}`);
+      const label = svg("text", { x: at, y: height - 6, "text-anchor": "middle" }, power < 6 ? whole(10 ** power) : `1e${power}`);
       return [svg("line", { x1: at, x2: at, y1: top, y2: bottom }), label];
     }),
     y.powers.map((power) => {

@@ -75,7 +75,9 @@ def _line(tensor: str, rows: list[Row]) -> dict[str, Any]:
 
 
 def _gauge(tier: TierResult | None) -> dict[str, Any] | None:
-    return tier and {"text": tier_figures(tier), "strain": _figure(strain(tier), 2), "holds": tier.holds}
+    if tier is None:
+        return None
+    return {"text": tier_figures(tier), "strain": _figure(strain(tier), 2), "holds": tier.holds}
 
 
 def _details(result: PointResult, cells: dict[bool, int]) -> dict[str, Any]:

@@ -66,14 +66,14 @@ function detailPanel(line, { rerun, facts, rows: allRows }) {
       { class: `mono ${other.status}`, href: addressOf(other), "aria-current": other === line ? "true" : null },
       other.tensor || "the point",
     );
+  const command = html("div", { class: "command" }, html("code", {}, rerun), html("button", { "data-copy": "" }, "Copy"));
   const close = html("form", { method: "dialog" }, html("button", {}, "Close"));
   return html(
     "div",
     {},
     html("div", { class: "title" }, badge(line.status), html("h2", {}, pointName(point)), close),
     html("nav", { class: "tabs" }, point.lines.map(tab)),
-    reasons(rows),
-    rerun && html("div", { class: "command" }, html("code", {}, rerun), html("button", { "data-copy": "" }, "Copy")),
+    html("div", { class: "reasons" }, reasons(rows), rerun && command),
     compared.length > 0 && statistics(compared),
     pair(compared.filter((row) => row.tiers.length).map(tiers)),
     mapped && pair(

@@ -1,0 +1,80 @@
+import io
+
+from rich.console import Console
+from support.results import GPU, auto, point, row, run_info, skipped, tier
+
+from harness.report.progress import Progress
+from harness.report.terminal import print_report, render_text
+from harness.results.records import Row
+
+
+def printed(results, info=None, **console):
+    out = io.StringIO()
+    print_report(results, info, Console(file=out, **console))
+    return out.getvalue()
+
+
+def test_a_line_shows_the_worst_of_a_tensors_declared_points_within_100_columns():
+    def measured(error, fraction, score, **fields):
+        own = row(rel_rms=2 * error).stats
+        tiers = [tier(0.0), tier(fraction, 0.0175), auto(score)]
+        host = row(tensor="grad.weight", rel_rms=error, tiers=tiers, eager_stats=own)
+        return point(row(tensor="grad.weight", against="eager", rel_rms=3 * error), host, **fields)
+
+    text = render_text(
+        [measured(2e-3, 0.001, 1.5), measured(1e-3, 0.0123, 1), measured(9, 0, 3, probe="graph")]
+    )
+    (line,) = (line for line in text.splitlines() if "grad.weight" in line)
+    assert (
+        " ".join(line.split()) == "bfloat16 grad.weight 6.0e-03 2.0e-03 4.0e-03 1.23% / 1.75% 1.50 / 4 pass"
+    )
+    assert "2 pass; probes: 1 pass" in text
+    assert max(map(len, text.splitlines())) <= 100
+
+
+def test_piped_output_is_plain_and_nothing_is_wrapped_or_taken_for_markup():
+    crash = Row(status="error", cause="exception", reason="[bold]x\x1b[2J\x07", detail='File "k.py", line 3')
+    result = point(crash, case="long_name_" * 12)
+    text = printed([result], width=40)
+    assert f"  rerun: {result.rerun}\n" in text
+    assert "[bold]x\\x1b[2J\\x07" in text and 'File "k.py", line 3' in text
+    assert "\x1b" not in text
+
+
+def test_an_ascii_terminal_gets_a_report_too():
+    out = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
+    print_report([point(case="größe")], None, Console(file=out))
+    assert b"gr??e" in out.buffer.getvalue()
+
+
+def test_the_summary_says_what_ran_and_whether_the_run_is_whole():
+    cut_short = printed([point()], run_info(planned=4))
+    assert "A CPU stood in for the GPU (Some CPU; triton-interpreter)" in cut_short
+    assert "after 1 of 4 points" in cut_short and "INCOMPLETE" in cut_short and "PASSED" not in cut_short
+    whole = printed([point(backend="cuda")], run_info(GPU).model_copy(update={"state": "complete"}))
+    assert whole.endswith("Ran on a GPU: NVIDIA H100 80GB HBM3.\nPASSED  1 point in 1 case: 1 pass\n")
+
+
+def test_skips_are_told_once_and_never_read_as_a_pass():
+    text = render_text([skipped(case="a"), skipped(case="a", dtype="float16"), skipped(case="b")])
+    assert text.count("needs a CUDA device") == 1
+    assert "SKIP 3 points of a, b" in text and "NOTHING COMPARED" in text
+
+
+def test_a_kernel_that_launched_nothing_is_pointed_out():
+    assert "no Triton or CUDA launch" in render_text([point(launches=0)])
+    assert "no Triton or CUDA launch" not in render_text([point(launches=2)])
+
+
+def test_the_progress_bar_shows_only_on_a_terminal(monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+
+    def shown(terminal):
+        out = io.StringIO()
+        with Progress(1, Console(file=out, force_terminal=terminal)) as progress:
+            progress.add_total(2)
+            progress.advance(point(row("fail")))
+        return out.getvalue()
+
+    assert "1/3" in shown(True) and "1 fail" in shown(True)
+    assert shown(False) == ""
