@@ -77,6 +77,10 @@ def _equal(left: Any, right: Any) -> bool:
     return left is right if left is None or right is None else left == right
 
 
+def _unequal(left: Any, right: Any) -> bool:
+    return not _equal(left, right)
+
+
 _ARITHMETIC: dict[Any, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -96,8 +100,10 @@ _ARITHMETIC: dict[Any, Callable[..., Any]] = {
 }
 _OPERATORS: dict[Any, Callable[..., Any]] = {
     **{kind: _on_numbers(function) for kind, function in _ARITHMETIC.items()},
-    **dict.fromkeys((ast.Eq, ast.Is), _equal),
-    **dict.fromkeys((ast.NotEq, ast.IsNot), lambda left, right: not _equal(left, right)),
+    ast.Eq: _equal,
+    ast.Is: _equal,
+    ast.NotEq: _unequal,
+    ast.IsNot: _unequal,
     ast.Not: operator.not_,
 }
 _NUMERIC_FUNCTIONS: dict[str, Callable[..., Any]] = {

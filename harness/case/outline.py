@@ -62,7 +62,8 @@ def outline_of_file(path: Path) -> Outline:
 
 def outline_of_reference(signature: Signature) -> Outline:
     """A guess: a parameter is a tensor unless its default, annotation or name says that it is a scalar."""
-    inputs, params = {}, {}
+    inputs: dict[str, list[str]] = {}
+    params: dict[str, Any] = {}
     for parameter in signature.parameters:
         name = parameter.name
         if not parameter.required:

@@ -9,8 +9,8 @@ from harness.errors import UsageError
 
 Filter = Callable[[str], bool]
 
-# Parentheses inside an id's brackets, or right after `=`, belong to the word.
-_TOKEN = re.compile(r"[()]|(?:\[[^\s\]]*\]|=\([^\s()]*\)|[^\s()])+")
+# Parentheses inside an id's brackets, in a probe's name, or right after `=`, belong to the word.
+_TOKEN = re.compile(r"[()]|(?:\[[^\s\]]*\]|@(?:\([^\s()]*\)|[^\s()])*|=\([^\s()]*\)|[^\s()])+")
 _WHOLE_ID = re.compile(r"[^\[\]]+\[[^\[\]]*\](@.+)?")
 
 

@@ -10,6 +10,8 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any
 
+from harness.errors import UsageError
+
 _OWN_PACKAGES = ("harness", "harness_kernels", "harness_cases")
 # Decorators that are known to keep a function's parameters.
 _TRANSPARENT = {"staticmethod", "jit", "autotune", "heuristics", "compile", "no_grad", "custom_fwd"}
@@ -66,6 +68,12 @@ def defined_names(module: str) -> set[str] | None:
             case ast.alias(name=name, asname=alias):
                 names.add(alias or name.split(".")[0])
     return names
+
+
+def cuda_names(path: Path) -> set[str] | None:
+    """Every word of a CUDA source; None when a header or a macro may bring others."""
+    source = _cuda_source(path)
+    return None if re.search(r'##|#\s*include\s*"', source) else set(re.findall(r"\w+", source))
 
 
 def signature_of(target: str) -> Signature | None:
@@ -144,8 +152,15 @@ def _literal(node: ast.expr | None) -> Any:
     return value if isinstance(value, int | float | str) else None
 
 
+def _cuda_source(path: Path) -> str:
+    try:
+        return _NOT_DECLARATION.sub(" ", path.read_text(errors="replace"))
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+
+
 def _cuda_signature(path: Path, name: str) -> Signature | None:
-    source = _NOT_DECLARATION.sub(" ", path.read_text(errors="replace"))
+    source = _cuda_source(path)
     found = re.search(rf"([^;{{}}]*__global__[^;{{}}(]*)\b{re.escape(name)}\s*\(([^;{{}}()]*)\)\s*{{", source)
     if found is None:
         return None

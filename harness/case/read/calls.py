@@ -4,11 +4,12 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
+from harness.case.expression import words_in
 from harness.case.read import values
 from harness.case.read.scope import Kind, Scope, target
 from harness.case.read.tensors import output_entries, read_outputs
 from harness.case.schema import BareCuda, BareTriton, Built, Call
-from harness.case.signatures import signature_of
+from harness.case.signatures import cuda_names, signature_of
 from harness.case.spelling import nearest, suggest
 from harness.case.text.node import Node
 
@@ -120,4 +121,7 @@ def _cuda_target(node: Node) -> str:
     file, separator, name = node.text.strip().partition(".cu:")
     if not separator or not name.strip(": "):
         raise node.expected("FILE.cu:name")
-    return f"{values.existing_file(node, f'{file}.cu')}:{name.strip(': ')}"
+    path, name = values.existing_file(node, f"{file}.cu"), name.strip(": ")
+    if (defined := cuda_names(path)) is not None and not words_in(name.partition("<")[0]) <= defined:
+        raise node.problem(f"`{file}.cu` does not define `{name}`", suggest(name, sorted(defined)))
+    return f"{path}:{name}"

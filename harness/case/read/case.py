@@ -51,7 +51,7 @@ def read_case(written: Node) -> Case:
     grid, grid_is_sound = _read_grid(node, scope)
     fields["name"] = re.sub(r"[\s\[\]@()]+", "_", fields.get("name", written.place.source.path.stem))
     case = Case(**dict(call), **fields, **grid, op=op or fields["name"], inputs=inputs)
-    if scope.has_op:
+    if scope.is_whole:
         check_names(case, node, scope)
         if grid_is_sound and not scope.undefined:
             with node.gathering():
@@ -84,7 +84,9 @@ def _scope(entries: dict[str, Node], written: Node, has_op: bool) -> Scope:
     scope = Scope(written, has_op, "setup" in entries, "canonicalize" in entries)
     for name, node in entries["inputs"].entries.items() if "inputs" in entries else ():
         scope.declare(scope.inputs, name, node)
-    declare_scalars(entries.get("params"), entries["shapes"].items if "shapes" in entries else [], scope)
+    rows = entries["shapes"].items if "shapes" in entries else []
+    scope.is_whole &= all(isinstance(row.value, dict) for row in rows)
+    declare_scalars(entries.get("params"), rows, scope)
     for name, node in filter(None, output_entries(entries["outputs"]) if "outputs" in entries else ()):
         if name in scope.outputs or (name in scope.inputs and "from" in node.entries):
             scope.outputs[name] = node

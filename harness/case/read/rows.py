@@ -150,6 +150,6 @@ def read_dim_limits(node: Node, scope: Scope) -> dict[str, DimLimits]:
                 settings.report(f"`max` of `{name}` is {limit.max}, below its `min` of {limit.min}")
             if name in scope.dims:
                 limits[name] = limit
-            elif scope.is_own(settings) and scope.has_op and name not in scope.undefined:
+            elif scope.is_own(settings) and scope.is_whole and name not in scope.undefined:
                 settings.key_place.report(f"undefined dimension `{name}`", suggest(name, scope.dims))
     return limits

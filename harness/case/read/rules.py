@@ -71,7 +71,7 @@ def _tensor(node: Node, scope: Scope, compared_only: bool) -> str:
     if not compared_only:  # a finding may be about an overwritten input
         choices += [*scope.inputs, *(f"upstream.{name}" for name in outputs)]
     renamed = scope.has_canonicalize and not name.startswith("grad.")
-    if name not in choices and not renamed and scope.is_own(node) and scope.has_op:
+    if name not in choices and not renamed and scope.is_own(node) and scope.is_whole:
         shown = [choice for choice in choices if scope.outputs or not re.search(r"out\d+$", choice)]
         advice = f"did you mean `grad.{name}`?" if name in scope.inputs else suggest(name, shown)
         raise node.problem(f"{node.shown} selects nothing: there is no such output or gradient", advice)
@@ -91,7 +91,7 @@ def read_match(node: Node, scope: Scope) -> Match:
             raise item.expected("a value or a list of values", "a match has no ranges")
     # A null is a value to match here, where elsewhere it leaves a key out.
     listed = {key: replace(item, value=item.items) for key, item in node.entries.items()}
-    if not scope.has_op:
+    if not scope.is_whole:
         listed = {key: item for key, item in listed.items() if key in readers}
     return values.fields(
         replace(node, value=listed), {key: values.alternatives(reader) for key, reader in readers.items()}

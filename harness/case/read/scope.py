@@ -53,7 +53,7 @@ class Use:
 @dataclass
 class Scope:
     written: Node  # the case without its op file
-    has_op: bool  # false after an unknown op, when no name can be called undefined
+    is_whole: bool  # false when the op or a row cannot be read, so no name can be called undefined
     has_setup: bool  # which may add any name
     has_canonicalize: bool  # which may rename the outputs
     inputs: dict[str, Node] = field(default_factory=dict)
@@ -74,7 +74,7 @@ class Scope:
     @property
     def is_open(self) -> bool:
         """Whether there may be tensors that the case does not declare."""
-        return self.has_setup or not self.has_op
+        return self.has_setup or not self.is_whole
 
     @property
     def scalars(self) -> list[str]:
@@ -85,6 +85,7 @@ class Scope:
         if not name.isidentifier():
             advice = "put a space after the colon" if ":" in name else "use letters, digits and underscores"
             node.key_place.report(f"`{name}` is not a name", advice)
+            self.undefined |= words_in(name)
             return
         if name in (*RESERVED, *GRAMMAR_WORDS):
             node.key_place.report(f"the name `{name}` is reserved", "choose another")
@@ -108,7 +109,7 @@ class Scope:
         at_run_time = {name for name in names if not self.is_scalar(name)}
         if not at_run_time:
             self.uses.append(Use(node, text, kind))
-        if also is not None and self.has_op:
+        if also is not None and self.is_whole:
             for name in sorted(at_run_time.difference(also)):
                 self._report_undefined(name, node, "dimension" if kind is Kind.AXES else "name", also)
         return text

@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 from harness.case.read import values
 from harness.case.read.scope import Kind, Scope, target
 from harness.case.schema import INIT_KEYS, Init, Input, Layout, LayoutName, Output
-from harness.case.spelling import suggest
+from harness.case.spelling import nearest, suggest
 from harness.case.text.node import Node
 
 _DATA_SUFFIXES = (".safetensors", ".npy", ".pt", ".pth")
@@ -27,7 +27,9 @@ def read_inputs(scope: Scope) -> dict[str, Input]:
     for name, node in scope.inputs.items():
         with node.gathering():
             if node.value is None:
-                raise node.problem(f"the input `{name}` is empty", "give it a `shape`")
+                match = nearest(name, scope.inputs.keys() - {name})
+                advice = f"did you mean `{match}`?" if match else "give it a `shape`"
+                raise node.problem(f"the op has no input `{name}` to remove", advice)
             inputs[name] = Input(**_drawn_fields(node, readers, required=[] if scope.is_open else ["shape"]))
     return inputs
 

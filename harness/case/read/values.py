@@ -156,6 +156,7 @@ def existing_file(node: Node, written: str | None = None) -> Path:
     folder = node.place.source.path.parent
     for spelling in (written, written.replace("\\", "/")):
         path = folder / os.path.expanduser(spelling.replace("\0", ""))  # noqa: PTH111
+        path = Path(os.path.realpath(path.parent), path.name)
         if os.path.isfile(path):  # noqa: PTH113 - pathlib raises for a name that is too long
-            return path.parent.resolve() / path.name
+            return path
     raise Problem(f"no such file: `{written}`", nearest_file(path), node.place)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import pairwise
 
 from harness.case.text.node import Node
 
@@ -24,6 +25,7 @@ def comma_problem(text: str) -> tuple[str, str]:
 def rejoin(children: list[Node], is_mapping: bool) -> list[Node]:
     """Reports each value that a comma split, and drops its tail so that it causes no second error."""
     kept: list[Node] = []
+    commas_are_decimal = is_mapping or _are_pairs(children)
     step = 2 if is_mapping else 1
     for start in range(0, len(children), step):
         group = children[start : start + step]
@@ -31,7 +33,7 @@ def rejoin(children: list[Node], is_mapping: bool) -> list[Node]:
         may_be_tail = kept and _is_plain(kept[-1]) and _is_plain(tail) and not (is_mapping and group[1].text)
         if may_be_tail and kept[-1].text.count("(") > kept[-1].text.count(")"):
             kept[-1] = _join_call(kept[-1], tail)
-        elif may_be_tail and _splits_number(kept[-1], tail, is_mapping):
+        elif may_be_tail and _splits_number(kept[-1], tail, commas_are_decimal):
             text = f"{kept[-1].text},{tail.text}"
             replace(kept[-1].place, width=len(text)).report(*comma_problem(text))
             stand_in = "0" if tail.text.endswith("%") else kept[-1].text
@@ -53,12 +55,16 @@ def _join_call(head: Node, tail: Node) -> Node:
     return joined
 
 
-def _splits_number(head: Node, tail: Node, is_mapping: bool) -> bool:
-    touching = (tail.place.line, tail.place.column) == (
-        head.place.line,
-        head.place.column + head.place.width + 1,
-    )
-    if not touching or not has_comma(f"{head.text},{tail.text}"):
+def _splits_number(head: Node, tail: Node, commas_are_decimal: bool) -> bool:
+    end = (head.place.line, head.place.column + head.place.width)
+    if (tail.place.line, tail.place.column - 1) != end or not has_comma(f"{head.text},{tail.text}"):
         return False
     # In a list, `1,5` is two numbers; `1,024` and `0,01` are not.
-    return is_mapping or re.match("0[0-9]", tail.text) is not None
+    return commas_are_decimal or re.match("0[0-9]", tail.text) is not None
+
+
+def _are_pairs(items: list[Node]) -> bool:
+    """`[0,5, 1,5]`: only every other comma has a space."""
+    touching = [_splits_number(head, tail, True) for head, tail in pairwise(items)]
+    in_pairs = len(items) > 2 and touching == [True, False] * (len(items) // 2 - 1) + [True]
+    return in_pairs and any(item.text == "0" for item in items[::2])
