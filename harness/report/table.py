@@ -39,11 +39,13 @@ def columns(tiers: int) -> list[str]:
 
 def write_csv(file: TextIO, results: Iterable[PointResult], tiers: int) -> None:
     """`tiers` is the most that any row has."""
-    writer = csv.DictWriter(file, columns(tiers), lineterminator="\n", extrasaction="ignore")
-    writer.writeheader()
+    names = columns(tiers)
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(names)
     for result in results:
         for record in _records(result):
-            writer.writerow({name: _cell(value) for name, value in record.items()})
+            cells = map(record.get, names)
+            writer.writerow([inert_cell(cell) if isinstance(cell, str) else cell for cell in cells])
 
 
 def to_frame(results: Iterable[PointResult]) -> "pandas.DataFrame":
@@ -78,7 +80,3 @@ def _row_fields(row: Row) -> dict[str, Any]:
         elif tier.kind == "auto":
             fields.setdefault("auto_score", tier.measured)
     return fields
-
-
-def _cell(value: object) -> object:
-    return inert_cell(value) if isinstance(value, str) else value

@@ -20,7 +20,7 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str) -> str:
-    return re.sub(r"\s*[\n\t]\s*", " ", printable(text))
+    return text if text.isprintable() else re.sub(r"\s*[\n\t]\s*", " ", printable(text))
 
 
 def inert_cell(text: str) -> str:
