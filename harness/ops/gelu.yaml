@@ -1,4 +1,4 @@
-# GELU in its tanh form. `approximate: none` selects the exact one.
+description: GELU in its tanh form; the exact one with `approximate` set to none
 reference: harness.ops.gelu:gelu
 inputs:
   x: {shape: [rows, hidden]}

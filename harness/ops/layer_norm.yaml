@@ -1,4 +1,4 @@
-# Layer norm over the last axis. For another axis, give `x` its shape and set the param `dim`.
+description: Layer norm over the last axis, or over the one that a param `dim` names
 reference: harness.ops.layer_norm:layer_norm
 inputs:
   x: {shape: [rows, hidden]}

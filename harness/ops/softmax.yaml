@@ -1,4 +1,4 @@
-# Softmax over the last axis. For another axis, give `x` its shape and set the param `dim`.
+description: Softmax over the last axis, or over the one that a param `dim` names
 reference: harness.ops.softmax:softmax
 inputs:
   x: {shape: [rows, hidden]}

@@ -101,4 +101,9 @@ def _explain(source: KernelSource, log: str) -> str:
     log = re.sub(r"^(\S.*?)\((\d+)\): ", r"\1:\2: ", log.strip(), flags=re.MULTILINE)
     log = re.sub(r"__nv_name_map:\d+", str(source.path), log)
     first_error = re.search(r"^.*\berror\b", log, flags=re.MULTILINE)
-    return f"{source.expression} does not compile: {log[first_error.start() if first_error else 0 :]}"
+    message = f"{source.expression} does not compile: {log[first_error.start() if first_error else 0 :]}"
+    if re.search(r"<<<|#include <(torch|ATen|iostream)", source.texts()[source.path]):
+        message += (
+            "\nOnly device code is compiled: put host code and its headers under #ifndef __CUDACC_RTC__."
+        )
+    return message

@@ -22,6 +22,7 @@ _KERNEL_FLAGS = [
     *_COMMON_FLAGS,
     *("-O1", "-g1", "-w", "-fwrapv", "-fsigned-char", "-fno-strict-aliasing", "-ffp-contract=off"),
     *("-fno-math-errno", "-fno-threadsafe-statics", "-fno-extern-tls-init", "-fno-gnu-unique"),
+    "-fno-tree-loop-im",  # a load hoisted out of its condition would look like a race
     "-fwhole-program",  # drops the file's other kernels before they cost any time
     # No sanitizer's library is linked: memory.cpp answers the calls that these flags insert.
     "-fsanitize=thread,alignment",
@@ -29,6 +30,10 @@ _KERNEL_FLAGS = [
     "--param=tsan-distinguish-volatile=1",
 ]
 _STAND_INS = {
+    "all.h": f'#include "{NATIVE}/prelude.h"\n',
+    **dict.fromkeys(
+        ("cooperative_groups.h", "cooperative_groups/reduce.h"), f'#include "{NATIVE}/groups.h"\n'
+    ),
     **dict.fromkeys(("cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "device_launch_parameters.h"), ""),
     **{
         f"cuda/std/{name}": f"#include <{name}>\nnamespace cuda::std {{ using namespace ::std; }}\n"
@@ -38,7 +43,6 @@ _STAND_INS = {
 # Headers that the emulator refuses, and what they are for.
 _GPU_ONLY = {
     "mma.h": "tensor cores",
-    "cooperative_groups.h": "cooperative groups",
     "cuda_pipeline.h": "asynchronous copies",
     "cub/cub.cuh": "CUB",
 }
@@ -62,7 +66,7 @@ def kernel_library(source: KernelSource) -> Path:
 
 def _build_runtime(folder: Path) -> None:
     refusals = {name: f"#error {_GPU_ONLY_MARK} {feature}\n" for name, feature in _GPU_ONLY.items()}
-    for name, text in (_STAND_INS | refusals | {"all.h": f'#include "{NATIVE}/prelude.h"\n'}).items():
+    for name, text in (_STAND_INS | refusals).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
     runtime_flags = [*_COMMON_FLAGS, "-O2", "-flto", "-shared", "-Wl,-Bsymbolic-functions"]
@@ -83,7 +87,7 @@ def _build_kernel(source: KernelSource, runtime: Path, folder: Path) -> None:
     # Every `extern __shared__` array is an undefined thread-local symbol, and they all name one buffer.
     dynamic_arrays = re.findall(r"\bTLS\b.*\bUND (\S+)", _run("readelf", "--syms", "--wide", compiled))
     aliases = [f"-Wl,--defsym={symbol}=emulator_dynamic_shared" for symbol in dynamic_arrays]
-    libraries = [runtime / "libemulator.so", "-nodefaultlibs", "-lm", "-lc", "-lgcc"]
+    libraries = [f"{runtime}/libemulator.so", "-nodefaultlibs", "-lm", "-lc", "-lgcc"]
     linking = ["-shared", "-Wl,--no-undefined", "-Wl,-Bsymbolic", *aliases]
     _run(host_compiler(), *linking, compiled, *libraries, "-o", folder / "kernel.so")
     compiled.unlink()

@@ -3,7 +3,8 @@
 
 namespace emulator {
 
-template <class T> using Operand = std::enable_if_t<true, T>;  // converts to T, as only the address deduces it
+template <class T>
+using Operand = std::enable_if_t<true, T>;  // converts to T, as only the address deduces it
 
 template <class T, class Update> T atomically(T* address, Update update) {
   begin_atomic(address, sizeof(T));
@@ -15,17 +16,17 @@ template <class T, class Update> T atomically(T* address, Update update) {
 
 }  // namespace emulator
 
-#define EMULATOR_ATOMIC(name, updated)                                                                    \
-  template <class T> T name(T* address, emulator::Operand<T> value) {                                     \
-    return emulator::atomically(address, [=](T old) -> T { return updated; });                            \
-  }                                                                                                       \
+#define EMULATOR_ATOMIC(name, updated)                                                                       \
+  template <class T> T name(T* address, emulator::Operand<T> value) {                                        \
+    return emulator::atomically(address, [=](T old) -> T { return updated; });                               \
+  }                                                                                                          \
   template <class T> T name##_block(T* address, emulator::Operand<T> value) { return name(address, value); } \
   template <class T> T name##_system(T* address, emulator::Operand<T> value) { return name(address, value); }
 
 EMULATOR_ATOMIC(atomicAdd, old + value)
 EMULATOR_ATOMIC(atomicSub, old - value)
 EMULATOR_ATOMIC(atomicExch, value)
-EMULATOR_ATOMIC(atomicAnd, old & value)
+EMULATOR_ATOMIC(atomicAnd, old& value)
 EMULATOR_ATOMIC(atomicOr, old | value)
 EMULATOR_ATOMIC(atomicXor, old ^ value)
 EMULATOR_ATOMIC(atomicMin, value < old ? value : old)

@@ -62,12 +62,14 @@ template <class T> T __shfl_xor_sync(unsigned mask, T value, int flip, int width
   return emulator::shuffle(mask, value, source < (lane & -width) + width ? source : lane);
 }
 
-#define EMULATOR_REDUCTION(name, combined) \
-  template <class T> T name(unsigned mask, T value) { return emulator::reduce(mask, value, [](T a, T b) { return combined; }); }
+#define EMULATOR_REDUCTION(name, combined)                                   \
+  template <class T> T name(unsigned mask, T value) {                        \
+    return emulator::reduce(mask, value, [](T a, T b) { return combined; }); \
+  }
 EMULATOR_REDUCTION(__reduce_add_sync, a + b)
 EMULATOR_REDUCTION(__reduce_min_sync, min(a, b))
 EMULATOR_REDUCTION(__reduce_max_sync, max(a, b))
-EMULATOR_REDUCTION(__reduce_and_sync, a & b)
+EMULATOR_REDUCTION(__reduce_and_sync, a& b)
 EMULATOR_REDUCTION(__reduce_or_sync, a | b)
 EMULATOR_REDUCTION(__reduce_xor_sync, a ^ b)
 

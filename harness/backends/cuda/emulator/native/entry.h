@@ -14,7 +14,8 @@ inline void call(void (*)(P...), const char* arguments, std::index_sequence<I...
 
 template <class... P> constexpr auto positions(void (*)(P...)) { return std::index_sequence_for<P...>(); }
 
-template <int... Each> __attribute__((no_sanitize("thread"))) int copy_codes(signature::Codes<Each...>, int* to) {
+template <int... Each>
+__attribute__((no_sanitize("thread"))) int copy_codes(signature::Codes<Each...>, int* to) {
   ((*to++ = Each), ...);
   return sizeof...(Each);
 }
@@ -24,17 +25,17 @@ template <int... Each> __attribute__((no_sanitize("thread"))) int copy_codes(sig
 #define EMULATOR_EXPORT extern "C" __attribute__((externally_visible))
 
 // The body is flattened because g++ does not instrument a struct that a call takes or returns.
-#define EMULATOR_ENTRY(...)                                                                              \
-  extern "C" {                                                                                           \
-  __attribute__((externally_visible, aligned(16))) thread_local char                                     \
-      emulator_dynamic_shared[emulator::MAX_SHARED];                                                     \
-  }                                                                                                      \
-  __attribute__((flatten)) static void emulator_thread(const char* arguments) {                          \
-    emulator::call<&__VA_ARGS__>(&__VA_ARGS__, arguments, emulator::positions(&__VA_ARGS__));            \
-  }                                                                                                      \
-  EMULATOR_EXPORT int emulator_describe(int* codes) {                                                    \
-    return emulator::copy_codes(decltype(signature::describe(&__VA_ARGS__))(), codes);                   \
-  }                                                                                                      \
-  EMULATOR_EXPORT int emulator_launch(emulator::Launch* launch) {                                        \
-    return emulator::run(*launch, emulator_thread, emulator_dynamic_shared);                             \
+#define EMULATOR_ENTRY(...)                                                                     \
+  extern "C" {                                                                                  \
+  __attribute__((externally_visible,                                                            \
+                 aligned(16))) thread_local char emulator_dynamic_shared[emulator::MAX_SHARED]; \
+  }                                                                                             \
+  __attribute__((flatten)) static void emulator_thread(const char* arguments) {                 \
+    emulator::call<&__VA_ARGS__>(&__VA_ARGS__, arguments, emulator::positions(&__VA_ARGS__));   \
+  }                                                                                             \
+  EMULATOR_EXPORT int emulator_describe(int* codes) {                                           \
+    return emulator::copy_codes(decltype(signature::describe(&__VA_ARGS__))(), codes);          \
+  }                                                                                             \
+  EMULATOR_EXPORT int emulator_launch(emulator::Launch* launch) {                               \
+    return emulator::run(*launch, emulator_thread, emulator_dynamic_shared);                    \
   }

@@ -25,12 +25,12 @@ inline float fdividef(float x, float y) { return x / y; }
 inline float __fdividef(float x, float y) { return x / y; }
 inline float __saturatef(float x) { return fminf(fmaxf(x, 0), 1); }
 
-#define EMULATOR_ROUNDED_ARITHMETIC(T, prefix)                \
-  inline T prefix##add_rn(T x, T y) { return x + y; }         \
-  inline T prefix##sub_rn(T x, T y) { return x - y; }         \
-  inline T prefix##mul_rn(T x, T y) { return x * y; }         \
-  inline T prefix##div_rn(T x, T y) { return x / y; }         \
-  inline T prefix##rcp_rn(T x) { return 1 / x; }              \
+#define EMULATOR_ROUNDED_ARITHMETIC(T, prefix)        \
+  inline T prefix##add_rn(T x, T y) { return x + y; } \
+  inline T prefix##sub_rn(T x, T y) { return x - y; } \
+  inline T prefix##mul_rn(T x, T y) { return x * y; } \
+  inline T prefix##div_rn(T x, T y) { return x / y; } \
+  inline T prefix##rcp_rn(T x) { return 1 / x; }      \
   inline T prefix##sqrt_rn(T x) { return sqrt(x); }
 EMULATOR_ROUNDED_ARITHMETIC(float, __f)
 EMULATOR_ROUNDED_ARITHMETIC(double, __d)
@@ -47,16 +47,22 @@ using Promoted = std::enable_if_t<std::is_convertible_v<A, int> && std::is_scala
 template <class Integer> Integer saturate(double whole) {
   using Limits = std::numeric_limits<Integer>;
   if (isnan(whole)) return 0;
-  return whole <= Limits::min() ? Limits::min() : whole >= double(Limits::max()) ? Limits::max() : Integer(whole);
+  return whole <= Limits::min()           ? Limits::min()
+         : whole >= double(Limits::max()) ? Limits::max()
+                                          : Integer(whole);
 }
 
 }  // namespace emulator
 
 // As on a GPU, these drop a NaN. Taking `...` lets a user's own templates of the same name win.
-template <class A, class B, class... None> emulator::Promoted<A, B> min(A a, B b, None...) { return b < a || a != a ? b : a; }
-template <class A, class B, class... None> emulator::Promoted<A, B> max(A a, B b, None...) { return b > a || a != a ? b : a; }
+template <class A, class B, class... None> emulator::Promoted<A, B> min(A a, B b, None...) {
+  return b < a || a != a ? b : a;
+}
+template <class A, class B, class... None> emulator::Promoted<A, B> max(A a, B b, None...) {
+  return b > a || a != a ? b : a;
+}
 
-#define EMULATOR_TO_INTEGER(name, From, To)                               \
+#define EMULATOR_TO_INTEGER(name, From, To)                                \
   inline To name##_rn(From x) { return emulator::saturate<To>(rint(x)); }  \
   inline To name##_rz(From x) { return emulator::saturate<To>(trunc(x)); } \
   inline To name##_rd(From x) { return emulator::saturate<To>(floor(x)); } \
@@ -107,8 +113,17 @@ inline int __dp4a(int x, int y, int sum) {
   return sum;
 }
 
-#define EMULATOR_LOAD(name) template <class T> T name(const T* address) { return *address; }
-#define EMULATOR_STORE(name) template <class T> void name(T* address, T value) { *address = value; }
-EMULATOR_LOAD(__ldg) EMULATOR_LOAD(__ldca) EMULATOR_LOAD(__ldcg) EMULATOR_LOAD(__ldcs) EMULATOR_LOAD(__ldlu)
-EMULATOR_STORE(__stwb) EMULATOR_STORE(__stcg) EMULATOR_STORE(__stcs) EMULATOR_STORE(__stwt)
+#define EMULATOR_LOAD(name) \
+  template <class T> T name(const T* address) { return *address; }
+#define EMULATOR_STORE(name) \
+  template <class T> void name(T* address, T value) { *address = value; }
+EMULATOR_LOAD(__ldg)
+EMULATOR_LOAD(__ldca)
+EMULATOR_LOAD(__ldcg)
+EMULATOR_LOAD(__ldcs)
+EMULATOR_LOAD(__ldlu)
+EMULATOR_STORE(__stwb)
+EMULATOR_STORE(__stcg)
+EMULATOR_STORE(__stcs)
+EMULATOR_STORE(__stwt)
 #define __builtin_assume(condition)

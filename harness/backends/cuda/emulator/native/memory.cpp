@@ -158,7 +158,8 @@ void close_memory() {
 void note_new_block() {
   block_started = block_synced = ++now;
   for (Region* region = regions; region < regions + region_count; ++region)
-    if (region->space == SHARED) memset(reinterpret_cast<void*>(region->first), POISON, region->end - region->first);
+    if (region->space == SHARED)
+      memset(reinterpret_cast<void*>(region->first), POISON, region->end - region->first);
 }
 
 void note_barrier() { block_synced = ++now; }
@@ -172,15 +173,19 @@ void begin_atomic(const void* address, size_t bytes) {
 
 void end_atomic() { in_atomic = false; }
 
-#define HOOKS(N)                                                                                    \
-  void __tsan_read##N(uintptr_t address) { on_access(address, N, false, CALL_SITE); }               \
-  void __tsan_write##N(uintptr_t address) { on_access(address, N, true, CALL_SITE); }               \
-  void __tsan_volatile_read##N(uintptr_t address) { on_signal(address, N, "load", CALL_SITE); }     \
+#define HOOKS(N)                                                                                \
+  void __tsan_read##N(uintptr_t address) { on_access(address, N, false, CALL_SITE); }           \
+  void __tsan_write##N(uintptr_t address) { on_access(address, N, true, CALL_SITE); }           \
+  void __tsan_volatile_read##N(uintptr_t address) { on_signal(address, N, "load", CALL_SITE); } \
   void __tsan_volatile_write##N(uintptr_t address) { on_signal(address, N, "store", CALL_SITE); }
 
 extern "C" {
 
-HOOKS(1) HOOKS(2) HOOKS(4) HOOKS(8) HOOKS(16)
+HOOKS(1)
+HOOKS(2)
+HOOKS(4)
+HOOKS(8)
+HOOKS(16)
 void __tsan_read_range(uintptr_t address, size_t bytes) { on_access(address, bytes, false, CALL_SITE); }
 void __tsan_write_range(uintptr_t address, size_t bytes) { on_access(address, bytes, true, CALL_SITE); }
 void __tsan_init() {}
@@ -194,7 +199,8 @@ struct Misalignment {
 
 void __ubsan_handle_type_mismatch_v1(const Misalignment* access, uintptr_t address) {
   size_t alignment = size_t(1) << access->log2_alignment;
-  fail(FAULT, CALL_SITE, "misaligned address: %zu bytes past a multiple of %zu", address % alignment, alignment);
+  fail(FAULT, CALL_SITE, "misaligned address: %zu bytes past a multiple of %zu", address % alignment,
+       alignment);
 }
 
 }  // extern "C"

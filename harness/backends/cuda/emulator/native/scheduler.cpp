@@ -19,7 +19,7 @@ char* stacks;
 
 namespace {
 
-constexpr int PASSES_PER_TURN = 256;      // then a warp that spins lets the others run
+constexpr int PASSES_PER_TURN = 256;     // then a warp that spins lets the others run
 constexpr long MAX_YIELDS = 30'000'000;  // a block that spins this long waits for one that has not started
 
 enum State { READY, AT_BARRIER, AT_MEETING, CONVERGING, EXITED };
@@ -220,7 +220,8 @@ Meeting meet(unsigned mask, uint64_t value) {
   Meeting meeting;
   meeting.lanes = wait(AT_MEETING, CALL_SITE).mask;
   const Thread* lanes = threads + running - lane();
-  for (int i = 0; i < WARP_SIZE; ++i) meeting.values[i] = meeting.lanes >> i & 1 ? lanes[i].shared_value : ~0ull;
+  for (int i = 0; i < WARP_SIZE; ++i)
+    meeting.values[i] = meeting.lanes >> i & 1 ? lanes[i].shared_value : ~0ull;
   return meeting;
 }
 
