@@ -26,3 +26,7 @@ class KernelFault(Exception):
 
 class OutOfBounds(KernelFault):
     """A load or a store outside every tensor that the launch was given."""
+
+
+class HarnessFault(RuntimeError):
+    """The harness itself cannot go on, through no fault of the case."""

@@ -32,6 +32,7 @@ class Probe:
 
     name: str  # `family:detail`, such as `layout:x=transposed`
     settings: Mapping[str, Any] = field(default_factory=dict)
+    parent: str = ""  # the id of the declared point; the derived one may have other dimensions
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Point:
     def id(self) -> str:
         """`rms_norm[bfloat16-rows=7-hidden=33]`, then `@` and the probe's name for a derived point."""
         declared = f"{self.case.name}[{'-'.join(filter(None, (self.dtype, self.shape, *self.labels)))}]"
-        return f"{declared}@{self.probe.name}" if self.probe else declared
+        return f"{self.probe.parent or declared}@{self.probe.name}" if self.probe else declared
 
     @property
     def names(self) -> dict[str, Any]:

@@ -1,0 +1,139 @@
+"""Gives a user's function the names that its signature asks for."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import lru_cache
+from inspect import Parameter
+from typing import Any
+
+import torch
+
+from harness.errors import UsageError
+
+POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+
+
+def is_autograd_function(function: object) -> bool:
+    return isinstance(function, type) and issubclass(function, torch.autograd.Function)
+
+
+def parameters_of(function: Any) -> tuple[Parameter, ...] | None:
+    """None for a builtin that does not say."""
+    if isinstance(function, torch.nn.Module):
+        found = _parameters_of(type(getattr(function, "_orig_mod", function)).forward)
+        return found and found[1:]
+    return (_parameters_of if inspect.isroutine(function) or inspect.isclass(function) else _read)(function)
+
+
+def _read(function: Any) -> tuple[Parameter, ...] | None:
+    if is_autograd_function(function):
+        takes_context = function.setup_context is torch.autograd.Function.setup_context
+        forward = tuple(inspect.signature(function.forward).parameters.values())[takes_context:]
+        # `apply` takes no keywords.
+        return tuple(
+            p.replace(kind=Parameter.POSITIONAL_ONLY) if p.kind in POSITIONAL else p for p in forward
+        )
+    if is_autograd_function(getattr(function, "__self__", None)):
+        return _read(function.__self__)
+    overload = getattr(function, "_opoverload", function)
+    if isinstance(overload, torch._ops.OpOverloadPacket):
+        overload = getattr(overload, "default", None) or getattr(overload, overload.overloads()[0])
+    if isinstance(overload, torch._ops.OpOverload):
+        return tuple(
+            Parameter(
+                argument.name + "_" * (argument.name == "from"),
+                Parameter.KEYWORD_ONLY if argument.kwarg_only else Parameter.POSITIONAL_OR_KEYWORD,
+                default=argument.default_value if argument.has_default_value() else Parameter.empty,
+            )
+            for argument in overload._schema.arguments
+        )
+    try:
+        return tuple(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        return None
+
+
+_parameters_of = lru_cache(maxsize=256)(_read)
+
+
+def names_taken(function: Any) -> set[str] | None:
+    """None when it may take any name."""
+    parameters = parameters_of(function)
+    if parameters is None or any(p.kind is Parameter.VAR_KEYWORD for p in parameters):
+        return None
+    return {parameter.name for parameter in parameters}
+
+
+def bind(
+    function: Any,
+    names: Mapping[str, Any],
+    label: str,
+    ordered: Sequence[str] = (),
+    params: Collection[str] = (),
+    given: Mapping[str, Any] | None = None,
+) -> tuple[list[Any], dict[str, Any]]:
+    """The `ordered` names by position, then every other name that the signature asks for.
+
+    `params` go to a `**kwargs`, and to a builtin. `given` keywords win over the namespace.
+    """
+    given = given or {}
+    parameters = parameters_of(function)
+    if parameters is None:
+        return [names[name] for name in ordered], dict(given) or {name: names[name] for name in params}
+    asked = {parameter.name for parameter in parameters if parameter.kind not in VARIADIC}
+    # An input that the signature names goes where its name is, so another order is no fault.
+    unplaced = [name for name in ordered if name not in asked]
+    args: list[Any] = []
+    kwargs = {name: value for name, value in given.items() if name not in asked}
+    for parameter in parameters:
+        name = parameter.name
+        if parameter.kind is Parameter.VAR_POSITIONAL:
+            args += [names[name] for name in unplaced]
+            unplaced = []
+            continue
+        if parameter.kind is Parameter.VAR_KEYWORD:
+            kwargs = {name: names[name] for name in (*unplaced, *params) if name not in asked} | kwargs
+            continue
+        if name in given:
+            value = given[name]
+        elif unplaced and parameter.kind in POSITIONAL and name not in ordered and name not in params:
+            value = names[unplaced.pop(0)]
+        elif name in names:
+            value = names[name]
+        elif parameter.default is not Parameter.empty:
+            value = parameter.default
+        else:
+            raise UsageError(
+                f"{label} takes `{name}`, which the case does not define. It has {', '.join(names)}"
+            )
+        if parameter.kind in POSITIONAL:
+            args.append(value)
+        else:
+            kwargs[name] = value
+    return args, kwargs
+
+
+def as_callable(function: Any) -> Callable[..., Any]:
+    return function.apply if is_autograd_function(function) else function
+
+
+def call_by_name(
+    function: Any,
+    names: Mapping[str, Any],
+    label: str,
+    ordered: Sequence[str] = (),
+    params: Collection[str] | None = None,
+) -> Any:
+    """Calls a reference or a helper. Unless `params` narrows it, a `**kwargs` gets every name.
+
+    One that has names of its own, as `F.linear` does, gets the `ordered` ones by position.
+    """
+    parameters = parameters_of(function)
+    if parameters is not None and all(
+        p.name in names or p.default is not Parameter.empty or p.kind is Parameter.VAR_KEYWORD
+        for p in parameters
+    ):
+        ordered = ()
+    args, kwargs = bind(function, names, label, ordered, names if params is None else params)
+    return as_callable(function)(*args, **kwargs)

@@ -1,0 +1,108 @@
+"""Imports the code that a case names."""
+
+import hashlib
+import importlib
+import importlib.util
+import itertools
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from harness.errors import UsageError
+
+_resolved: dict[str, Any] = {}
+_loans = itertools.count()
+
+
+def resolve(target: str) -> Any:
+    """`/file.py:name`, `package.module:name` or `torch.ops.ns.name`. The name may be dotted."""
+    if target not in _resolved:
+        place, _, name = target.rpartition(":")
+        if not place:
+            place, _, name = target.partition(".")
+        found = _import_file(Path(place)) if place.endswith(".py") else _import_module(place, target)
+        for part in name.split("."):
+            if not hasattr(found, part):
+                nearest = "".join(
+                    f"; did you mean `{match}`?" for match in get_close_matches(part, dir(found), 1)
+                )
+                raise UsageError(f"{target}: there is no `{part}`{nearest}")
+            found = getattr(found, part)
+        _resolved[target] = found
+    return _resolved[target]
+
+
+@contextmanager
+def lent(function: Any) -> Iterator[str]:
+    """A target for an object that has no importable name, good in this process only."""
+    target = f"<{next(_loans)}>:{getattr(function, '__name__', 'function')}"
+    _resolved[target] = function
+    try:
+        yield target
+    finally:
+        del _resolved[target]
+
+
+def _import_module(name: str, target: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        raise UsageError(
+            f"{target}: no module is named `{error.name}`. Install it, or list it under `requires` to "
+            "skip without it"
+        ) from None
+
+
+def _import_file(path: Path) -> ModuleType:
+    """Imports a file as its own folder or package would, so that it finds its neighbours."""
+    root, parts = path.parent, [path.stem]
+    while (root / "__init__.py").is_file() and root.name.isidentifier():
+        root, parts = root.parent, [root.name, *parts]
+    _put_first(root)
+    if len(parts) > 1:
+        # Under a private name, as the folder's own (`kernels`, `tests`) may belong to another package.
+        package = _load(root / parts[0] / "__init__.py")
+        _put_first(path.parent, only_append=True)
+        return importlib.import_module(".".join([package.__name__, *parts[1:]]))
+    return _load(path)
+
+
+def _load(path: Path) -> ModuleType:
+    label = path.parent.name if path.stem == "__init__" else "".join(filter(str.isalnum, path.stem))
+    name = f"_case_{label}_{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec is not None and spec.loader is not None
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+_folders: list[Path] = []
+
+
+def _put_first(folder: Path, only_append: bool = False) -> None:
+    if only_append:
+        if str(folder) not in sys.path:
+            sys.path.append(str(folder))
+        return
+    # Two cases' folders may each hold a `utils.py`; the one that was imported first must not serve both.
+    for other in _folders:
+        if other != folder:
+            for name, module in list(sys.modules.items()):
+                file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+                if file == str(other / f"{name}.py") and (folder / f"{name}.py").is_file():
+                    del sys.modules[name]
+    if folder not in _folders:
+        _folders.append(folder)
+    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]

@@ -1,0 +1,63 @@
+"""The `harness` command: its subcommands, and how errors become exit statuses."""
+
+import sys
+import traceback
+from typing import Annotated
+
+import typer
+
+import harness
+from harness.cli import cases, doctor, results, run
+from harness.errors import Exit, HarnessFault, UsageError
+
+app = typer.Typer(
+    help="Check CUDA and Triton kernels against PyTorch eager and float64.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(run.run)
+app.command("list")(cases.list_points)
+app.command()(cases.new)
+app.command()(results.report)
+app.command()(results.merge)
+app.command()(results.accept)
+app.command()(results.gate)
+app.command()(doctor.doctor)
+app.command()(cases.ops)
+app.command()(cases.schema)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"kernel-harness {harness.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="harness")
+    except UsageError as error:
+        text = str(error)
+        print(text if "error:" in text else f"error: {text}", file=sys.stderr)
+        sys.exit(Exit.USAGE)
+    except HarnessFault as fault:
+        print(f"error: {fault}", file=sys.stderr)
+        sys.exit(Exit.INTERNAL)
+    except Exception:
+        traceback.print_exc()
+        print(
+            "error: this is a fault in kernel-harness itself, not in the case or the kernel", file=sys.stderr
+        )
+        sys.exit(Exit.INTERNAL)

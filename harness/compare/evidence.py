@@ -1,0 +1,135 @@
+"""One tensor's measurements. The statistics come first; costlier ones are taken only when a verdict asks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import torch
+
+from harness.compare.bound import WHOLE_BOUND, Scorer, Scores, quick_scores
+from harness.compare.measurement import Measurement, Threshold
+from harness.compare.places import find_cluster, mask_from
+from harness.compare.statistics import row_blocks, ulp
+from harness.dtypes import FLOATS, dtype_name
+from harness.oracle.noise import Arithmetic, Noise
+
+GROSS = 3.0  # a mismatch this many times its tolerance may count towards a cluster
+SAMPLE = 1 << 20
+
+
+@dataclass
+class Evidence:
+    name: str
+    point_dtype: str
+    got: torch.Tensor
+    host: torch.Tensor
+    eager: torch.Tensor | None
+    measurement: Measurement
+    noise: Noise
+    _scores: dict[tuple[bool, Arithmetic], Scores] = field(default_factory=dict)
+
+    def bound_scores(self) -> Scores:
+        """Reruns only add noise, so they are paid for only when the ulp term is not enough."""
+        scores = quick_scores(self.measurement, self.got.dtype) or self._scorer(self.got, None).scores()
+        return scores if scores.holds and scores.whole <= WHOLE_BOUND else self.scores()
+
+    def scores(self, arithmetic: Arithmetic = None, of_eager: bool = False) -> Scores:
+        if (of_eager, arithmetic) not in self._scores:
+            tensor = self.eager if of_eager else self.got
+            assert tensor is not None
+            scorer = self._scorer(tensor, self.noise.variance(self.name, arithmetic))
+            self._scores[of_eager, arithmetic] = scorer.scores()
+        return self._scores[of_eager, arithmetic]
+
+    def agrees_with_eager(self) -> bool:
+        """For when float64 cannot be trusted: the bound, with eager taken as the truth."""
+        assert self.eager is not None
+        variance = self.noise.variance(self.name, "narrow-steps")
+        return Scorer(self.got, self.eager, self.got.dtype, self.point_dtype, variance).scores().holds
+
+    def beyond_noise(self) -> torch.Tensor:
+        """A mask of the elements that stand out; rounding's own outliers are left out beside gross errors."""
+        scorer = self._scorer(self.got, self.noise.variance(self.name))
+        return mask_from(scorer.beyond(min(max(4.0, (self.scores().element or 0) / 32), 64.0)), self.got)
+
+    def mask(self, marks: Callable[..., torch.Tensor], *references: torch.Tensor) -> torch.Tensor:
+        """`marks` is given float64 blocks of the tensor and of each reference."""
+        blocks = row_blocks(self.got, *references, limit=1 << 22)
+        return mask_from(
+            ((row, column, marks(*(t.double() for t in block))) for row, column, block in blocks), self.got
+        )
+
+    def mismatching(self, reference: torch.Tensor, threshold: Threshold, factor: float = 1.0) -> torch.Tensor:
+        def marks(got: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
+            return ((got - expected).abs() > factor * tolerance(expected, threshold)) | nonfinite_apart(
+                got, expected, self.got.dtype
+            )
+
+        return self.mask(marks, reference)
+
+    def cluster(self, reference: torch.Tensor, threshold: Threshold, rate: float) -> torch.Tensor | None:
+        gross = self.mismatching(reference, threshold, GROSS)
+        return find_cluster(gross, rate) if gross.any() else None
+
+    def nonfinite(self) -> torch.Tensor:
+        return self.mask(lambda got, host: nonfinite_apart(got, host, self.got.dtype), self.host)
+
+    def nonfinite_is_excused(self) -> bool:
+        """Eager overflows at each such element too, or the true value is within rounding of overflowing."""
+        number = FLOATS[dtype_name(self.got.dtype)]
+
+        def unexcused(got: torch.Tensor, host: torch.Tensor, eager: torch.Tensor) -> torch.Tensor:
+            at_the_edge = (got * host == torch.inf) & (
+                host.abs() > number.largest * (1 - min(4 * number.eps, 1 / 16))
+            )
+            return (
+                nonfinite_apart(got, host, self.got.dtype) & ~got.isfinite() & eager.isfinite() & ~at_the_edge
+            )
+
+        return not self.mask(unexcused, self.host, self.host if self.eager is None else self.eager).any()
+
+    def zero_mismatches(self, reference: torch.Tensor, threshold: Threshold, enough: float) -> int:
+        """The mismatches that an all-zero result would have. It stops counting at `enough`."""
+        count = 0
+        for _, _, (block,) in row_blocks(reference, limit=1 << 20):
+            block = block.double()
+            count += int((block.abs() > tolerance(block, threshold)).count_nonzero())
+            if count and count >= enough:
+                break
+        return count
+
+    def sample(self, mask: torch.Tensor | None = None) -> tuple[torch.Tensor, torch.Tensor]:
+        """The tensor and float64 in step: the leading rows, or the leading elements that `mask` marks."""
+        if mask is None:
+            _, _, (got, host) = next(row_blocks(self.got, self.host, limit=SAMPLE))
+            return got.double(), host.double()
+        for _, _, (got, host, marked) in row_blocks(self.got, self.host, mask, limit=SAMPLE):
+            if marked.any():
+                return got.double()[marked], host.double()[marked]
+        return self.host.new_zeros(0), self.host.new_zeros(0)
+
+    def looks_truncated(self) -> bool:
+        """Errors point towards zero and fill one ulp. A scale that was rounded once spills outside it."""
+        finite = self.measurement.host.finite
+        if self.got.itemsize > 2 or finite < 32 or self.measurement.ulps_toward_zero < 0.3 * finite:
+            return False
+        got, host = self.sample()
+        inward = (host.sign() * (host - got) / ulp(host, self.got.dtype))[host != 0]
+        within_one = ((inward > -0.02) & (inward < 1.02)).double().mean()
+        spread = (inward < 0.2).any() and (inward > 0.8).any() and len(inward.unique()) >= 32
+        return bool((spread and within_one > 0.98) or (finite >= 256 and inward.clamp(-1, 1).mean() > 0.8))
+
+    def _scorer(self, tensor: torch.Tensor, variance: torch.Tensor | None) -> Scorer:
+        return Scorer(tensor, self.host, self.got.dtype, self.point_dtype, variance)
+
+
+def tolerance(expected: torch.Tensor, threshold: Threshold) -> torch.Tensor:
+    relative = threshold.rtol * expected.abs()
+    return relative.clamp(min=threshold.atol) if threshold.combine == "max" else relative + threshold.atol
+
+
+def nonfinite_apart(got: torch.Tensor, expected: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """Elements where one side is not finite and the other does not match it."""
+    if dtype.is_floating_point:
+        overflowed = expected.to(dtype).double()
+        expected = torch.where(got.isfinite() | overflowed.isfinite(), expected, overflowed)
+    return ~(got.isfinite() & expected.isfinite()) & ~((got == expected) | (got.isnan() & expected.isnan()))

@@ -1,0 +1,317 @@
+"""Judges one tensor against eager and float64: a rule and the evidence in, rows out."""
+
+from dataclasses import dataclass
+
+from harness.compare.bound import ELEMENT_BOUND, WHOLE_BOUND, Scores, weight
+from harness.compare.diagnosis import describe_worst, diagnose
+from harness.compare.evidence import GROSS, Evidence
+from harness.compare.measurement import Errors, Threshold
+from harness.compare.places import describe_place
+from harness.compare.rules import AUTO, Against, Limit, Rule
+from harness.compare.tiers import check_tier, describe_breach, fraction_holds
+from harness.dtypes import dtype_name
+from harness.results.records import SEVERITY, Row, Status, TierResult
+
+ALL_CANCELLATION = 4.0  # a true result within this many units of its own noise
+MOST_EXCESS_IN_CANCELLATION = 64.0
+FEW_SAMPLES = 32
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Status = "pass"
+    cause: str = ""
+    reason: str = ""
+
+
+def judge(evidence: Evidence, rule: Rule) -> list[Row]:
+    measured = evidence.measurement
+    errors: dict[Against, Errors] = {"eager": measured.eager} if measured.eager else {}
+    errors["host"] = measured.host
+    tiers = {
+        reference: [_check(limit, rule, evidence, errors[reference]) for limit in rule.against(reference)]
+        for reference in errors
+    }
+    safety = _safety(evidence, rule) if evidence.got.is_floating_point() else None
+    verdicts = {
+        reference: _verdict(evidence, rule, reference, tiers[reference], safety) for reference in errors
+    }
+    for unjudged, judged in (("eager", "host"), ("host", "eager")):
+        # A row with no tier of its own must not read as a pass beside a failure of the same size.
+        if len(errors) == 2 and not tiers[unjudged] and verdicts[unjudged].status == "pass":  # type: ignore[index]
+            shares_error = errors[unjudged].squared_error >= errors[judged].squared_error / 4  # type: ignore[index]
+            if shares_error and verdicts[judged].status in ("fail", "error"):  # type: ignore[index]
+                verdicts[unjudged] = verdicts[judged]  # type: ignore[index]
+    return [
+        Row(
+            status=verdict.status,
+            tensor=evidence.name,
+            against=reference,
+            reason=verdict.reason and f"{evidence.name}: {verdict.reason}",
+            cause=verdict.cause,
+            tensor_dtype=dtype_name(evidence.got.dtype),
+            stats=errors[reference].stats,
+            eager_stats=measured.eager_own.stats if reference == "host" and measured.eager_own else None,
+            tiers=tiers[reference],
+        )
+        for reference, verdict in verdicts.items()
+    ]
+
+
+def _check(limit: Limit, rule: Rule, evidence: Evidence, errors: Errors) -> TierResult:
+    if limit.kind != "auto":
+        return check_tier(limit, rule, errors, evidence.measurement.eager_own)
+    scores, unit = evidence.bound_scores(), weight(evidence.got.dtype)
+    return TierResult(
+        kind="auto",
+        measured=scores.whole * unit,
+        limit=(WHOLE_BOUND if scores.whole <= WHOLE_BOUND else scores.whole_bound) * unit,
+        holds=scores.holds,
+        element_score=scores.element and scores.element * unit,
+        element_limit=ELEMENT_BOUND * unit,
+        arithmetic=evidence.noise.declared,
+    )
+
+
+def _verdict(
+    evidence: Evidence, rule: Rule, reference: Against, tiers: list[TierResult], safety: Verdict | None
+) -> Verdict:
+    if safety and safety.status == "fail":
+        return safety
+    verdicts = [safety] if safety else []
+    for limit, tier in zip(rule.against(reference), tiers, strict=True):
+        if tier.holds:
+            verdicts += filter(None, [_cluster(evidence, limit, tier, reference)])
+        elif not (safety and safety.cause == "overflow" and _only_nonfinite_miss(evidence, tier)):
+            verdicts.append(_breach(evidence, rule, limit, tier, reference))
+    if reference == "host" and evidence.got.is_floating_point():
+        verdicts += _cautions(evidence, rule)
+    return max(verdicts, key=lambda verdict: SEVERITY[verdict.status], default=Verdict())
+
+
+def _safety(evidence: Evidence, rule: Rule) -> Verdict | None:
+    """What fails whatever the tiers allow."""
+    measured = evidence.measurement
+    errors, elements = measured.host, measured.host.stats.elements
+    if errors.unexpected_nonfinite or errors.missing_nonfinite:
+        place = describe_place(evidence.nonfinite())
+        where = (f", {place}" if place else "") + describe_worst(errors.stats)
+        if errors.missing_nonfinite:
+            # A reference may mask with -inf or give up with NaN where eager, in its own dtype, does not.
+            as_eager = measured.eager and not (
+                measured.eager.missing_nonfinite or measured.eager.unexpected_nonfinite
+            )
+            reason = (
+                f"{errors.missing_nonfinite} of {elements} elements do not match float64's NaN or "
+                f"infinity{where}"
+            )
+            return (
+                Verdict("warn", "overflow", f"{reason}; eager agrees with the kernel")
+                if as_eager
+                else Verdict("fail", "non-finite", reason)
+            )
+        reason = (
+            f"{errors.unexpected_nonfinite} of {elements} elements are NaN or infinite where float64 is "
+            f"finite{where}"
+        )
+        if evidence.nonfinite_is_excused():
+            return Verdict("warn", "overflow", f"{reason}; eager overflows there too, or nearly does")
+        return Verdict("fail", "non-finite", reason)
+    if (
+        not measured.any_nonzero
+        and measured.reference_any_nonzero
+        and evidence.scores().signal > ALL_CANCELLATION
+    ):
+        as_eager = rule.derived and evidence.eager is not None and not evidence.eager.double().any()
+        if not as_eager and not rule.excess_allowed > 1:
+            return Verdict(
+                "fail",
+                "all-zero",
+                f"the result is all zeros, and the reference is not{describe_worst(errors.stats)}",
+            )
+    if elements and not errors.finite:
+        return Verdict("warn", "nothing-finite", "no element is finite, so no value was compared")
+    return None
+
+
+def _only_nonfinite_miss(evidence: Evidence, tier: TierResult) -> bool:
+    errors = evidence.measurement.host
+    excused = errors.unexpected_nonfinite + errors.missing_nonfinite
+    return tier.mismatches is not None and fraction_holds(
+        max(tier.mismatches - excused, 0), errors.stats.elements, tier.limit
+    )
+
+
+def _cluster(evidence: Evidence, limit: Limit, tier: TierResult, reference: Against) -> Verdict | None:
+    measured = evidence.measurement
+    tensor, errors = (
+        (evidence.host, measured.host) if reference == "host" else (evidence.eager, measured.eager)
+    )
+    if not (limit.threshold and tier.mismatches and errors and reference == limit.against[-1]):
+        return None
+    assert tensor is not None
+    if errors.stats.max_abs <= GROSS * limit.threshold.atol:
+        return None
+    cluster = evidence.cluster(tensor, limit.threshold, tier.measured)
+    if cluster is None:
+        return None
+    reason = (
+        f"the mismatch fraction holds, but {int(cluster.count_nonzero())} elements far beyond the "
+        "tolerance cluster"
+    )
+    return Verdict("fail", "cluster", reason + diagnose(evidence, cluster, errors.stats))
+
+
+def _breach(evidence: Evidence, rule: Rule, limit: Limit, tier: TierResult, reference: Against) -> Verdict:
+    measured = evidence.measurement
+    if limit.kind == "exact":
+        return _inexact_integers(evidence, rule, tier)
+    if rule.excess_allowed and min(measured.host.stats.rel_rms, 1e300) <= rule.excess_allowed:
+        return Verdict(
+            "pass", "saturated", "past the bound, but finite and close enough for inputs this extreme"
+        )
+    if limit.kind == "auto":
+        return _past_the_bound(evidence, rule)
+    errors = measured.eager if reference == "eager" else measured.host
+    assert errors is not None
+    reason = describe_breach(tier, errors.stats.elements)
+    if rule.derived and errors.stats.elements < FEW_SAMPLES:
+        return Verdict("warn", "tolerance", f"{reason}, over too few elements to tell")
+    own = measured.eager_own
+    eager_breaks_it = (
+        own is not None and limit.kind != "eager_factor" and not check_tier(limit, rule, own).holds
+    )
+    if (
+        reference == "eager"
+        and "host" in limit.against
+        and eager_breaks_it
+        and check_tier(limit, rule, measured.host).holds
+    ):
+        return Verdict(
+            "pass", "more-accurate", "more accurate than eager, which itself breaks this tier against float64"
+        )
+    if eager_breaks_it and "host" in limit.against and (blamed := _blame_reference(evidence, rule)):
+        return blamed
+    tensor = evidence.host if reference == "host" else evidence.eager
+    assert tensor is not None
+    wrong = evidence.mismatching(tensor, limit.threshold or Threshold(errors.stats.max_abs / 8, 0))
+    reason = f"against {reference}, {reason}{diagnose(evidence, wrong, errors.stats)}"
+    return Verdict(
+        "fail",
+        "tolerance",
+        reason + ("; eager breaks this tier against float64 too" if eager_breaks_it else ""),
+    )
+
+
+def _inexact_integers(evidence: Evidence, rule: Rule, tier: TierResult) -> Verdict:
+    wrong = evidence.noise.unexplained(evidence.name, evidence.got)
+    if not wrong.any():
+        return Verdict("pass", "tie", f"{tier.mismatches} elements differ, all at ties that rounding flips")
+    stats = evidence.measurement.host.stats
+    if evidence.eager is not None and not (wrong & (evidence.got != evidence.eager)).any():
+        return Verdict(
+            "warn",
+            "as-eager",
+            f"{tier.mismatches} elements differ from float64, where eager gives the same as the kernel",
+        )
+    return Verdict(
+        "fail", "tolerance", describe_breach(tier, stats.elements) + diagnose(evidence, wrong, stats)
+    )
+
+
+def _past_the_bound(evidence: Evidence, rule: Rule) -> Verdict:
+    scores = evidence.scores()
+    reason = _describe_scores(scores, weight(evidence.got.dtype))
+    if scores.signal <= ALL_CANCELLATION and scores.excess <= MOST_EXCESS_IN_CANCELLATION:
+        return Verdict("warn", "cancellation", f"{reason}, but the true result is all cancellation")
+    if evidence.eager is not None:
+        eager = evidence.scores(of_eager=True)
+        whole_is_near = scores.whole <= max(2 * eager.whole, scores.whole_bound)
+        if whole_is_near and (scores.element or 0) <= max(2 * (eager.element or 0), ELEMENT_BOUND):
+            return _blame_reference(evidence, rule) or Verdict(
+                "warn", "as-eager", f"{reason}, but within twice eager's error{_suspects(evidence)}"
+            )
+    # Over a few elements eager's own error is a matter of luck, so its expected error stands in.
+    if scores.samples < FEW_SAMPLES and evidence.point_dtype in ("float16", "bfloat16"):
+        stepwise = evidence.scores("narrow-steps")
+        if stepwise.whole <= 3 and stepwise.holds:
+            return Verdict(
+                "warn",
+                "as-eager",
+                f"{reason}, but rounding each step to {evidence.point_dtype} would explain it",
+            )
+    return Verdict(
+        "fail", "bound", reason + diagnose(evidence, evidence.beyond_noise(), evidence.measurement.host.stats)
+    )
+
+
+def _describe_scores(scores: Scores, unit: int) -> str:
+    if scores.whole > scores.whole_bound:
+        return f"the error is {scores.whole * unit:.3g} times the rounding noise (bound {scores.whole_bound * unit:.3g})"
+    return f"one element's error is {(scores.element or 0) * unit:.3g} times its rounding noise (bound {ELEMENT_BOUND * unit:g})"
+
+
+def _blame_reference(evidence: Evidence, rule: Rule) -> Verdict | None:
+    """When eager and float64 differ by far more than rounding, they compute different things."""
+    measured = evidence.measurement
+    own = measured.eager_own
+    if (
+        not (own and measured.eager and evidence.got.is_floating_point())
+        or own.squared_error < measured.host.squared_error / 4
+    ):
+        return None
+    if (
+        evidence.scores("narrow-steps", of_eager=True).excess < 8
+        or evidence.scores("narrow-sums", of_eager=True).holds
+    ):
+        return None
+    source = (
+        "`host_reference` and `reference` disagree"
+        if evidence.noise.references.case.host_reference
+        else "the reference computes something else in float64"
+    )
+    reason = (
+        f"{source}: eager is off by a relative RMS of {own.stats.rel_rms:.2g}"
+        f"{_suspects(evidence) or '; it may depend on its dtype, or round on purpose'}. "
+        "Use harness.round_to for rounding that is meant, or give a `host_reference`"
+    )
+    if evidence.agrees_with_eager():
+        return Verdict("warn", "reference", f"{reason}. The kernel agrees with eager")
+    return Verdict("warn" if rule.derived or own.stats.rel_rms < 0.01 else "error", "reference", reason)
+
+
+def _suspects(evidence: Evidence) -> str:
+    return "".join(f"; {suspect}" for suspect in sorted(evidence.noise.references.suspects))
+
+
+def _cautions(evidence: Evidence, rule: Rule) -> list[Verdict]:
+    cautions = []
+    if not rule.derived and evidence.looks_truncated():
+        reason = (
+            "errors point towards zero: a cast that truncates instead of rounding to nearest would do that"
+        )
+        cautions.append(Verdict("warn", "truncation", reason))
+    if not rule.derived and evidence.measurement.reference_any_nonzero and accepts_zeros(evidence, rule):
+        reason = (
+            "these tiers would accept all zeros; add `auto: true` or `max_rel_rms`, or see `harness audit`"
+        )
+        cautions.append(Verdict("warn", "loose-tiers", reason))
+    return cautions
+
+
+def accepts_zeros(evidence: Evidence, rule: Rule) -> bool:
+    if AUTO in rule.limits or any(
+        limit.kind == "eager_factor" or (limit.kind == "max_rel_rms" and limit.most < 1)
+        for limit in rule.limits
+    ):
+        return False
+    elements = evidence.host.numel()
+    return all(
+        fraction_holds(
+            evidence.zero_mismatches(evidence.host, limit.threshold, elements * limit.most),
+            elements,
+            limit.most,
+        )
+        for limit in rule.limits
+        if limit.threshold
+    )

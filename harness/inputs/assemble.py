@@ -1,0 +1,142 @@
+"""Builds a point's namespace: dimensions, params, drawn inputs, buffers, and what `setup` adds."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from harness.backends.signatures import call_by_name
+from harness.backends.targets import resolve
+from harness.case.point import Point
+from harness.case.schema import Call, Init
+from harness.dtypes import DTYPES
+from harness.errors import UsageError
+from harness.inputs.bits import key_of
+from harness.inputs.draw import INITS, draw, generator_for, narrow
+from harness.inputs.files import read_tensor
+from harness.inputs.layouts import lay_out
+from harness.inputs.reshaping import changed, resized
+
+TORCH_DTYPES: dict[str, torch.dtype] = {name: getattr(torch, name) for name in DTYPES}
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The originals. Every side works on copies."""
+
+    point: Point
+    device: torch.device
+    names: dict[str, Any]
+    differentiated: tuple[str, ...]  # the inputs whose gradients are compared
+
+    @property
+    def elements(self) -> int:
+        return sum(value.numel() for value in self.names.values() if isinstance(value, torch.Tensor))
+
+
+def assemble(point: Point, device: torch.device, samples: Mapping[str, torch.Tensor] | None = None) -> Inputs:
+    """`samples` stand in for the draws of the inputs that they name."""
+    case = point.case
+    names = {name: _as_torch(value) for name, value in point.names.items()} | {"device": device}
+    changes = point.probe.settings.get("values", {}) if point.probe else {}
+    for name, spec in case.inputs.items():
+        if name in point.absent:
+            names[name] = None
+            continue
+        shape, dtype = point.sizes(spec.shape), TORCH_DTYPES[point.dtype_of(spec.dtype)]
+        if samples and name in samples:
+            values = resized(samples[name], shape)
+        else:
+            values = make_tensor(name, spec, shape, dtype, point, names)
+        if name in changes:
+            values = changed(values, *changes[name])
+        names[name] = lay_out(values, point.layouts.get(name, "contiguous"))
+    names |= initialised_buffers(case, point, names)
+    if case.setup:
+        names |= _run_setup(case.setup, point, names)
+    differentiated = tuple(name for name in case.inputs if _is_differentiated(name, names[name], point))
+    return Inputs(point, device, names, differentiated)
+
+
+def initialised_buffers(call: Call, point: Point, names: Mapping[str, Any]) -> dict[str, torch.Tensor]:
+    """The output buffers that have an `init`. The others are made, poisoned, for each run."""
+    return {
+        name: make_tensor(
+            name, spec, point.sizes(spec.shape), TORCH_DTYPES[point.dtype_of(spec.dtype)], point, names
+        )
+        for name, spec in filter(None, call.outputs)
+        if spec.shape is not None and spec.init is not None
+    }
+
+
+def blank_buffers(
+    call: Call, point: Point, device: torch.device, only: Collection[str] | None = None
+) -> dict[str, torch.Tensor]:
+    return {
+        name: torch.empty(
+            point.sizes(spec.shape), dtype=TORCH_DTYPES[point.dtype_of(spec.dtype)], device=device
+        )
+        for name, spec in filter(None, call.outputs)
+        if spec.shape is not None and spec.init is None and (only is None or name in only)
+    }
+
+
+def make_tensor(
+    name: str, spec: Init, shape: tuple[int, ...], dtype: torch.dtype, point: Point, names: Mapping[str, Any]
+) -> torch.Tensor:
+    if spec.init in INITS:
+        return draw(name, spec, shape, dtype, point, names["device"])
+    if spec.init == "file":
+        source, values = spec.path, read_tensor(Path(spec.path or ""), spec.key)
+    else:
+        source = spec.init
+        values = torch.as_tensor(_call_seeded(spec.init, name, point, {**names, "shape": shape}))
+    if tuple(values.shape) != shape:
+        raise UsageError(
+            f"{source} gives `{name}` the shape {list(values.shape)}, but it must be {list(shape)}"
+        )
+    return narrow(values.detach(), dtype).to(names["device"]).contiguous()
+
+
+def _call_seeded(target: str, label: str, point: Point, names: Mapping[str, Any]) -> Any:
+    seed_torch(key_of(label, point.seed), names["device"])
+    return call_by_name(resolve(target), {**names, "rng": generator_for(label, point)}, target)
+
+
+def seed_torch(seed: int, device: torch.device) -> None:
+    # Not torch.manual_seed, which formats a stack trace for each device that is not yet in use.
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
+
+
+def _run_setup(target: str, point: Point, names: dict[str, Any]) -> dict[str, Any]:
+    added = _call_seeded(target, "setup", point, names) or {}
+    if not isinstance(added, Mapping):
+        raise UsageError(f"{target} must return a dict of names, and returned a {type(added).__name__}")
+    result = {}
+    for name, value in added.items():
+        if name in point.absent:
+            continue
+        if hasattr(value, "__array__") and getattr(value, "ndim", 0) > 0:
+            value = torch.as_tensor(value)
+        if isinstance(value, torch.Tensor):
+            value = value.detach().to(names["device"])
+            layout = point.layouts.get(name, "contiguous")
+            # Broadcasting changes values, and others may depend on the ones that setup chose.
+            if layout != "broadcast" and value.is_contiguous():
+                value = lay_out(value, layout)
+        result[name] = value
+    return result
+
+
+def _is_differentiated(name: str, value: object, point: Point) -> bool:
+    if point.case.backward is False or not isinstance(value, torch.Tensor) or not value.is_floating_point():
+        return False
+    return point.requires_grad.get(name, value.itemsize > 1)
+
+
+def _as_torch(value: Any) -> Any:
+    return TORCH_DTYPES.get(value, value) if isinstance(value, str) else value

@@ -1,0 +1,48 @@
+"""Private copies of tensors that keep strides, offsets and shared storage, which `clone` does not."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+
+
+def flat_storage(tensor: torch.Tensor, dtype: torch.dtype | None = None) -> torch.Tensor:
+    """The whole of a tensor's storage, as one axis."""
+    return torch.empty(0, dtype=dtype or tensor.dtype, device=tensor.device).set_(tensor.untyped_storage())
+
+
+def same_view(memory: torch.Tensor, like: torch.Tensor, dtype: torch.dtype, shift: int = 0) -> torch.Tensor:
+    """`like`'s geometry over other memory. To autograd it is a tensor of its own, not a view."""
+    return torch.empty(0, dtype=dtype, device=memory.device).set_(
+        memory.untyped_storage(), int(like.storage_offset()) + shift, like.shape, like.stride()
+    )
+
+
+def storage_id(tensor: torch.Tensor) -> int:
+    return tensor.untyped_storage()._cdata
+
+
+def copy_tensors(
+    values: Mapping[str, Any], convert: Callable[[str, torch.Tensor], torch.Tensor] | None = None
+) -> dict[str, Any]:
+    """`convert` makes a new flat tensor from a storage, once for all the tensors that share it."""
+    copied: dict[tuple[int, torch.dtype], torch.Tensor] = {}
+    result = dict(values)
+    for name, value in values.items():
+        if isinstance(value, torch.Tensor):
+            key = (storage_id(value), value.dtype)
+            if key not in copied:
+                flat = flat_storage(value)
+                copied[key] = convert(name, flat) if convert else flat.clone()
+            result[name] = same_view(copied[key], value, copied[key].dtype)
+    return result
+
+
+def as_bits(tensor: torch.Tensor) -> torch.Tensor:
+    """Integers of the same width, so that NaN equals itself and 0.0 differs from -0.0."""
+    widths = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+    return tensor.detach().view(widths[tensor.itemsize])
+
+
+def same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:
+    return first.dtype == second.dtype and torch.equal(as_bits(first), as_bits(second))

@@ -1,0 +1,75 @@
+"""Lays values out in memory. The gaps that a layout leaves hold NaN, so reading them shows."""
+
+import math
+import mmap
+from collections.abc import Sequence
+
+import torch
+
+from harness.case.schema import Layout
+from harness.errors import UsageError
+
+ROW_PADDING = 8  # elements; keeps rows aligned, so that only `offset` tests alignment
+PAST_INT32 = 1 << 31
+
+
+def lay_out(values: torch.Tensor, layout: Layout) -> torch.Tensor:
+    """A tensor of the same shape. `broadcast` repeats the first slice; the rest keep every value."""
+    if layout == "contiguous" or values.numel() == 0:
+        return values
+    if layout == "offset":
+        return _place(values, dense_strides(values.shape), offset=1)
+    if values.ndim == 0:
+        return values
+    if layout == "broadcast":
+        axis = next((axis for axis, size in enumerate(values.shape) if size > 1), 0)
+        return values.narrow(axis, 0, 1).clone(memory_format=torch.contiguous_format).expand(values.shape)
+    if layout == "strided":
+        return _place(values, [2 * stride for stride in dense_strides(values.shape)])
+    if layout == "padded":
+        return _place(values, dense_strides([*values.shape[:-1], values.shape[-1] + ROW_PADDING]))
+    axes = list(range(values.ndim))
+    order = [*axes[:-2], *reversed(axes[-2:])] if layout == "transposed" else list(layout)
+    if sorted(order) != axes:
+        raise UsageError(f"the layout order {order} does not fit a tensor of {values.ndim} axes")
+    strides = dict(zip(order, dense_strides([values.shape[axis] for axis in order]), strict=True))  # type: ignore[call-overload]
+    return _place(values, [strides[axis] for axis in axes])
+
+
+def dense_strides(shape: Sequence[int]) -> list[int]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def span(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """Elements from a tensor's first to its last, gaps included."""
+    if 0 in shape:
+        return 0
+    return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+
+
+def far_axis(shape: Sequence[int]) -> int | None:
+    """An outer axis whose offsets can pass 2^31 while its stride still fits 32 bits."""
+    return next((axis for axis, size in enumerate(shape[:-1]) if size > 2), None)
+
+
+def spread_past_int32(values: torch.Tensor) -> torch.Tensor:
+    """The same values, with the last slice more than 2^31 elements from the first."""
+    axis = far_axis(values.shape)
+    assert axis is not None
+    strides = dense_strides(values.shape)
+    apart = max(PAST_INT32 // (values.shape[axis] - 1) + 1, values.numel())
+    strides[axis] = -(-apart // 128) * 128
+    size = span(values.shape, strides)
+    if values.is_cuda:
+        memory = values.new_empty(size)
+    else:
+        # Only the pages that are touched take memory.
+        flags = mmap.MAP_SHARED | mmap.MAP_ANONYMOUS | getattr(mmap, "MAP_NORESERVE", 0x4000)
+        memory = torch.frombuffer(mmap.mmap(-1, size * values.itemsize, flags), dtype=values.dtype)
+    return memory.as_strided(values.shape, strides).copy_(values).detach()
+
+
+def _place(values: torch.Tensor, strides: Sequence[int], offset: int = 0) -> torch.Tensor:
+    gap = math.nan if values.is_floating_point() else 0
+    memory = values.new_full((offset + span(values.shape, strides),), gap)
+    return memory.as_strided(values.shape, strides, offset).copy_(values)

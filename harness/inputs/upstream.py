@@ -1,0 +1,39 @@
+"""The upstream gradients that every side's backward pass is given."""
+
+from collections.abc import Mapping
+
+import torch
+
+from harness.case.schema import Output
+from harness.inputs.assemble import TORCH_DTYPES, Inputs, make_tensor
+from harness.inputs.layouts import lay_out
+from harness.inputs.reshaping import changed
+
+
+def draw_upstream(inputs: Inputs, outputs: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """One gradient for each of the reference's `outputs`, unless the case turns it off."""
+    point = inputs.point
+    specs = dict(filter(None, point.case.outputs))
+    settings = point.probe.settings if point.probe else {}
+    values = {name: output.detach() for name, output in outputs.items()}
+    upstream = {}
+    for name, output in values.items():
+        spec = specs.get(name, Output())
+        if spec.upstream is False or not spec.compare or not inputs.differentiated:
+            continue
+        dtype = TORCH_DTYPES[point.dtype_of(spec.dtype)] if spec.dtype else output.dtype
+        if not dtype.is_floating_point:
+            continue
+        label, names = f"upstream.{name}", {**inputs.names, **values, "output": output}
+        gradient = make_tensor(label, spec.upstream, tuple(output.shape), dtype, point, names)
+        if "upstream" in settings:
+            gradient = changed(gradient, *settings["upstream"])
+        # Exactly representable on every side, so that all of them see the same numbers.
+        gradient = gradient.to(output.dtype).to(dtype)
+        layout = point.layouts.get(label, "contiguous")
+        if layout == "broadcast" and gradient.numel():
+            # What `output.sum().backward()` sends.
+            upstream[name] = gradient.flatten()[0].clone().expand(gradient.shape)
+        else:
+            upstream[name] = lay_out(gradient, layout)
+    return upstream

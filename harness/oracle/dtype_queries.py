@@ -1,0 +1,66 @@
+"""Keeps a widened reference from changing its maths when it asks about a dtype.
+
+`finfo(x.dtype).eps` and `rms_norm(eps=None)` would answer for float64. So the eager run's questions are
+recorded, and the widened runs get the same answers in the same order.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import _disable_current_modes
+
+_finfo, _rms_norm = torch.finfo, torch.rms_norm
+
+
+class DtypeQueries:
+    def __init__(self, fallback: torch.dtype) -> None:
+        self._asked: list[torch.dtype] = []
+        self._fallback = fallback if fallback.is_floating_point else torch.float32
+
+    def recording(self) -> Any:
+        def record(dtype: torch.dtype) -> torch.dtype:
+            self._asked.append(dtype)
+            return dtype
+
+        return _answered_by(record)
+
+    def replaying(self) -> Any:
+        recorded = iter(self._asked)
+
+        def replay(dtype: torch.dtype) -> torch.dtype:
+            narrow = next(recorded, self._fallback)
+            return narrow if dtype == torch.float64 else dtype
+
+        return _answered_by(replay)
+
+
+@contextmanager
+def _answered_by(answer: Callable[[torch.dtype], torch.dtype]) -> Iterator[None]:
+    def finfo(dtype: torch.dtype | None = None) -> torch.finfo:
+        return _finfo(answer(dtype or torch.get_default_dtype()))
+
+    def rms_norm(
+        input: torch.Tensor, normalized_shape: Any, weight: Any = None, eps: float | None = None
+    ) -> torch.Tensor:
+        if eps is None and (dtype := answer(input.dtype)) != input.dtype:
+            eps = _default_eps(dtype)
+        return _rms_norm(input, normalized_shape, weight, eps)
+
+    torch.finfo, torch.rms_norm = finfo, rms_norm  # type: ignore[assignment,misc]
+    try:
+        yield
+    finally:
+        torch.finfo, torch.rms_norm = _finfo, _rms_norm  # type: ignore[misc]
+
+
+@cache
+def _default_eps(dtype: torch.dtype) -> float:
+    """Measured, as torch releases differ on whether it is the input's eps or float32's."""
+    with _disable_current_modes():
+        tiny = 2.0**-20
+        normalised = _rms_norm(torch.full((1,), tiny, dtype=dtype), [1]).item()
+    return 2.0 ** round(math.log2((tiny / normalised) ** 2))

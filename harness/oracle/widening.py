@@ -1,0 +1,119 @@
+"""Runs a reference in float64, whatever casts, constants and captured tensors it is written with."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from harness.dtypes import FLOATS, dtype_name
+from harness.inputs.copies import storage_id
+
+aten = torch.ops.aten
+
+WIDER = {
+    torch.float16: torch.float64,
+    torch.bfloat16: torch.float64,
+    torch.float32: torch.float64,
+    torch.float8_e4m3fn: torch.float64,
+    torch.float8_e5m2: torch.float64,
+    torch.complex32: torch.complex128,
+    torch.complex64: torch.complex128,
+}
+_FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2)
+
+
+def widened(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    return tensor.to(device, WIDER.get(tensor.dtype, tensor.dtype), copy=True)
+
+
+class Widening(TorchDispatchMode):
+    """`suspects` collects what it met that float64 may change the meaning of."""
+
+    def __init__(self, point_dtype: torch.dtype, device: torch.device) -> None:
+        super().__init__()
+        self.point_dtype = point_dtype
+        self.device = device
+        self.suspects: set[str] = set()
+        self._before_float8: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        default = torch.get_default_dtype()
+        torch.set_default_dtype(torch.float64)
+        try:
+            # Fused attention hides its steps from the jitter, and has no float64 form on a GPU.
+            with sdpa_kernel(SDPBackend.MATH), self:
+                yield
+        finally:
+            torch.set_default_dtype(default)
+
+    def unrounded(self, output: torch.Tensor) -> torch.Tensor:
+        """An output that is a cast to float8, as it was before the cast."""
+        if (cast := self._before_float8.get(storage_id(output))) is None:
+            return output
+        return cast[1].as_strided(output.shape, output.stride(), output.storage_offset())
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func is aten.view.dtype:
+            return self._bit_cast(*args)
+        if func.is_view:
+            return func(*args, **kwargs)
+        if func is aten._to_copy.default and kwargs.get("dtype") in _FLOAT8:
+            return self._quantise(args[0], kwargs["dtype"])
+        if _is_random(func):
+            self.suspects.add("it draws random numbers, which differ in float64")
+        kept = _writes_first_argument(func)
+        wide_args = [*args[:kept], *map(self._widen, args[kept:])]
+        wide_kwargs = {name: value if name == "out" else self._widen(value) for name, value in kwargs.items()}
+        return self.compute(func, wide_args, wide_kwargs)
+
+    def compute(self, func: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        return func(*args, **kwargs)
+
+    def _widen(self, value: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            if value.dtype in WIDER and value.numel() > 1:
+                self.suspects.add(
+                    f"it uses a {dtype_name(value.dtype)} tensor made outside the call, such as a "
+                    "cached table"
+                )
+            if value.dtype in WIDER or (value.is_cuda and self.device.type == "cpu"):
+                return widened(value, self.device if value.is_cuda else value.device)
+        elif isinstance(value, torch.dtype):
+            return WIDER.get(value, value)
+        elif isinstance(value, torch.device) and value.type == "cuda":
+            return self.device
+        elif isinstance(value, list | tuple):
+            return [self._widen(item) for item in value]
+        return value
+
+    def _quantise(self, values: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+        # Nobody casts to float8 to save memory on a step: the rounding is the op.
+        rounded = values.to(dtype).double()
+        largest = FLOATS[dtype_name(dtype)].largest
+        exact = torch.where(rounded.isfinite(), values.double().clamp(-largest, largest), rounded)
+        self._before_float8[storage_id(rounded)] = (rounded, torch.empty_like(rounded).copy_(exact))
+        return rounded
+
+    def _bit_cast(self, tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+        if tensor.dtype != torch.float64 or dtype.itemsize == 8:
+            return aten.view.dtype(tensor, dtype)
+        self.suspects.add("it reinterprets the bits of a float")
+        narrow = self.point_dtype if self.point_dtype.itemsize == dtype.itemsize else torch.float32
+        return aten.view.dtype(tensor.to(narrow), dtype)
+
+
+@cache
+def _writes_first_argument(func: Any) -> bool:
+    arguments = func._schema.arguments
+    return bool(arguments and arguments[0].alias_info and arguments[0].alias_info.is_write)
+
+
+@cache
+def _is_random(func: Any) -> bool:
+    return torch.Tag.nondeterministic_seeded in func.tags

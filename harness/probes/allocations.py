@@ -1,0 +1,102 @@
+"""Watches a kernel's own torch calls: poisons what it allocates, and counts what it computes."""
+
+from functools import cache
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from harness.backends.extents import mark_guarded
+from harness.inputs.copies import flat_storage, same_view
+from harness.probes.guards import BAND, POISONS, out_of_bounds
+from harness.results.records import Row
+
+aten = torch.ops.aten
+UNINITIALISED = {
+    aten.empty,
+    aten.empty_like,
+    aten.empty_strided,
+    aten.empty_permuted,
+    aten.new_empty,
+    aten.new_empty_strided,
+}
+MOST_BANDED = 64  # each is kept alive until the run ends
+LARGEST_BANDED = 1 << 26  # bytes
+
+
+class AllocationWatch(TorchDispatchMode):
+    def __init__(self, poison: int) -> None:
+        super().__init__()
+        self.poison = poison
+        self.computations = 0
+        self._banded: list[tuple[torch.Tensor, str]] = []
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        # Otherwise torch.compile would fall back to eager here, and its kernels would never be run.
+        return True
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func.overloadpacket in UNINITIALISED:
+            return self._poisoned(func(*args, **kwargs)) if "out" not in kwargs else func(*args, **kwargs)
+        if func.namespace not in ("aten", "prim", "prims", "profiler") and (
+            key := _backend_key(func, args, kwargs)
+        ):
+            # A mode is off while it handles an op, so it would not see a custom op's allocations.
+            with self:
+                return func.redispatch(torch._C.DispatchKeySet(key), *args, **kwargs)
+        self.computations += _computes(func)
+        return func(*args, **kwargs)
+
+    def findings(self) -> list[Row]:
+        if not self._banded:
+            return []
+        changed = [(band != self.poison).any() for band, _ in self._banded]
+        return [
+            out_of_bounds("", f"wrote past the end of a {described} that it allocated")
+            for (_, described), flag in zip(self._banded, torch.stack(changed).tolist(), strict=True)
+            if flag
+        ]
+
+    def _poisoned(self, tensor: torch.Tensor) -> torch.Tensor:
+        if (
+            type(tensor) is not torch.Tensor
+            or tensor.is_meta
+            or tensor.layout != torch.strided
+            or not tensor.numel()
+        ):
+            return tensor
+        size = tensor.untyped_storage().nbytes()
+        if tensor.dtype == torch.bool:
+            return tensor.fill_(self.poison == POISONS[0])
+        if size > LARGEST_BANDED or len(self._banded) == MOST_BANDED or not self._may_band(tensor):
+            flat_storage(tensor, torch.uint8).fill_(self.poison)
+            return tensor
+        # A band behind it only: one in front would give the tensor a storage offset that it never has.
+        memory = torch.full((size + BAND,), self.poison, dtype=torch.uint8, device=tensor.device)
+        mark_guarded(memory.untyped_storage(), 0, size)
+        self._banded.append(
+            (memory[size:], f"{list(tensor.shape)} {str(tensor.dtype).removeprefix('torch.')} tensor")
+        )
+        return same_view(memory, tensor, tensor.dtype)
+
+    def _may_band(self, tensor: torch.Tensor) -> bool:
+        same_device = not self._banded or self._banded[0][0].device == tensor.device
+        return same_device and (tensor.is_cuda or not torch.cuda.is_initialized())
+
+
+def _backend_key(func: Any, args: Any, kwargs: Any) -> Any:
+    tensors = [value for value in (*args, *kwargs.values()) if isinstance(value, torch.Tensor)]
+    if not tensors or any(
+        type(tensor) not in (torch.Tensor, torch.nn.Parameter) or tensor.is_meta for tensor in tensors
+    ):
+        return None
+    return (
+        torch._C.DispatchKey.CUDA if any(tensor.is_cuda for tensor in tensors) else torch._C.DispatchKey.CPU
+    )
+
+
+@cache
+def _computes(func: Any) -> bool:
+    return not func.is_view and func.namespace == "aten"

@@ -1,0 +1,131 @@
+"""Copies of a kernel's inputs between guard bands, checked byte for byte once it has run."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from harness.backends.extents import mark_guarded
+from harness.inputs.copies import as_bits, flat_storage, same_view, storage_id
+from harness.results.records import Row
+
+BAND = 1024  # bytes; a multiple of every alignment that a kernel may assume
+# Each is a byte to fill memory with. 0xFF is NaN in every float format. `max` drops NaN, so the second
+# run uses 0x7B, which is a large finite number in all of them.
+POISONS = (0xFF, 0x7B)
+
+
+@dataclass
+class _Guarded:
+    memory: torch.Tensor  # bytes: band, payload, band
+    original: torch.Tensor | None  # None for a buffer that the kernel is to fill
+    views: dict[str, torch.Tensor] = field(default_factory=dict)
+
+    @property
+    def payload(self) -> torch.Tensor:
+        return self.memory[BAND:-BAND]
+
+
+class Guards:
+    def __init__(self, poison: int, writable: Collection[str]) -> None:
+        self._poison = poison
+        self._writable = writable
+        self._guarded: list[_Guarded] = []
+
+    def copy(self, values: Mapping[str, Any], blank: bool = False) -> dict[str, Any]:
+        """Strides and shared storage are kept. `blank` tensors give only their shape, and hold poison."""
+        by_storage: dict[int, _Guarded] = {}
+        copies = dict(values)
+        for name, value in values.items():
+            if not isinstance(value, torch.Tensor):
+                continue
+            if storage_id(value) not in by_storage:
+                by_storage[storage_id(value)] = self._guard(value, blank)
+            guarded = by_storage[storage_id(value)]
+            copies[name] = same_view(guarded.memory, value, value.dtype, BAND // value.itemsize)
+            guarded.views[name] = copies[name].detach()
+        self._guarded += by_storage.values()
+        return copies
+
+    def findings(self) -> list[Row]:
+        # All flags cross from the GPU together; only a finding is looked at more closely.
+        flags = [flag for guarded in self._guarded for flag in self._flags(guarded)]
+        if not flags or not torch.stack(flags).any():
+            return []
+        return [row for guarded in self._guarded for row in self._inspect(guarded)]
+
+    def _guard(self, value: torch.Tensor, blank: bool) -> _Guarded:
+        original = flat_storage(value, torch.uint8)
+        memory = original.new_full((len(original) + 2 * BAND,), self._poison)
+        guarded = _Guarded(memory, None if blank else original)
+        if not blank:
+            guarded.payload.copy_(original)
+        elif value.dtype == torch.bool:
+            guarded.payload.fill_(self._poison == POISONS[0])
+        mark_guarded(memory.untyped_storage(), BAND, BAND + len(original))
+        return guarded
+
+    def _flags(self, guarded: _Guarded) -> list[torch.Tensor]:
+        bands = guarded.memory.as_strided((2, BAND), (len(guarded.memory) - BAND, 1))
+        flags = [(bands != self._poison).any()]
+        if guarded.original is not None:
+            # Compared as the widest integers that fit, to keep the temporary small.
+            wide = next(
+                t
+                for t in (torch.int64, torch.int32, torch.int16, torch.uint8)
+                if len(guarded.original) % t.itemsize == 0
+            )
+            is_all_writable = any(
+                name in self._writable and view.numel() * view.itemsize == len(guarded.original)
+                for name, view in guarded.views.items()
+            )
+            if len(guarded.original) and not is_all_writable:
+                flags.append((guarded.payload.view(wide) != guarded.original.view(wide)).any())
+        return flags
+
+    def _inspect(self, guarded: _Guarded) -> list[Row]:
+        first = next(iter(guarded.views))
+        rows = [
+            out_of_bounds(first, f"wrote {side} `{first}`: {count} bytes of its guard band changed")
+            for side, band in (
+                ("before the start of", guarded.memory[:BAND]),
+                ("past the end of", guarded.memory[-BAND:]),
+            )
+            if (count := int((band != self._poison).count_nonzero()))
+        ]
+        if guarded.original is None:
+            return rows
+        # Undo each write in a copy, the allowed ones first. What still differs lies between the views.
+        left = guarded.memory.clone()
+        for name, view in sorted(guarded.views.items(), key=lambda item: item[0] not in self._writable):
+            now = as_bits(same_view(left, view, view.dtype))
+            before = as_bits(same_view(guarded.original, view, view.dtype, -(BAND // view.itemsize)))
+            if name not in self._writable and (count := int((now != before).count_nonzero())):
+                rows.append(overwritten(name, count, view.numel()))
+            _without_repeats(now).copy_(_without_repeats(before))
+        if not torch.equal(left[BAND:-BAND], guarded.original):
+            rows.append(
+                out_of_bounds(
+                    first, f"wrote into the gaps between the elements of `{first}`, which is not dense"
+                )
+            )
+        return rows
+
+
+def _without_repeats(view: torch.Tensor) -> torch.Tensor:
+    return view[tuple(slice(0, 1) if stride == 0 else slice(None) for stride in view.stride())]
+
+
+def out_of_bounds(tensor: str, what: str) -> Row:
+    return Row(
+        status="fail", tensor=tensor, cause="out-of-bounds", reason=f"out of bounds: the kernel {what}"
+    )
+
+
+def overwritten(name: str, count: int, elements: int) -> Row:
+    reason = (
+        f"`{name}` was overwritten ({count} of {elements} elements). If that is meant, list it under "
+        "`mutates`"
+    )
+    return Row(status="fail", tensor=name, cause="overwritten", reason=reason)

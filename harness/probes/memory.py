@@ -1,0 +1,83 @@
+"""Probes that keep the values and move them in memory."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from harness.backends.gradients import writable_names
+from harness.case.point import Point
+from harness.case.schema import BareCuda, BareTriton, Call, Case
+from harness.inputs.draw import INITS
+from harness.inputs.layouts import far_axis
+from harness.probes.sizes import largest_affordable, with_size
+from harness.probes.survey import Survey
+
+WIDE_ROW = 4096
+
+
+def layout_probes(survey: Survey) -> Iterator[Point]:
+    point, case = survey.point, survey.point.case
+    for name, shape in survey.shapes.items():
+        spec, axes = case.inputs.get(name), len(shape)
+        # What each layout needs a kernel to be told: the axes whose strides it changes.
+        layouts = {"offset": set(), "strided": set(range(axes)), "broadcast": set(range(axes))}
+        if axes > 1:
+            layouts |= {"transposed": {axes - 2, axes - 1}, "padded": set(range(axes - 1))}
+        if spec and (name in writable_names(case) or spec.init not in INITS):
+            del layouts["broadcast"]  # nothing may write to it, and a function's values may have to differ
+        for layout, changed in layouts.items():
+            wanted = (survey.thorough or layout in ("offset", "padded")) and (axes or layout == "offset")
+            if wanted and layout != point.layouts.get(name) and _can_be_told(case, name, changed, axes):
+                yield survey.derive(f"layout:{name}={layout}", layouts={**point.layouts, name: layout})
+        if axes > 2 and survey.thorough and _can_be_told(case, name, set(range(axes - 1)), axes):
+            # Heads and positions swapped, as attention layers pass them.
+            order = (*range(axes - 3), axes - 2, axes - 3, axes - 1)
+            yield survey.derive(f"layout:{name}=permuted", layouts={**point.layouts, name: order})
+
+
+def offset_probes(survey: Survey) -> Iterator[Point]:
+    point, case = survey.point, survey.point.case
+    if not survey.narrowest:
+        return
+    inputs = {name: shape for name, shape in survey.shapes.items() if name in case.inputs}
+    for name, shape in inputs.items():
+        axis = far_axis(shape)
+        if (
+            axis is not None
+            and name not in point.layouts
+            and _can_be_told(case, name, set(range(axis + 1)), len(shape))
+        ):
+            yield survey.derive(f"offsets:{name}", {"spread": name})
+    # A kernel that makes its inputs dense overflows only when they really are that large.
+    largest = case.inputs[max(inputs, key=lambda name: math.prod(inputs[name]))].shape if inputs else []
+    if (
+        survey.on_gpu
+        and (case.reference or case.host_reference)
+        and largest
+        and isinstance(point.dims.get(str(largest[0])), int)
+    ):
+        lead, last, dims = str(largest[0]), str(largest[-1]), dict(point.dims)
+        if last != lead and last in dims and largest_affordable(survey, last, dims) >= WIDE_ROW:
+            wide = {**dims, last: with_size(point, last, WIDE_ROW)}
+            dims = wide if survey.peak_elements(replace(point, dims=wide)) else dims
+        if (
+            (lead not in case.dims or case.dims[lead].max is None)
+            and largest_affordable(survey, lead, dims) > 0
+            and not point.layouts
+        ):
+            yield survey.derive(f"offsets:{lead}", {"real_size": lead}, dims=dims)
+
+
+def _can_be_told(case: Case, name: str, changed: set[int], axes: int) -> bool:
+    """A bare kernel has no wrapper to refuse a layout, so it gets those whose strides its case passes."""
+    calls = [call for call in (case, case.backward, case.same_as) if isinstance(call, Call)]
+    for call in calls:
+        if isinstance(call.kernel, BareCuda | BareTriton) and (
+            call is not case or not name.startswith("upstream.")
+        ):
+            spelt = "upstream(?:\\.\\w+)?" if name.startswith("upstream.") else re.escape(name)
+            passed = re.findall(rf"\b{spelt}\.stride\((-?\d+)\)", repr([call.args, call.kwargs]))
+            if not passed or not changed <= {int(axis) % axes for axis in passed}:
+                return False
+    return True

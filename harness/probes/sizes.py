@@ -1,0 +1,84 @@
+"""Probes that change a dimension: edges, tails, and much larger sizes."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from harness.case.labels import label
+from harness.case.point import Point
+from harness.case.schema import Dim, DimLimits
+from harness.probes.survey import Survey
+from harness.probes.values import unbounded_inputs
+
+# Empty, tiny, either side of the usual tiles, and even but no multiple of a vector or a tile.
+EDGES = (0, 1, 2, 3, 17, 31, 33, 64, 65, 70, 129)
+EDGES_IN_OTHER_DTYPES = (1, 33, 70)
+# Past the usual limits of a block, of a row kept in registers, and of a grid's y and z.
+LARGE = (257, 1025, 4097, 8192, 65537)
+LARGE_IN_OTHER_DTYPES = (4097,)
+SHRUNK = 3
+MOST_ELEMENTS = {False: 1 << 19, True: 1 << 26}  # in the reference's largest tensor, by `on_gpu`
+
+
+def size_probes(survey: Survey) -> Iterator[Point]:
+    point = survey.point
+    for name in point.dims:
+        for size in EDGES if survey.thorough else EDGES_IN_OTHER_DTYPES:
+            yield from _at(survey, name, size, point.dims)
+        shifted = unbounded_inputs(survey)[:1]
+        if survey.thorough and shifted:
+            # Lanes past the end read as zero, which a mean or a variance notices only around another value.
+            yield from _at(survey, name, 33, point.dims, shifted[0])
+        small = {
+            other: with_size(point, other, min(size_of(size), SHRUNK)) for other, size in point.dims.items()
+        }
+        if survey.peak_elements(replace(point, dims={**small, name: with_size(point, name, 64)})) is None:
+            small = dict(point.dims)
+        for size in LARGE if survey.thorough else LARGE_IN_OTHER_DTYPES:
+            if size <= largest_affordable(survey, name, small):
+                yield from _at(survey, name, size, small)
+
+
+def largest_affordable(survey: Survey, name: str, others: Mapping[str, Dim]) -> float:
+    """Extrapolated from two small sizes, since attention's cost grows with the square of its length."""
+    point = survey.point
+    sizes = [with_size(point, name, size) for size in (64, 128)]
+    low, high = (survey.peak_elements(replace(point, dims={**others, name: size})) for size in sizes)
+    if not low or not high or high <= low:
+        return math.inf
+    power = max(1, round(math.log(high / low, size_of(sizes[1]) / size_of(sizes[0]))))
+    return size_of(sizes[1]) * (MOST_ELEMENTS[survey.on_gpu] / high) ** (1 / power)
+
+
+def size_of(dim: Dim) -> int:
+    """Of a dimension that splices in several axes, the last is the one that varies."""
+    return (dim[-1] if dim else 1) if isinstance(dim, tuple) else dim
+
+
+def with_size(point: Point, name: str, wanted: int) -> Dim:
+    """The dimension at the nearest size that the case's `dims` allow."""
+    dim, size = point.dims[name], nearest_allowed(wanted, point.case.dims.get(name, DimLimits()))
+    if size is None or dim == ():
+        return dim
+    return (*dim[:-1], size) if isinstance(dim, tuple) else size
+
+
+def nearest_allowed(wanted: int, limits: DimLimits) -> int | None:
+    size, step = max(wanted, limits.min), limits.multiple_of
+    top = size * 2 + step if limits.max is None else limits.max
+    if limits.power_of_two:
+        above, below = 1 << (max(size, step) - 1).bit_length(), 1 << max(top.bit_length() - 1, 0)
+    else:
+        above, below = -(-size // step) * step, top // step * step
+    size = min(above, below)
+    return size if limits.min <= size <= top and size % step == 0 else None
+
+
+def _at(
+    survey: Survey, name: str, wanted: int, others: Mapping[str, Dim], shifted: str = ""
+) -> Iterator[Point]:
+    size = with_size(survey.point, name, wanted)
+    if size != survey.point.dims[name]:
+        probe = f"size:{name}={label(size)}" + (f"+values:{shifted}+10" if shifted else "")
+        settings = {"values": {shifted: ("shift", 10)}} if shifted else {}
+        yield survey.derive(probe, settings, dims={**others, name: size})

@@ -1,0 +1,52 @@
+"""How much memory a point needs and a machine has, known before anything is allocated. No torch."""
+
+import math
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from harness.case.point import Point
+from harness.dtypes import itemsize
+
+PAST_INT32 = 1 << 31
+
+
+def input_elements(point: Point) -> int:
+    return sum(elements for elements, _ in _inputs(point))
+
+
+def least_bytes(point: Point) -> int:
+    """The inputs, one side's copy of them, and their float64 form."""
+    return sum(elements * (2 * size + 8) for elements, size in _inputs(point))
+
+
+def likely_bytes(point: Point) -> int:
+    """With outputs, gradients and the reference's intermediates. A point that needs more is retried alone."""
+    settings = point.probe.settings if point.probe else {}
+    widest = max((size for _, size in _inputs(point)), default=0)
+    if "real_size" in settings:
+        return 12 * PAST_INT32 * min(widest, itemsize(point.dtype))
+    spread = 2 * PAST_INT32 * widest if "spread" in settings else 0
+    return spread + least_bytes(point) * (4 if point.case.backward is False else 8)
+
+
+def host_memory() -> int:
+    total = psutil.virtual_memory().total
+    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            total = min(total, int(Path(limit).read_text()))
+    return total
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _inputs(point: Point) -> list[tuple[int, int]]:
+    return [
+        (math.prod(point.sizes(spec.shape)), itemsize(point.dtype_of(spec.dtype)))
+        for name, spec in point.case.inputs.items()
+        if name not in point.absent
+    ]

@@ -1,0 +1,72 @@
+"""Runs a kernel on more than 2^31 elements and checks its last rows against a small reference.
+
+The small inputs are repeated along a leading dimension. Wherever the reference treats that dimension's
+entries independently, the last repeat of the kernel's result must equal the small result.
+"""
+
+from dataclasses import replace
+
+import torch
+
+from harness.inputs.assemble import Inputs
+from harness.inputs.layouts import PAST_INT32
+from harness.oracle.references import References, Tensors
+from harness.runner.kernel_run import KernelRun
+
+
+def independent_tensors(references: References, host: Tensors, dim: str) -> set[str]:
+    """Those that merely repeat when the inputs do. A sum over the dimension is not among them."""
+    inputs = references.inputs
+    twice = References(_repeated(inputs, dim, 2), references.float64_device)
+    twice.upstream = {}
+    outputs = twice.host()
+    grown = {name for name, value in outputs.items() if value.shape != host[name].shape}
+    twice.upstream = {
+        name: _tile(value, 2) if name in grown else value
+        for name, value in (references.upstream or {}).items()
+    }
+    return {
+        name
+        for name, value in twice.host().items()
+        if value.ndim
+        and value.shape == (tiled := _tile(host[name], 2)).shape
+        and torch.allclose(value.double(), tiled.double(), 1e-6, 1e-12)
+    }
+
+
+def run_at_real_size(inputs: Inputs, upstream: Tensors, dim: str, independent: set[str]) -> KernelRun:
+    period = inputs.names[dim]
+    repeats = PAST_INT32 // max(inputs.names[name].numel() for name in _led_by(inputs, dim)) + 2
+    large = {
+        name: _tile(value, repeats) if name in independent else value for name, value in upstream.items()
+    }
+    run = KernelRun(_repeated(inputs, dim, repeats), inputs.point.case).complete(large)
+    run.tensors = {
+        name: None if value is None else value[-period:].clone()
+        for name, value in run.tensors.items()
+        if name in independent
+    }
+    return run
+
+
+def _led_by(inputs: Inputs, dim: str) -> list[str]:
+    specs = {**inputs.point.case.inputs, **dict(filter(None, inputs.point.case.outputs))}
+    return [
+        name
+        for name, spec in specs.items()
+        if (spec.shape or [])[:1] == [dim] and inputs.names.get(name) is not None
+    ]
+
+
+def _repeated(inputs: Inputs, dim: str, repeats: int) -> Inputs:
+    size = inputs.names[dim] * repeats
+    names = (
+        inputs.names
+        | {name: _tile(inputs.names[name], repeats) for name in _led_by(inputs, dim)}
+        | {dim: size}
+    )
+    return replace(inputs, point=replace(inputs.point, dims={**inputs.point.dims, dim: size}), names=names)
+
+
+def _tile(tensor: torch.Tensor, repeats: int) -> torch.Tensor:
+    return tensor.expand(repeats, *tensor.shape).contiguous().flatten(0, 1)

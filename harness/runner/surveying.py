@@ -1,0 +1,81 @@
+"""Reads a finished trial for what its probes need to know."""
+
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from harness.case.point import Point
+from harness.compare.rules import AUTO
+from harness.inputs.assemble import assemble
+from harness.oracle.references import References
+from harness.probes.derive import derive
+from harness.probes.survey import Survey
+from harness.results.records import FAILING, PointResult
+from harness.runner.trial import Trial
+
+
+def derived_points(
+    trial: Trial, result: PointResult, thorough: bool = True, narrowest: bool = True
+) -> list[Point]:
+    """None come of a point that fails as declared: every one of them would repeat that finding."""
+    if trial.run is None or trial.error or result.status in FAILING:
+        return []
+    tensors = {name: trial.inputs.names[name] for name in trial.point.case.inputs}
+    tensors |= {f"upstream.{name}": gradient for name, gradient in trial.upstream.items()}
+    approximate = {
+        item.name: item.measurement.host.stats.rel_rms
+        for item in trial.evidence
+        if trial.expected
+        and item.got.is_floating_point()
+        and AUTO not in trial.expected.rule(item.name, item.got).limits
+        # With room to spare, or a kernel just inside the bound here would cross it on some probe.
+        and item.bound_scores().excess > 0.75
+    }
+    peaks: dict[str, int | None] = {}
+
+    def peak_elements(point: Point) -> int | None:
+        if point.shape not in peaks:
+            peaks[point.shape] = _peak_elements(point)
+        return peaks[point.shape]
+
+    return derive(
+        Survey(
+            trial.point,
+            on_gpu=trial.device.type == "cuda",
+            shapes={
+                name: tuple(value.shape) for name, value in tensors.items() if isinstance(value, torch.Tensor)
+            },
+            differentiated=trial.inputs.differentiated if trial.upstream else (),
+            approximate=approximate,
+            autotune_configs=trial.run.autotuning.config_count,
+            interpreted="triton-interpreter" in trial.run.launches,
+            peak_elements=peak_elements,
+            thorough=thorough,
+            narrowest=narrowest,
+        )
+    )
+
+
+class _Peak(TorchDispatchMode):
+    elements = 0
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if isinstance(result, torch.Tensor):
+            self.elements = max(self.elements, result.numel())
+        return result
+
+
+def _peak_elements(point: Point) -> int | None:
+    # On the CPU, where an index out of range is an exception and not the end of the GPU's context.
+    cpu = torch.device("cpu")
+    try:
+        with _Peak() as peak:
+            references = References(assemble(point, cpu), cpu)
+            references.upstream = {}
+            if point.case.reference:
+                references.widened()
+    except Exception:
+        return None
+    return peak.elements

@@ -1,0 +1,54 @@
+"""What the parent and a worker say to each other. No torch."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from harness.case.point import Point
+from harness.results.records import Device, PointResult
+
+
+@dataclass(frozen=True)
+class Probing:
+    """How a declared point is to be probed; see `Survey`."""
+
+    thorough: bool
+    narrowest: bool
+
+
+@dataclass(frozen=True)
+class Task:
+    point: Point
+    order: int
+    oracle: str = "auto"
+    record: bool = True  # False when it runs only so that its probes can be derived
+    probing: Probing | None = None
+    alone: bool = False  # it ran out of memory beside others, and gets the device to itself
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: PointResult | None  # None for a derived point that the reference rejects
+    derived: list[Point] = field(default_factory=list)
+    spent: bool = False  # the worker's GPU context is lost, so it must be replaced
+
+
+@dataclass(frozen=True)
+class Machine:
+    device: Device
+    versions: dict[str, str]
+
+
+class Worker(Protocol):
+    """Runs one task at a time. `execute` blocks, and is called from a thread of its own."""
+
+    place: str  # workers of one place share its memory
+    memory_bytes: int
+
+    def execute(self, task: Task) -> Outcome: ...
+
+    def release(self) -> None:
+        """Gives up its memory while idle; the next task starts it afresh."""
+
+
+class WorkerLost(Exception):
+    """The worker's machine went away, through no fault of the task, which another worker should run."""
