@@ -90,7 +90,7 @@ def _narrower_dtype(evidence: Evidence, got: torch.Tensor, host: torch.Tensor) -
             and torch.equal(got.to(dtype).double(), got)
             and evidence.measurement.host.stats.rel_rms < 0.05
         ):
-            return f"every value is a {dtype_name(dtype)} number, so the result passed through {dtype_name(dtype)}"
+            return f"every value is a {dtype_name(dtype)} number, so the result passed through that dtype"
     return ""
 
 

@@ -45,7 +45,7 @@ def describe_place(mask: torch.Tensor) -> str:
 
 
 def find_cluster(gross: torch.Tensor, mismatch_rate: float) -> torch.Tensor | None:
-    """The `gross` elements in every row, column, run or tile that holds far more of them than chance would."""
+    """The `gross` elements in each row, column, run or tile that holds far more than chance would."""
     matrix = _matrix(gross)
     rows, columns = matrix.shape
     windows = {(1, columns), (rows, 1), (1, 8), (1, 32), (8, 8), (16, 16), (4, 4)}

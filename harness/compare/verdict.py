@@ -247,8 +247,10 @@ def _past_the_bound(evidence: Evidence, rule: Rule) -> Verdict:
 
 def _describe_scores(scores: Scores, unit: int) -> str:
     if scores.whole > scores.whole_bound:
-        return f"the error is {scores.whole * unit:.3g} times the rounding noise (bound {scores.whole_bound * unit:.3g})"
-    return f"one element's error is {(scores.element or 0) * unit:.3g} times its rounding noise (bound {ELEMENT_BOUND * unit:g})"
+        subject, score, bound = "the error", scores.whole, scores.whole_bound
+    else:
+        subject, score, bound = "one element's error", scores.element or 0, ELEMENT_BOUND
+    return f"{subject} is {score * unit:.3g} times the rounding noise (bound {bound * unit:.4g})"
 
 
 def _blame_reference(evidence: Evidence, rule: Rule) -> Verdict | None:

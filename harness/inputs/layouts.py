@@ -32,7 +32,7 @@ def lay_out(values: torch.Tensor, layout: Layout) -> torch.Tensor:
     order = [*axes[:-2], *reversed(axes[-2:])] if layout == "transposed" else list(layout)
     if sorted(order) != axes:
         raise UsageError(f"the layout order {order} does not fit a tensor of {values.ndim} axes")
-    strides = dict(zip(order, dense_strides([values.shape[axis] for axis in order]), strict=True))  # type: ignore[call-overload]
+    strides = dict(zip(order, dense_strides([values.shape[axis] for axis in order]), strict=True))
     return _place(values, [strides[axis] for axis in axes])
 
 

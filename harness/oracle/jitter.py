@@ -70,7 +70,7 @@ class Jitter(Widening):
         return values * uniform_from(positions, self.key ^ key).sub_(0.5).mul_(eps).add_(1)
 
     def by_value(self, values: torch.Tensor, eps: float, absolute: float = 0.0) -> torch.Tensor:
-        """Equal values stay equal, as under real rounding: `amax`'s backward relies on it. Zeros stay zero."""
+        """Zeros stay zero. Equal values stay equal, as under real rounding, which `amax` relies on."""
         if values.dtype == torch.complex128:
             return torch.view_as_complex(
                 self.by_value(torch.view_as_real(values.resolve_conj()), eps, absolute)

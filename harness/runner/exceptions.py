@@ -19,7 +19,8 @@ _PLUMBING = (
     *(str(Path(torch.__file__).parent / part) for part in ("autograd", "_dynamo", "_compile.py", "_ops.py")),
 )
 _DEVICE_FAULT = re.compile(
-    r"illegal (memory|instruction|address)|misaligned address|device-side assert|launch failure|CUDA_ERROR_|CUDA error|Triton Error \[CUDA\]",
+    r"illegal (memory|instruction|address)|misaligned address|device-side assert|launch failure"
+    r"|CUDA_ERROR_|CUDA error|Triton Error \[CUDA\]",
     re.I,
 )
 _NO_MEMORY = re.compile(

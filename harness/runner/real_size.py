@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import torch
 
+from harness.case.schema import Input, Output
 from harness.inputs.assemble import Inputs
 from harness.inputs.layouts import PAST_INT32
 from harness.oracle.references import References, Tensors
@@ -50,7 +51,10 @@ def run_at_real_size(inputs: Inputs, upstream: Tensors, dim: str, independent: s
 
 
 def _led_by(inputs: Inputs, dim: str) -> list[str]:
-    specs = {**inputs.point.case.inputs, **dict(filter(None, inputs.point.case.outputs))}
+    specs: dict[str, Input | Output] = {
+        **inputs.point.case.inputs,
+        **dict(filter(None, inputs.point.case.outputs)),
+    }
     return [
         name
         for name, spec in specs.items()
