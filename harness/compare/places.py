@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 import torch
 
 CHANCE = 1e-4  # a pattern is named only if scattered errors would make it less often than this
+MOST_OF_AN_AXIS = 0.75  # beyond this, the elements that are right are the exception
 CLUSTER_SURPRISE = 20.0  # nats, beyond the number of places searched
 CLUSTER_DENSITY = 0.25
 
@@ -80,7 +81,7 @@ def _matrix(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def _beyond_chance(touched: int, size: int, marked: int, regular: bool) -> bool:
-    if touched == size:
+    if touched > MOST_OF_AN_AXIS * size:
         return False
     ways = size if regular else math.comb(size, min(touched, size - touched, 200))
     return math.log(ways) + marked * math.log(touched / size) < math.log(CHANCE) or (
@@ -111,11 +112,10 @@ def _describe_axis(touched: torch.Tensor, size: int, noun: Sequence[str]) -> str
     first, last = int(touched[0]), int(touched[-1])
     if first == last:
         text = f"the last {one}" if last == size - 1 else f"{one} {first}"
-    elif _is_run(touched):
-        if last - first + 1 == size:
-            text = f"{len(touched)} of {size} {many}"
-        else:
-            text = f"the last {size - first} {many}" if last == size - 1 else f"{many} {first} to {last}"
+    elif _is_run(touched) and last - first + 1 < size:
+        text = f"the last {size - first} {many}" if last == size - 1 else f"{many} {first} to {last}"
+    elif len(touched) <= 4:
+        text = f"{many} {', '.join(map(str, touched.tolist()))}"
     elif _is_regular(touched):
         text = f"{many} {first}, {int(touched[1])}, {int(touched[2])} and so on"
     else:

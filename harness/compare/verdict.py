@@ -290,7 +290,7 @@ def _cautions(evidence: Evidence, rule: Rule) -> list[Verdict]:
     cautions = []
     if not rule.derived and evidence.looks_truncated():
         reason = (
-            "errors point towards zero: a cast that truncates instead of rounding to nearest would do that"
+            "errors point towards zero, as from a cast that truncates, or a factor just below 1"
         )
         cautions.append(Verdict("warn", "truncation", reason))
     if not rule.derived and evidence.measurement.reference_any_nonzero and accepts_zeros(evidence, rule):

@@ -20,6 +20,7 @@ UNINITIALISED = {
     aten.new_empty,
     aten.new_empty_strided,
 }
+COPIES = {aten._to_copy, aten.copy_, aten.clone}
 MOST_BANDED = 64  # each is kept alive until the run ends
 LARGEST_BANDED = 1 << 26  # bytes
 
@@ -29,6 +30,7 @@ class AllocationWatch(TorchDispatchMode):
         super().__init__()
         self.poison = poison
         self.computations = 0
+        self.computed_on_gpu = self.left_the_gpu = False
         self._banded: list[tuple[torch.Tensor, str]] = []
 
     @classmethod
@@ -46,8 +48,13 @@ class AllocationWatch(TorchDispatchMode):
             # A mode is off while it handles an op, so it would not see a custom op's allocations.
             with self:
                 return func.redispatch(torch._C.DispatchKeySet(key), *args, **kwargs)
-        self.computations += _computes(func)
-        return func(*args, **kwargs)
+        result = func(*args, **kwargs)
+        if func.overloadpacket in COPIES:
+            self.left_the_gpu |= not result.is_cuda and any(getattr(arg, "is_cuda", False) for arg in args)
+        elif _computes(func):
+            self.computations += 1
+            self.computed_on_gpu |= any(getattr(arg, "is_cuda", False) for arg in args)
+        return result
 
     def findings(self) -> list[Row]:
         if not self._banded:

@@ -96,7 +96,12 @@ class KernelRun:
         return self._explicit is not None or getattr(self._outputs.get(output), "requires_grad", False)
 
     def findings(self) -> list[Row]:
-        return [*self._guards.findings(), *self.watch.findings(), *self._overwritten_outputs()]
+        rows = [*self._guards.findings(), *self.watch.findings(), *self._overwritten_outputs()]
+        # A compiled extension's launches cannot be seen, so a count of zero alone proves nothing.
+        if self.watch.left_the_gpu and not self.watch.computed_on_gpu and not self.launches:
+            reason = "the kernel copied its inputs to the host, and no launch was seen on the GPU"
+            rows.append(Row(status="warn", cause="no-launch", reason=reason))
+        return rows
 
     def _fits(self, name: str, gradient: torch.Tensor) -> bool:
         output = self._outputs.get(name)
@@ -130,7 +135,8 @@ class KernelRun:
     def _overwritten_outputs(self) -> list[Row]:
         declared = {name for call in (self.call, self._explicit) if call for name in call.mutates}
         declared |= {
-            spec.source for _, spec in filter(None, self._explicit.outputs if self._explicit else ())
+            spec.source or name
+            for name, spec in filter(None, self._explicit.outputs if self._explicit else ())
         }
         scratch = {
             storage_id(self._names[name])

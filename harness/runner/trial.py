@@ -12,7 +12,7 @@ from harness.backends.signatures import names_taken
 from harness.backends.targets import resolve
 from harness.backends.triton import cuda_stand_in
 from harness.case.point import Point
-from harness.case.schema import Call
+from harness.case.schema import Call, Case, Output
 from harness.compare.evidence import Evidence
 from harness.errors import UsageError
 from harness.inputs.assemble import assemble
@@ -224,7 +224,8 @@ class Trial:
 
     def _compare_with(self, call: Call, run: KernelRun) -> None:
         self._enter("kernel")
-        call = call if call.outputs else call.model_copy(update={"outputs": self.point.case.outputs})
+        if not call.outputs:
+            call = call.model_copy(update={"outputs": _inherited_outputs(self.point.case)})
         other = KernelRun(self.inputs, call).complete(self.upstream)
         self._wait()
         self._enter("comparison")
@@ -261,6 +262,11 @@ class Trial:
             "torch_ops": self.run.watch.computations,
             "repeatable": self._repeatable,
         }
+
+
+def _inherited_outputs(case: Case) -> list[tuple[str, Output] | None]:
+    """The names and buffers. That the first kernel works in place says nothing about the second."""
+    return [entry and (entry[0], entry[1].model_copy(update={"source": None})) for entry in case.outputs]
 
 
 def _as_undefined_lanes(row: Row) -> Row:
