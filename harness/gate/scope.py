@@ -1,7 +1,9 @@
 """Which of a baseline's points a run should have had. The rest were just not asked for."""
 
+import glob
 from collections.abc import Iterable
 from enum import Enum
+from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 
@@ -30,7 +32,7 @@ class Scope:
         root = next((root for root in roots if all(_exists(root / path) for path in selection.paths)), None)
         self._sees_files = root is not None
         self._root = root or Path.cwd()
-        self._selected = [self._root / path for path in selection.paths]
+        self._selected = [(self._root / path).resolve() for path in selection.paths]
         self._file_absence = cache(self._judge_file)
         self.sharded = selection.shard is not None and selection.shard[1] > 1
 
@@ -43,8 +45,8 @@ class Scope:
         return None if self.sharded and absence is not Absence.DELETED else absence
 
     def _judge_file(self, name: str) -> Absence | None:
-        file = self._root / name
-        named = any(file.is_relative_to(path) or file.match(str(path)) for path in self._selected)
+        file = (self._root / name).resolve()
+        named = any(_names(path, file) for path in self._selected)
         # A shell's glob stops naming a file once it is deleted, so look beside the files that it named.
         beside = any(path.parent == file.parent for path in self._selected)
         if not self._sees_files:
@@ -59,4 +61,11 @@ class Scope:
 
 
 def _exists(path: Path) -> bool:
-    return path.exists() or next(Path(path.anchor).glob(str(path.relative_to(path.anchor))), None) is not None
+    return path.exists() or bool(glob.glob(str(path), recursive=True))  # noqa: PTH207 - it is absolute
+
+
+def _names(path: Path, file: Path) -> bool:
+    """A selected path is a file, a folder without those below it, or a glob that the shell left alone."""
+    if "**" in path.parts:
+        return fnmatchcase(str(file), str(path).replace("**/", "*"))
+    return path in (file, file.parent) or file.match(str(path))

@@ -1,19 +1,26 @@
-"""The simplest true statement about which points of a case fail.
+"""The simplest true statements about which points of a case fail.
 
 A set of points is an integer with one bit for each, so trying a condition is a few bit operations.
 """
 
+import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from itertools import combinations
-from operator import or_
+from operator import eq, gt, lt, or_
+from typing import TypeVar
+
+Value = TypeVar("Value", int, str)
 
 _TILES = tuple(2**power for power in range(2, 14))
 _MAX_THRESHOLDS = 24  # per dimension; keeps the search over pairs of conditions small
+_MAX_CONDITIONS = 4
+_MAX_NAMED_PROBES = 3
+_NEARLY_EVERYWHERE = 0.8
 _FAMILY_PHRASES = {
-    "values": "the inputs' values are unusual",
     "indices": "indices repeat",
     "upstream": "the upstream gradient is scaled",
     "requires_grad": "only some inputs require a gradient",
@@ -29,75 +36,140 @@ _FAMILY_PHRASES = {
 class Traits:
     """What tells one point of a case from another."""
 
-    dims: tuple[tuple[str, int], ...]
-    settings: tuple[tuple[str, str], ...]  # the dtype, params, and the layouts in the point's id
-    probe: str
+    dtype: str = ""
+    dims: tuple[tuple[str, int], ...] = ()
+    settings: tuple[tuple[str, str], ...] = ()  # params, and the layouts in the point's id
+    probe: str = ""
 
 
 @dataclass(frozen=True)
 class Condition:
-    text: str  # a clause: `hidden is odd`
+    text: str
     points: int  # where it holds
 
 
-def candidates(traits: Sequence[Traits]) -> list[Condition]:
-    """Every condition worth trying, plainest first."""
-    dims: dict[str, dict[int, int]] = defaultdict(lambda: defaultdict(int))
-    settings: dict[str, int] = defaultdict(int)
-    probes: dict[str, int] = defaultdict(int)
-    for index, point in enumerate(traits):
-        for name, size in point.dims:
-            dims[name][size] |= 1 << index
-        for name, value in point.settings:
-            settings[f"{name} is {value}"] |= 1 << index
-        for phrase in _probe_phrases(point.probe):
-            probes[phrase] |= 1 << index
-    found = [Condition(text, points) for text, points in (*probes.items(), *settings.items())]
-    if narrow := settings["dtype is float16"] | settings["dtype is bfloat16"]:
-        found.append(Condition("dtype is 16 bits wide", narrow))
-    for name, sizes in dims.items():
-        found.extend(_size_conditions(name, sizes))
-    everywhere = (1 << len(traits)) - 1
-    plainest: dict[int, Condition] = {}
-    for condition in found:
-        if condition.points not in (0, everywhere):
-            plainest.setdefault(condition.points, condition)
-    return list(plainest.values())
+def members(points: int) -> list[int]:
+    return [index for index in range(points.bit_length()) if points >> index & 1]
 
 
-def explain(conditions: Iterable[Condition], failing: int, passing: int) -> Condition | None:
-    """The condition that holds at the most failing points, two at least, and at no passing one."""
-    relevant = [condition for condition in conditions if (condition.points & failing).bit_count() >= 2]
+class Explainer:
+    def __init__(self, traits: Sequence[Traits]) -> None:
+        self._traits = traits
+        self._settings = _index([point.settings for point in traits])
+        everywhere = (1 << len(traits)) - 1
+        plainest: dict[int, Condition] = {}
+        for condition in self._candidates():
+            if condition.points not in (0, everywhere):
+                plainest.setdefault(condition.points, condition)
+        self._conditions = list(plainest.values())
 
-    def covered(condition: Condition | None) -> int:
-        return (condition.points & failing).bit_count() if condition else 0
+    def partition(self, failing: int, passing: int, given: tuple[str, ...] = ()) -> Iterator[Condition]:
+        """Splits the failing points into groups, each with a phrase such as `whenever hidden is odd`."""
+        if not passing and failing.bit_count() > 1:
+            yield Condition(_whenever(*given) if given else "at every point", failing)
+            return
+        best = self._best(failing, passing)
+        if best and not failing & ~best.points:
+            yield Condition(_whenever(*given, best.text), failing)
+        elif failing.bit_count() >= _NEARLY_EVERYWHERE * (failing | passing).bit_count():
+            yield Condition(_where(given), failing)
+        elif variants := self._variants(failing, passing):
+            for variant in variants:
+                yield from self.partition(
+                    failing & variant.points, passing & variant.points, (*given, variant.text)
+                )
+        else:
+            for _ in range(_MAX_CONDITIONS):
+                if not best or 4 * (best.points & failing).bit_count() < failing.bit_count():
+                    break
+                yield Condition(_whenever(*given, best.text), failing & best.points)
+                failing &= ~best.points
+                best = self._best(failing, passing)
+            yield from self._unexplained(failing, given)
 
-    single = max((each for each in relevant if not each.points & passing), key=covered, default=None)
-    partial = [each for each in relevant if each.points & passing and covered(each) > covered(single)]
-    pairs = (
-        Condition(f"{first.text} and {second.text}", first.points & second.points)
-        for first, second in combinations(partial, 2)
-        if not first.points & second.points & passing
-    )
-    pair = max(pairs, key=covered, default=None)
-    # Two clauses fit by chance more easily than one, so they must explain clearly more.
-    return pair if covered(pair) >= max(3, 1.5 * covered(single)) else single
+    def _best(self, failing: int, passing: int) -> Condition | None:
+        """The condition that holds at the most failing points, two at least, and at no passing one."""
+
+        def covered(condition: Condition | None) -> int:
+            return (condition.points & failing).bit_count() if condition else 0
+
+        relevant = [each for each in self._conditions if covered(each) >= 2]
+        single = max((each for each in relevant if not each.points & passing), key=covered, default=None)
+        broad = [each for each in relevant if each.points & passing and covered(each) > covered(single)]
+        pairs = (
+            Condition(f"{first.text} and {second.text}", first.points & second.points)
+            for first, second in combinations(broad, 2)
+            if not first.points & second.points & passing
+        )
+        pair = max(pairs, key=covered, default=None)
+        # Two clauses fit by chance more easily than one, so they must explain clearly more.
+        return pair if covered(pair) >= max(3, 1.5 * covered(single)) else single
+
+    def _variants(self, failing: int, passing: int) -> list[Condition]:
+        """A param that spares some of its values selects between code paths, each with faults of its own."""
+        for name, values in self._settings.items():
+            hit = [
+                Condition(f"{name} is {value}", points)
+                for value, points in values.items()
+                if points & failing
+            ]
+            inside = reduce(or_, (variant.points for variant in hit), 0)
+            if passing & ~inside and not failing & ~inside and failing.bit_count() > len(hit):
+                return hit
+        return []
+
+    def _unexplained(self, failing: int, given: tuple[str, ...]) -> Iterator[Condition]:
+        """Says only where these points lie. Probes of different families seldom find the same fault."""
+        probes = {index: self._traits[index].probe for index in members(failing)}
+        if not all(probes.values()):
+            yield Condition(_where(given), failing)
+            return
+        families: dict[str, list[int]] = defaultdict(list)
+        for index, probe in probes.items():
+            families[probe.partition(":")[0]].append(index)
+        for family, indices in families.items():
+            names = dict.fromkeys(probes[index] for index in indices)
+            under = ", ".join(names) if len(names) <= _MAX_NAMED_PROBES else f"{len(names)} {family} probes"
+            yield Condition(f"under {under} {_where(given)}".strip(), sum(1 << index for index in indices))
+
+    def _candidates(self) -> Iterator[Condition]:
+        """Every condition worth trying, plainest first."""
+        probes = _index([[("", phrase) for phrase in _probe_phrases(point.probe)] for point in self._traits])
+        yield from (Condition(phrase, points) for phrase, points in probes[""].items())
+        dtypes = _index([[("dtype", point.dtype)] for point in self._traits])
+        for name, values in (dtypes | self._settings).items():
+            yield from (Condition(f"{name} is {value}", points) for value, points in values.items())
+        yield Condition("dtype is 16 bits wide", dtypes["dtype"]["float16"] | dtypes["dtype"]["bfloat16"])
+        for name, sizes in _index([point.dims for point in self._traits]).items():
+            yield from _size_conditions(name, sizes)
+
+
+def _index(points: Sequence[Iterable[tuple[str, Value]]]) -> dict[str, dict[Value, int]]:
+    """For each name and value, the points that have it."""
+    index: dict[str, dict[Value, int]] = defaultdict(lambda: defaultdict(int))
+    for position, pairs in enumerate(points):
+        for name, value in pairs:
+            index[name][value] |= 1 << position
+    return index
+
+
+def _whenever(*clauses: str) -> str:
+    text = " and ".join(clauses)
+    dtype = re.fullmatch(r"dtype is (\w+)", text)
+    return f"in {dtype[1]} only" if dtype else f"whenever {text}"
+
+
+def _where(clauses: tuple[str, ...]) -> str:
+    return f"where {' and '.join(clauses)}" if clauses else ""
 
 
 def _probe_phrases(probe: str) -> Iterator[str]:
     family, _, detail = probe.partition(":")
     if family == "layout":
         name, _, layout = detail.partition("=")
-        yield f"{name} is {layout}"
-        yield f"{name} is not contiguous"
-        yield "a tensor is not contiguous"
-    elif family == "size":
-        yield from _probe_phrases(detail.partition("+")[2])
-    elif family:
-        if detail:
-            yield f"the probe is {probe}"
-        if family in _FAMILY_PHRASES:
-            yield _FAMILY_PHRASES[family]
+        yield from (f"{name} is {layout}", f"{name} is not contiguous", "a tensor is not contiguous")
+    elif family in _FAMILY_PHRASES:
+        yield _FAMILY_PHRASES[family]
 
 
 def _size_conditions(name: str, sizes: Mapping[int, int]) -> Iterator[Condition]:
@@ -105,13 +177,13 @@ def _size_conditions(name: str, sizes: Mapping[int, int]) -> Iterator[Condition]
         return Condition(f"{name} {phrase}", reduce(or_, (sizes[n] for n in sizes if holds(n)), 0))
 
     ordered = sorted(sizes)
-    thresholds = ordered[:: -(-len(ordered) // _MAX_THRESHOLDS)]
+    thresholds = ordered[:: math.ceil(len(ordered) / _MAX_THRESHOLDS)]
     for size in thresholds:
-        yield where(f"is {size}", size.__eq__)
+        yield where(f"is {size}", partial(eq, size))
     yield where("is odd", lambda size: size % 2)
     yield where("is not a power of two", lambda size: size & (size - 1))
     for tile in _TILES:
         yield where(f"is not a multiple of {tile}", tile.__rmod__)
     for size in thresholds:
-        yield where(f"is above {size}", size.__lt__)
-        yield where(f"is below {size}", size.__gt__)
+        yield where(f"is above {size}", partial(lt, size))
+        yield where(f"is below {size}", partial(gt, size))

@@ -30,6 +30,7 @@ def gone(results, **selection):
     [
         ([A, A16], {"paths": ["cases/a.yaml"]}),
         ([A, A16, B], {"paths": ["cases/*.yaml"]}),
+        ([A, A16, B], {"paths": ["cases"]}),
         ([A16], {"keyword": "float16"}),
         ([A], {"shard": (1, 2)}),
         ([point(case="a", seed=7)], {"seed": 7}),
@@ -47,9 +48,10 @@ def test_what_was_not_asked_for_is_not_gone_and_survives_accept(results, selecti
     [
         ([A], {"paths": ["cases/a.yaml"]}, A16),
         ([A, A16], {"paths": ["cases/a.yaml"], "probe": True}, PROBED),
-        ([A, A16, NESTED], {"paths": ["cases"]}, B),
+        ([A, A16], {"paths": ["cases"]}, B),
+        ([A, A16, B], {"paths": ["cases/**/*.yaml"]}, NESTED),
         ([A, A16], {"paths": ["cases/*.yaml"]}, B),
-        ([A, NESTED], {"keyword": "bfloat16"}, B),
+        ([A], {"keyword": "bfloat16"}, B),
     ],
 )
 def test_a_selected_point_that_vanished_is_gone_and_accept_drops_it(results, selection, expected):

@@ -96,6 +96,26 @@ def test_params_and_declared_layouts_are_conditions_too():
     assert headlines(variants("", params={"eps": 1e-5})) == ["out wrong whenever eps is 1e-05 (2 points)"]
 
 
+def test_a_param_that_selects_between_kernels_keeps_their_faults_apart():
+    faults = {("fast", "values:x*300"), ("fast", "values:x+1000"), ("fused", "interleaved")}
+    results = [
+        point(row("fail" if (mode, probe) in faults else "pass"), probe=probe, params={"mode": mode})
+        for mode in ("plain", "fast", "fused")
+        for probe in ("", "values:x*300", "values:x+1000", "interleaved")
+    ]
+    assert headlines(results) == [
+        "out wrong under values:x*300, values:x+1000 where mode is fast (2 points)",
+        "out wrong under interleaved where mode is fused (1 point)",
+    ]
+
+
+def test_a_tensor_that_is_wrong_only_at_some_points_is_not_said_to_be_wrong_at_all():
+    results = [
+        point(row(status), row("fail", "grad.x"), dims={"n": n}) for n, status in enumerate(("pass", "fail"))
+    ]
+    assert headlines(results) == ["grad.x wrong at every point (2 points; at some, out too)"]
+
+
 def test_exceptions_group_by_message_whatever_its_numbers():
     reasons = ["IndexError: 33 is out of range", "IndexError: 7 is out of range", "KeyError: 'scale'"]
     results = [
