@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import torch
 
+from harness.backends.targets import resolve
 from harness.runner.exceptions import Stage
 from harness.runner.footprint import input_elements, likely_bytes, usable_cores
 from harness.runner.surveying import derived_points
@@ -21,6 +22,9 @@ def execute(
     threads = usable_cores() if input_elements(task.point) > LARGEST_ON_HOST else 1
     if threads != torch.get_num_threads():
         torch.set_num_threads(threads)
+    if task.job:
+        result, payload = resolve(task.job.function)(task.point, device, on_stage, *task.job.arguments)
+        return Outcome(result, payload=payload, spent=device.type == "cuda" and not _context_is_sound())
     trial = Trial(task.point, device, task.oracle, on_stage=on_stage)
     result = trial.result()
     derived = []

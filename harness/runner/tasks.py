@@ -1,7 +1,7 @@
 """What the parent and a worker say to each other. No torch."""
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 from harness.case.point import Point
 from harness.results.records import Device, PointResult
@@ -16,6 +16,17 @@ class Probing:
 
 
 @dataclass(frozen=True)
+class Job:
+    """Work on a point other than a plain trial. Only the worker imports `function`.
+
+    It is called with the point, the device, `on_stage` and `arguments`, and returns a result and a payload.
+    """
+
+    function: str  # package.module:name
+    arguments: tuple[Any, ...] = ()
+
+
+@dataclass(frozen=True)
 class Task:
     point: Point
     order: int
@@ -23,6 +34,7 @@ class Task:
     record: bool = True  # False when it runs only so that its probes can be derived
     probing: Probing | None = None
     alone: bool = False  # it ran out of memory beside others, and gets the device to itself
+    job: Job | None = None
 
 
 @dataclass(frozen=True)
@@ -30,6 +42,7 @@ class Outcome:
     result: PointResult | None  # None for a derived point that the reference rejects
     derived: list[Point] = field(default_factory=list)
     spent: bool = False  # the worker's GPU context is lost, so it must be replaced
+    payload: Any = None  # a job's answer; None if the worker died
 
 
 @dataclass(frozen=True)
