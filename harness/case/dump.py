@@ -137,6 +137,8 @@ class _Writer:
 
 def _choices(table: dict[str, list[Any]]) -> dict[str, Any]:
     def one(value: Any) -> Any:
+        if isinstance(value, str) and (value.startswith("$") or isinstance(scalar_value(value), int | float)):
+            return f"${value!r}"
         wrapped = value is None or isinstance(value, tuple | list | dict)
         return {"value": _literal(value)} if wrapped else _literal(value)
 

@@ -39,7 +39,7 @@ class Signature:
         return [parameter.name for parameter in self.parameters]
 
 
-def source_file(module: str) -> Path | None:
+def _source_file(module: str) -> Path | None:
     """The file of a target's first half. Of installed packages, only this project's are searched."""
     if module.endswith(".py"):
         return Path(module)
@@ -51,11 +51,18 @@ def source_file(module: str) -> Path | None:
     return next((path for path in (stem / "__init__.py", stem.with_suffix(".py")) if path.is_file()), None)
 
 
-def defined_names(module: str) -> set[str] | None:
-    """Every name that the module might bind; None when its source cannot tell."""
-    tree = _tree(module)
-    if tree is None:
+def names_instead_of(name: str, module: str) -> set[str] | None:
+    """What the module binds, if its source shows that `name` is not among it."""
+    source = _source(module)
+    # Most targets are right, and a search is much quicker than a parse.
+    if source is None or re.search(rb"^(def|class) %b\b" % name.encode(), source, re.MULTILINE):
         return None
+    tree = _parse(source)
+    names = _bound_names(tree) if tree else None
+    return None if names is None or name in names else names
+
+
+def _bound_names(tree: ast.Module) -> set[str] | None:
     names = set()
     for node in ast.walk(tree):
         match node:
@@ -81,7 +88,7 @@ def signature_of(target: str) -> Signature | None:
     module, _, name = target.rpartition(":")
     if module.endswith(".cu"):
         return _cuda_signature(Path(module), name)
-    tree = _tree(module)
+    tree = _parse(_source(module) or b"")
     definition = _definition(tree.body, name.removesuffix(".apply")) if tree else None
     if isinstance(definition, ast.FunctionDef):
         return _signature(definition, skip=0)
@@ -92,18 +99,20 @@ def signature_of(target: str) -> Signature | None:
     return None
 
 
-def _tree(module: str) -> ast.Module | None:
-    path = source_file(module)
+def _source(module: str) -> bytes | None:
     try:
-        return _parse(path.read_bytes()) if path else None
-    except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
-        return None  # importing it will say what is wrong, with the user's own traceback
+        return path.read_bytes() if (path := _source_file(module)) else None
+    except OSError:
+        return None
 
 
 @lru_cache(maxsize=64)
-def _parse(source: bytes) -> ast.Module:
-    with warnings.catch_warnings(action="ignore"):
-        return ast.parse(source)
+def _parse(source: bytes) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None  # importing it will say what is wrong, with the user's own traceback
 
 
 def _definition(body: list[ast.stmt], name: str) -> ast.stmt | None:

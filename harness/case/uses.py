@@ -21,7 +21,7 @@ def names_in_expressions(case: Case) -> set[str]:
     """Every name in a shape, an expression, a `dtype` key or a match."""
     texts: list[str] = []
     for part in _parts(case):
-        for key, value in part:
+        for key, value in _given(part).items():
             if key in _NUMBER_FIELDS:
                 texts += _strings(value)
             elif key in ("args", "kwargs", "template", "params"):
@@ -82,8 +82,12 @@ def _strings(value: Any) -> list[str]:
     return [leaf for leaf in _leaves(value) if isinstance(leaf, str)]
 
 
+def _given(model: Model) -> dict[str, Any]:
+    return {key: getattr(model, key) for key in model.model_fields_set}
+
+
 def _parts(model: Model) -> Iterator[Model]:
     yield model
-    for leaf in _leaves(dict(model)):
+    for leaf in _leaves(_given(model)):
         if isinstance(leaf, Model):
             yield from _parts(leaf)

@@ -36,12 +36,12 @@ def test_every_point_of_a_case_that_uses_every_key_loads_back(folder):
           scale: {shape: [], init: code.py:anything}
         outputs: [null, {y: {shape: [], upstream: false}}, {z: {from: x, upstream: {std: 2}}}]
         backward: {kernel: code.py:anything, outputs: [x], mutates: upstream.z}
-        params: {eps: null, mode: ["off", "2*3", null, {value: [1, 2]}]}
+        params: {eps: null, mode: ["off", "2*3", $'8', null, {value: [1, 2]}]}
         shapes: {rows: {value: [2, 3]}, hidden: 4, requires: sm_100}
         requires: [triton>=3.6]
         probes: false
     """)
-    assert len(points) == 32
+    assert len(points) == 40
     for point in points:
         assert essence(reloaded(point, folder.path / "shrunk")) == essence(point)
 

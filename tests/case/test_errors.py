@@ -92,6 +92,8 @@ MISTAKES = [
     ({"tolerances": "[{atol: 1, against: same_as}]"}, "{atol", "needs `same_as`"),
     ({"tolerances": "{atol: 1, when: {dtype: half}}"}, "when", "no point matches"),
     ({"exclude": "{hiden: 1}"}, "hiden", "did you mean `hidden`"),
+    ({"exclude": "{hidden: rows * 2}"}, "rows *", "no expressions"),
+    ({"exclude": "{eps: $1 / rows}"}, "$1", "no expressions"),
     ({"exclude": "[{}]"}, "{}", "every point"),
     ({"known_failures": "[{rows: 1}]"}, "{rows: 1", "`reason` is missing"),
     ({"probes": "[layuot]"}, "layuot", "did you mean `layout`"),

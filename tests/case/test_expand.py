@@ -33,7 +33,7 @@ def test_a_row_that_sets_a_param_leaves_other_ids_alone(folder):
 
 
 def test_values_that_differ_have_ids_that_differ(folder):
-    values = '[1, 1.0, "1", true, "True", null, none, a b, a_b, "a]", {value: [1]}, {value: [1, 2]}]'
+    values = """[1, 1.0, $'1', true, $'True', null, none, a b, a_b, "a]", {value: [1]}, {value: [1, 2]}]"""
     ids = folder.ids(params=f"{{eps: {values}}}", name="my [case]")
     assert len(set(ids)) == 12
     assert all(" " not in point_id and point_id.count("]") == 1 for point_id in ids)

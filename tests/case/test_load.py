@@ -14,7 +14,14 @@ from harness.case.uses import params_in_expressions
         (
             "params",
             "{eps: [0.00001]}",
-            ["{eps: 1e-5}", "{eps: 1E-5}", "{eps: 1.e-05}", "{eps: {value: 1e-5}}"],
+            [
+                "{eps: 1e-5}",
+                "{eps: 1E-5}",
+                "{eps: '1e-5'}",
+                "{eps: 1e-5}\t\n\t",
+                "{eps: 1.e-05}",
+                "{eps: {value: 1e-5}}",
+            ],
         ),
         ("params", "{eps: [true, false]}", ["{eps: [yes, no]}", "{eps: [On, OFF]}", "{eps: [True, False]}"]),
         ("dtypes", "[float16]", ["fp16", "half", "torch.float16", "FP16", "[Float16, half]"]),
@@ -30,6 +37,7 @@ from harness.case.uses import params_in_expressions
             ["{for: out, atol: 1e-2, max_mismatch: 0.7%}", "{for: out, atol: 1%, max_mismatch: 0.7 %}"],
         ),
         ("tolerances", "[{auto: true}]", ["auto"]),
+        ("tolerances", "[{auto: true, for: forward}]", ["{auto: yes, for: Forward}"]),
         ("requires", "[cuda, sm_90]", ["sm90", "9.0", "'>=9.0'", "[SM_90a, sm_80]"]),
         ("inputs", "{x: {shape: [rows]}}", ["{x: [rows]}", "{x: rows}", "{x: {shape: $rows}}"]),
         ("outputs", "[y, null]", ["[y, None]", "{y: , null: }", "[{y: {}}, _]"]),

@@ -9,6 +9,7 @@ from harness.case.read.scope import Kind, Scope
 from harness.case.schema import DimLimits
 from harness.case.spelling import canonical_dtype, suggest
 from harness.case.text.node import Node
+from harness.case.text.parse import scalar_value
 
 ROW_KEYS = ("dtype", "dtypes", "requires")
 _MATCH_KEYS = ("probe", "tensor", "reason")
@@ -105,6 +106,8 @@ def param_reader(name: str, scope: Scope) -> values.Reader[Any]:
             return "$" + scope.expression(node, node.text.removeprefix("$").strip(), Kind.ANY)
         if name in scope.dtype_params and node.value is not None:
             return values.dtype(node)
+        if node.quoted and isinstance(unquoted := scalar_value(node.text), int | float):
+            return unquoted  # as tools that write YAML or JSON often quote `1e-5`
         if name.endswith("dtype") or node.text.startswith("torch."):
             return canonical_dtype(node.text) or values.literal(node)
         return values.literal(node)

@@ -67,6 +67,8 @@ def _fraction(node: Node) -> float:
 
 def _tensor(node: Node, scope: Scope, compared_only: bool) -> str:
     name, outputs = values.text(node), forward_outputs(scope)
+    if name not in outputs and name.lower() in ("forward", "backward"):
+        return name.lower()
     choices = ["forward", "backward", *outputs, *(f"grad.{name}" for name in scope.inputs)]
     if not compared_only:  # a finding may be about an overwritten input
         choices += [*scope.inputs, *(f"upstream.{name}" for name in outputs)]
@@ -80,8 +82,8 @@ def _tensor(node: Node, scope: Scope, compared_only: bool) -> str:
 
 def read_match(node: Node, scope: Scope) -> Match:
     readers: dict[str, values.Reader[Any]] = {
-        **dict.fromkeys(scope.dims, lambda item: _written_size(item, scope)),
-        **{name: param_reader(name, scope) for name in scope.params},
+        **dict.fromkeys(scope.dims, _written(lambda item: read_size(item, scope), marker="")),
+        **{name: _written(param_reader(name, scope), marker="$") for name in scope.params},
         "dtype": values.dtype,
         "probe": _probe_pattern,
         "tensor": lambda item: _tensor(item, scope, compared_only=False),
@@ -98,10 +100,16 @@ def read_match(node: Node, scope: Scope) -> Match:
     )
 
 
-def _written_size(node: Node, scope: Scope) -> Any:
-    if isinstance(size := read_size(node, scope), str):
-        raise node.expected("a size or a list of sizes", "a match has no expressions")
-    return size
+def _written(reader: values.Reader[Any], marker: str) -> values.Reader[Any]:
+    """Refuses what `reader` takes for an expression, which would never match."""
+
+    def read(node: Node) -> Any:
+        value = reader(node)
+        if isinstance(value, str) and value.startswith(marker):
+            raise node.expected("a value or a list of values", "a match has no expressions")
+        return value
+
+    return read
 
 
 def read_exclusion(node: Node, scope: Scope) -> Match:

@@ -11,7 +11,7 @@ from harness.case.expression import GRAMMAR_WORDS, ExpressionError, names_in, wo
 from harness.case.point import is_size
 from harness.case.read import values
 from harness.case.schema import Match, Number, Tier
-from harness.case.signatures import defined_names
+from harness.case.signatures import names_instead_of
 from harness.case.spelling import canonical_dtype, nearest, suggest
 from harness.case.text.node import Node
 from harness.case.text.problems import Source
@@ -179,8 +179,8 @@ def target(node: Node) -> str:
         elif "." in written and _is_dotted(written):
             advice = f"did you mean `{':'.join(written.rsplit('.', 1))}`?"
         raise node.expected(forms, advice)
-    defined, first = defined_names(module), name.split(".")[0]
-    if defined is not None and first not in defined:
+    first = name.split(".")[0]
+    if (defined := names_instead_of(first, module)) is not None:
         advice = suggest(first, sorted(defined)) if nearest(first, defined) else ""
         raise node.problem(f"`{written.rpartition(':')[0]}` does not define `{first}`", advice)
     return f"{module}:{name}"

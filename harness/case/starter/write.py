@@ -9,7 +9,7 @@ from typing import Any
 
 from harness.case.expression import next_pow2, words_in
 from harness.case.outline import Outline, outline_of_file, outline_of_reference
-from harness.case.signatures import Signature, defined_names, signature_of
+from harness.case.signatures import Signature, names_instead_of, signature_of
 from harness.case.spelling import suggest
 from harness.case.starter.guess import THREADS, Guess, guess_bare, guess_function
 from harness.case.text.files import SUFFIXES, nearest_file
@@ -114,8 +114,7 @@ def _absolute(target: str) -> str:
         module = str(Path(module).absolute())
     if module.endswith(".cu") and not signature_of(f"{module}:{name}"):
         raise UsageError(f"{target}: found no __global__ function `{name}` with plain parameters")
-    defined = defined_names(module)
-    if defined is not None and name.split(".")[0] not in defined:
+    if (defined := names_instead_of(name.split(".")[0], module)) is not None:
         raise UsageError(f"{target}: there is no `{name}`; {suggest(name, sorted(defined))}")
     return f"{module}:{name}"
 

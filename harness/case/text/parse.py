@@ -49,7 +49,7 @@ def scalar_value(text: str) -> Any:
 
 def parse(source: Source) -> list[Node]:
     """One node for each document that is not empty."""
-    text = "\n".join(source.lines)
+    text = "\n".join(line.rstrip(" \t") for line in source.lines)
     if control := yaml.reader.Reader.NON_PRINTABLE.search(text):
         before = text[: control.start()].split("\n")
         place = Place(source, len(before), len(before[-1]) + 1)
@@ -78,6 +78,8 @@ def _syntax_problem(source: Source, error: yaml.MarkedYAMLError) -> Problem:
     if found_there == "\t":
         return Problem("a tab", "YAML separates with spaces", place)
     advice = f"{error.context} that starts on line {opened.line + 1}" if opened else ""
+    if found_there == "`":
+        advice = "remove the Markdown fence"
     if found_there == "[":
         advice = 'inside [...] or {...}, quote an expression that has brackets: "$x.shape[0]"'
     return Problem(f"this is not valid YAML: {error.problem}", advice, place)
