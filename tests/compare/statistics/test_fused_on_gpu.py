@@ -1,7 +1,6 @@
 """What the interpreter cannot show: that the kernels compile, and how they behave at size."""
 
 import math
-import re
 
 import pytest
 import torch
@@ -34,8 +33,9 @@ FAST = {"GOT": tl.bfloat16, "HOST": tl.float64, "EAGER": tl.bfloat16, "FLOORS": 
 def test_compiles_for_an_h100(kernel, constants):
     types = {"table": "*i64", "programs": "i32", **dict.fromkeys(constants, "constexpr")}
     signature = {name: types.get(name, "*fp64") for name in kernel.arg_names}
-    compiled = triton.compile(ASTSource(kernel, signature, constants), target=GPUTarget("cuda", 90, 32))
-    assert re.search(r"\.target sm_90", compiled.asm["ptx"])
+    source, target = ASTSource(kernel, signature, constants), GPUTarget("cuda", 90, 32)
+    compiled = triton.compile(source, target=target, options={"enable_fp_fusion": False})
+    assert ".target sm_90" in compiled.asm["ptx"]
     assert compiled.asm["cubin"]
 
 

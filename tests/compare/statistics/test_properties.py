@@ -135,11 +135,11 @@ def test_the_ends_of_the_range_neither_overflow_nor_flush(checked, scale):
     assert 0 < measurement.host.stats.max_rel < math.inf
 
 
-def test_ties_go_to_the_lowest_index(checked):
-    comparison = noisy((9, 250))
-    zeros = torch.zeros_like(comparison.host)
-    measurement = checked(replace(comparison, got=comparison.got.sign(), host=zeros, eager=zeros.bfloat16()))
-    assert [element.index for element in measurement.host.stats.worst] == [[0, column] for column in range(5)]
+@pytest.mark.parametrize("strands", [None, 600])
+def test_ties_go_to_the_lowest_index(checked, strands):
+    ones = torch.ones(40, 33, dtype=torch.bfloat16)
+    measurement = checked(replace(noisy(ones.shape), got=ones, host=ones.double() * 0, eager=-ones), strands)
+    assert measurement.host.stats.worst[0].index == measurement.eager.stats.worst[0].index == [0, 0]
     assert measurement.host.stats.rel_rms == math.inf
 
 

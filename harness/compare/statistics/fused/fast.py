@@ -55,7 +55,7 @@ def fast_pass(
     empty = new_pair_tally(SLOTS, LANES)
     against_host, against_eager, eager_own, host_tally = empty, empty, empty, new_host_tally(LANES)
 
-    # Loads run one batch ahead of the arithmetic, which hides their latency.
+    # Loading one batch ahead of the arithmetic hides latency, at the price of registers.
     if PREFETCH:
         batch = _load_batch(walkers, 0, strands.length, GOT, HOST, EAGER, UNROLL)
     for start in range(0, tl.max(strands.length), UNROLL):

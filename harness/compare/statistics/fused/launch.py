@@ -35,7 +35,7 @@ class Tuning(NamedTuple):
     lanes: int = 128  # of one program
     unroll: int = 4
     prefetch: bool = True
-    maxnreg: int | None = 168
+    maxnreg: int | None = 168  # three warps to a scheduler, with nothing spilled in the loop
 
 
 def total(comparisons: Sequence[Comparison], tuning: Tuning = Tuning()) -> list[Totals]:  # noqa: B008
