@@ -1,5 +1,6 @@
 """The `harness` command: its subcommands, and how errors become exit statuses."""
 
+import io
 import sys
 import traceback
 from typing import Annotated
@@ -7,7 +8,7 @@ from typing import Annotated
 import typer
 
 import harness
-from harness.cli import cases, doctor, results, run
+from harness.cli import audit, cases, doctor, results, run
 from harness.errors import Exit, HarnessFault, UsageError
 
 app = typer.Typer(
@@ -21,6 +22,7 @@ app = typer.Typer(
 app.command()(run.run)
 app.command("list")(cases.list_points)
 app.command()(cases.new)
+app.command()(audit.audit)
 app.command()(results.report)
 app.command()(results.merge)
 app.command()(results.accept)
@@ -46,6 +48,8 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="harness")
     except UsageError as error:

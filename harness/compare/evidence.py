@@ -113,10 +113,14 @@ class Evidence:
         if self.got.itemsize > 2 or finite < 32 or self.measurement.ulps_toward_zero < 0.3 * finite:
             return False
         got, host = self.sample()
-        inward = (host.sign() * (host - got) / ulp(host, self.got.dtype))[host != 0]
+        inward = (host.sign() * (host - got) / ulp(host, self.got.dtype))[(host != 0) & (got != 0)]
+        if len(inward) < 32:
+            return False
         within_one = ((inward > -0.02) & (inward < 1.02)).double().mean()
         spread = (inward < 0.2).any() and (inward > 0.8).any() and len(inward.unique()) >= 32
-        return bool((spread and within_one > 0.98) or (finite >= 256 and inward.clamp(-1, 1).mean() > 0.8))
+        return bool(
+            (spread and within_one > 0.98) or (len(inward) >= 256 and inward.clamp(-1, 1).mean() > 0.8)
+        )
 
     def _scorer(self, tensor: torch.Tensor, variance: torch.Tensor | None) -> Scorer:
         return Scorer(tensor, self.host, self.got.dtype, self.point_dtype, variance)

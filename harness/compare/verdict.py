@@ -164,12 +164,13 @@ def _cluster(evidence: Evidence, limit: Limit, tier: TierResult, reference: Agai
 
 def _breach(evidence: Evidence, rule: Rule, limit: Limit, tier: TierResult, reference: Against) -> Verdict:
     measured = evidence.measurement
-    if limit.kind == "exact":
-        return _inexact_integers(evidence, rule, tier)
-    if rule.excess_allowed and min(measured.host.stats.rel_rms, 1e300) <= rule.excess_allowed:
+    size = tier.measured if limit.kind == "exact" else measured.host.stats.rel_rms
+    if rule.excess_allowed and size <= rule.excess_allowed:
         return Verdict(
             "pass", "saturated", "past the bound, but finite and close enough for inputs this extreme"
         )
+    if limit.kind == "exact":
+        return _inexact_integers(evidence, tier)
     if limit.kind == "auto":
         return _past_the_bound(evidence, rule)
     errors = measured.eager if reference == "eager" else measured.host
@@ -203,7 +204,7 @@ def _breach(evidence: Evidence, rule: Rule, limit: Limit, tier: TierResult, refe
     )
 
 
-def _inexact_integers(evidence: Evidence, rule: Rule, tier: TierResult) -> Verdict:
+def _inexact_integers(evidence: Evidence, tier: TierResult) -> Verdict:
     wrong = evidence.noise.unexplained(evidence.name, evidence.got)
     if not wrong.any():
         return Verdict("pass", "tie", f"{tier.mismatches} elements differ, all at ties that rounding flips")
@@ -289,9 +290,7 @@ def _suspects(evidence: Evidence) -> str:
 def _cautions(evidence: Evidence, rule: Rule) -> list[Verdict]:
     cautions = []
     if not rule.derived and evidence.looks_truncated():
-        reason = (
-            "errors point towards zero, as from a cast that truncates, or a factor just below 1"
-        )
+        reason = "errors point towards zero, as from a cast that truncates, or a factor just below 1"
         cautions.append(Verdict("warn", "truncation", reason))
     if not rule.derived and evidence.measurement.reference_any_nonzero and accepts_zeros(evidence, rule):
         reason = (
