@@ -16,7 +16,7 @@
 - <<: *gelu
   name: gelu_in_place
   kernel: harness_kernels.cuda.gelu:gelu_
-  same_as: {kernel: "harness_kernels.cuda.gelu:gelu"}
+  same_as: {kernel: "harness_kernels.cuda.gelu:gelu", outputs: [out]}
   outputs: {out: {from: x}}
   mutates: [x]
   backward: false

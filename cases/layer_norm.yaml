@@ -41,7 +41,7 @@
 - <<: *layer_norm
   name: layer_norm_in_place
   kernel: harness_kernels.cuda.layer_norm:layer_norm_
-  same_as: {kernel: "harness_kernels.cuda.layer_norm:layer_norm"}
+  same_as: {kernel: "harness_kernels.cuda.layer_norm:layer_norm", outputs: [out]}
   outputs: {out: {from: x}}
   mutates: [x]
   params: {dim: 1, subtract_mean: [true, false]}

@@ -21,7 +21,7 @@
 - <<: *softmax
   name: softmax_in_place
   kernel: harness_kernels.cuda.softmax:softmax_
-  same_as: {kernel: "harness_kernels.cuda.softmax:softmax"}
+  same_as: {kernel: "harness_kernels.cuda.softmax:softmax", outputs: [out]}
   outputs: {out: {from: x}}
   mutates: [x]
   backward: false

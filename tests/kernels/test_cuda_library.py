@@ -78,7 +78,8 @@ def test_offsets_past_32_bits():
         .as_strided((2, 4, 2), (2**31, 2, 1))
         .copy_(normal(2, 4, 2))
     )
-    assert torch.equal(softmax.softmax(x), softmax.softmax(x.contiguous()))
+    expected = softmax.softmax(x.contiguous())
+    assert torch.equal(softmax.softmax_(x), expected)
 
 
 def test_a_sum_over_an_empty_axis_is_zero():

@@ -26,10 +26,8 @@ __attribute__((no_sanitize("thread"))) int copy_codes(signature::Codes<Each...>,
 
 // The body is flattened because g++ does not instrument a struct that a call takes or returns.
 #define EMULATOR_ENTRY(...)                                                                     \
-  extern "C" {                                                                                  \
-  __attribute__((externally_visible,                                                            \
-                 aligned(16))) thread_local char emulator_dynamic_shared[emulator::MAX_SHARED]; \
-  }                                                                                             \
+  EMULATOR_EXPORT thread_local char emulator_dynamic_shared[emulator::MAX_SHARED];              \
+  alignas(16) thread_local char emulator_dynamic_shared[emulator::MAX_SHARED];                  \
   __attribute__((flatten)) static void emulator_thread(const char* arguments) {                 \
     emulator::call<&__VA_ARGS__>(&__VA_ARGS__, arguments, emulator::positions(&__VA_ARGS__));   \
   }                                                                                             \

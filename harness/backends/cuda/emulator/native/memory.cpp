@@ -15,6 +15,7 @@ namespace {
 
 constexpr int POISON = 0xff;  // NaN in every float format
 constexpr int MAX_REGIONS = 1024;
+constexpr size_t HISTORIES = 1 << 22;  // for each region; in a larger one, far elements evict each other
 
 struct Access {
   uint32_t time;  // 0: never
@@ -23,6 +24,7 @@ struct Access {
 };
 
 struct History {
+  size_t element;
   Access write, read;
 };
 
@@ -34,7 +36,7 @@ struct Region {
   int shift;         // log2 of the bytes that one History covers
   History* history;  // mapped at the first write
 
-  size_t history_bytes() const { return (((end - first) >> shift) + 1) * sizeof(History); }
+  size_t element_at(uintptr_t address) const { return (address - first) >> shift; }
 };
 
 Region regions[MAX_REGIONS];
@@ -76,30 +78,33 @@ bool is_unordered(Access earlier, Space space) {
 void note_write(Region& region, uintptr_t address, size_t bytes) {
   if (!region.history) {
     int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-    void* mapped = mmap(nullptr, region.history_bytes(), PROT_READ | PROT_WRITE, flags, -1, 0);
+    void* mapped = mmap(nullptr, HISTORIES * sizeof(History), PROT_READ | PROT_WRITE, flags, -1, 0);
     if (mapped == MAP_FAILED) fail(UNSUPPORTED, 0, "no memory for the CUDA emulator to track races");
-    madvise(mapped, region.history_bytes(), MADV_NOHUGEPAGE);
+    madvise(mapped, HISTORIES * sizeof(History), MADV_NOHUGEPAGE);
     region.history = static_cast<History*>(mapped);
   }
-  History* history = region.history + ((address - region.first) >> region.shift);
   for (size_t i = 0; i < bytes >> region.shift; ++i) {
+    size_t element = region.element_at(address) + i;
+    History& history = region.history[element % HISTORIES];
     // The earlier read cannot be spoilt any more, so the value that overtook it is.
-    bool overtakes_a_read = region.space == SHARED && is_unordered(history[i].read, SHARED);
-    history[i].write = {now, uint16_t(running), overtakes_a_read};
+    bool overtakes_a_read = region.space == SHARED && is_unordered(history.read, SHARED);
+    history.element = element;
+    history.write = {now, uint16_t(running), overtakes_a_read};
   }
 }
 
 void note_read(Region& region, uintptr_t address, size_t bytes, uintptr_t site) {
   if (!region.history) return;
-  History* history = region.history + ((address - region.first) >> region.shift);
   for (size_t i = 0; i < bytes >> region.shift; ++i) {
-    Access write = history[i].write;
+    size_t element = region.element_at(address) + i;
+    History& history = region.history[element % HISTORIES];
+    Access write = history.element == element ? history.write : Access{};
     if ((write.raced && write.time >= block_started) || is_unordered(write, region.space)) {
       memset(reinterpret_cast<char*>(address) + (i << region.shift), POISON, size_t(1) << region.shift);
       if (!launch->race_site) launch->race_site = site - library_base;
     }
-    if (region.space == SHARED && !is_unordered(history[i].read, SHARED))
-      history[i].read = {now, uint16_t(running), false};
+    if (region.space == SHARED && !is_unordered(history.read, SHARED))
+      history.read = {now, uint16_t(running), false};
   }
 }
 
@@ -150,7 +155,7 @@ void open_memory(ThreadBody body, char* dynamic_shared) {
 
 void close_memory() {
   for (Region* region = regions; region < regions + region_count; ++region)
-    if (region->history) munmap(region->history, region->history_bytes());
+    if (region->history) munmap(region->history, HISTORIES * sizeof(History));
   region_count = 0;
   in_atomic = false;
 }
