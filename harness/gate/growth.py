@@ -13,7 +13,7 @@ RATIO = 2.0
 # Rounding floors, in units of the dtype's eps. Correct rounding alone gives 0.14 to 0.29, and a narrow
 # result has little else in it. A float32 result also shows the order of its sums, which varies by machine.
 _NARROW_FLOOR = 0.35
-_WIDE_FLOOR = 4.0
+_WIDE_FLOOR = 2.0
 _INTEGER_FLOOR = 2.0**-8  # about one step in 2% of an int8 tensor's elements
 
 

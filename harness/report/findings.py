@@ -14,6 +14,8 @@ from harness.results.records import SEVERITY, PointResult, Row, Status
 # One fault trips several of these rules, depending on the size and the values.
 _WRONG_VALUES = frozenset({"tolerance", "bound", "cluster", "non-finite", "all-zero"})
 _TOLD_BY_MESSAGE = frozenset({"exception", "crash", "case", "internal", "reference", ""})
+_LABEL = re.compile(r"([A-Za-z_][\w.]*)=(.*?)(?=-[A-Za-z_][\w.]*=|\]$)")
+_GRAD_LABELS = {"grad": "true", "nograd": "false"}
 _MAX_EVIDENCE = 5000  # distinct points of one case; past it no condition is claimed
 
 
@@ -154,9 +156,12 @@ def _symptom(row: Row) -> Symptom:
 
 def _traits(result: PointResult) -> Traits:
     dims = result.extents
-    # Layouts and absent inputs are known only from the id: `name[dtype-rows=7-x=transposed]`.
+    # How the inputs vary is known only from the id: `name[dtype-rows=7-x=transposed-x=grad]`.
     inside = result.id.removesuffix(f"@{result.probe}").removeprefix(result.case)
-    labels = dict(re.findall(r"([A-Za-z_][\w.]*)=(.*?)(?=-[A-Za-z_][\w.]*=|\]$)", inside))
+    labels = {
+        f"{name}.requires_grad" if value in _GRAD_LABELS else name: _GRAD_LABELS.get(value, value)
+        for name, value in _LABEL.findall(inside)
+    }
     settings = {name: str(value) for name, value in (result.params | labels).items() if name not in dims}
     return Traits(result.dtype, tuple(dims.items()), tuple(settings.items()), result.probe)
 

@@ -77,7 +77,9 @@ def _case_lines(case: CaseSummary) -> Iterator[Text]:
     if any("same_as" in worst.errors for worst in case.tensors.values()):
         references.append("same_as")
     figures = [*(f"vs {name}" for name in references), "eager's own", "mismatch / limit", "auto / bound"]
-    rows = [[Text(title, "dim") for title in ("dtype".ljust(8), "tensor".ljust(11), *figures, "status")]]
+    # Padded so that most cases' tables line up; one with a third reference has no width to spare.
+    names = ("dtype", "tensor") if "same_as" in references else ("dtype".ljust(8), "tensor".ljust(11))
+    rows = [[Text(title, "dim") for title in (*names, *figures, "status")]]
     dtypes = list(case.by_dtype)
     for (dtype, tensor), worst in sorted(case.tensors.items(), key=lambda item: dtypes.index(item[0][0])):
         errors = [*map(worst.errors.get, references), worst.eager_error]

@@ -64,7 +64,7 @@ NO_CHANGES = {
     "atomics hide": (point(row(), ATOMICS, repeatable=False), point()),
     "eager moved": (point(row(), row(against="eager")), point(row(), row(against="eager", rel_rms=0.05))),
     "below the floor": (point(row(rel_rms=1e-5)), point()),
-    "summation order": tuple(point(row(tensor_dtype="float32", rel_rms=error)) for error in (1e-7, 4e-7)),
+    "summation order": tuple(point(row(tensor_dtype="float32", rel_rms=error)) for error in (7e-8, 2.2e-7)),
     "a tie flipped": tuple(point(row(tensor_dtype="int64", tiers=[EXACT], rel_rms=e)) for e in (0, 0.1)),
 }
 OTHER = point(case="other")
@@ -90,7 +90,7 @@ def test_noise_is_no_change(gate, name):
 @pytest.mark.parametrize("repeatable", [True, False])
 @pytest.mark.parametrize("elements", [128, 10**6])
 @pytest.mark.parametrize(
-    ("dtype", "in_eps"), [("bfloat16", 0.2), ("float16", 0.2), ("float16", 9), ("float32", 3)]
+    ("dtype", "in_eps"), [("bfloat16", 0.2), ("float16", 0.2), ("float16", 9), ("float32", 1)]
 )
 def test_three_times_less_accurate_trips(gate, dtype, in_eps, elements, repeatable):
     before, after = (

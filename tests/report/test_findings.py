@@ -92,7 +92,8 @@ def test_params_and_declared_layouts_are_conditions_too():
             for n, bad in product((8, 16), (False, True))
         ]
 
-    assert headlines(variants("-x=transposed")) == ["out wrong whenever x is transposed (2 points)"]
+    assert headlines(variants("-x=transposed-x=grad")) == ["out wrong whenever x is transposed (2 points)"]
+    assert headlines(variants("-x=nograd")) == ["out wrong whenever x.requires_grad is false (2 points)"]
     assert headlines(variants("", params={"eps": 1e-5})) == ["out wrong whenever eps is 1e-05 (2 points)"]
 
 
