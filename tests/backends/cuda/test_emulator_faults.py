@@ -62,6 +62,9 @@ __global__ void kernel(__half* x, int fault, int i) {
   if (fault == 5) assert(i < 10);
   if (fault == 6 && i) asm volatile("mov.u32 %0, %%laneid;" : "=r"(i));
   if (fault == 7) atomicAdd(x + i, __half(1));
+  __shared__ float tile[2][4];
+  if (fault == 8) x[0] = tile[threadIdx.x % 2][i];
+  if (fault == 9) x[0] = 7 / i;
   __syncthreads();
 }
 """
@@ -83,6 +86,8 @@ def faulty(tmp_path_factory):
         (5, 9, 10, KernelFault, "cu:8: .*i < 10"),
         (6, 0, 1, Unsupported, "cu:9: .*inline PTX"),
         (7, 15, 16, OutOfBounds, "cu:10: .*atomic"),
+        (8, 3, 4, OutOfBounds, "cu:12: .*index 4 is outside"),
+        (9, 1, 0, KernelFault, "cu:13: .*division by zero"),
     ],
 )
 def test_a_fault_names_its_line_and_the_next_launch_works(faulty, fault, fine, bad, error, message):

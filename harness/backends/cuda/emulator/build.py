@@ -25,7 +25,7 @@ _KERNEL_FLAGS = [
     "-fno-tree-loop-im",  # a load hoisted out of its condition would look like a race
     "-fwhole-program",  # drops the file's other kernels before they cost any time
     # No sanitizer's library is linked: memory.cpp answers the calls that these flags insert.
-    "-fsanitize=thread,alignment",
+    "-fsanitize=thread,alignment,bounds,integer-divide-by-zero",
     "--param=tsan-instrument-func-entry-exit=0",
     "--param=tsan-distinguish-volatile=1",
 ]
@@ -34,6 +34,7 @@ _STAND_INS = {
     **dict.fromkeys(
         ("cooperative_groups.h", "cooperative_groups/reduce.h"), f'#include "{NATIVE}/groups.h"\n'
     ),
+    **{f"{name}_functions.h": "" for name in ("common", "device", "device_atomic", "math")},
     **dict.fromkeys(("cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "device_launch_parameters.h"), ""),
     **{
         f"cuda/std/{name}": f"#include <{name}>\nnamespace cuda::std {{ using namespace ::std; }}\n"

@@ -1,4 +1,4 @@
-// Sees every load and store of a kernel, through the hooks that -fsanitize=thread,alignment calls.
+// Sees every load and store of a kernel, through the hooks that the sanitizer flags insert.
 // An access outside known memory stops the launch. A value that depends on the order of two threads is
 // poisoned, so a race spoils the result exactly when the value is used, whichever thread ran first here.
 #include <link.h>
@@ -207,6 +207,13 @@ void __ubsan_handle_type_mismatch_v1(const Misalignment* access, uintptr_t addre
   fail(FAULT, CALL_SITE, "misaligned address: %zu bytes past a multiple of %zu", address % alignment,
        alignment);
 }
+
+void __ubsan_handle_out_of_bounds(const void*, uintptr_t index) {
+  fail(OUT_OF_BOUNDS, CALL_SITE, "index %d is outside its array", int(index));
+}
+
+// The host would trap, where a GPU goes on with an arbitrary value.
+void __ubsan_handle_divrem_overflow() { fail(FAULT, CALL_SITE, "integer division by zero"); }
 
 }  // extern "C"
 }  // namespace emulator
