@@ -1,0 +1,1 @@
+"""What a case's tolerances would let through, and tiers that fit its kernel."""

@@ -1,0 +1,87 @@
+"""The audit's work in a worker: each job runs a point, and then looks closer at its tensors."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import torch
+
+from harness.audit.faults import NARROWER, Fault, faults_of
+from harness.audit.records import Accuracy, Caught, TensorAudit
+from harness.case.point import Point
+from harness.compare.evidence import Evidence
+from harness.compare.rules import Rule
+from harness.dtypes import dtype_name
+from harness.results.records import FAILING, PointResult, Row
+from harness.runner.exceptions import Stage
+from harness.runner.judging import Expected
+from harness.runner.trial import Trial
+
+MOST_OF_THE_BOUND = 0.75  # a kernel nearer to the bound than this may cross it on another seed
+
+
+def audit_point(
+    point: Point, device: torch.device, on_stage: Callable[[Stage], None]
+) -> tuple[PointResult | None, list[TensorAudit]]:
+    trial = Trial(point, device, on_stage=on_stage)
+    result = trial.result()
+    if trial.error or trial.expected is None:
+        return result, []
+    return result, [_audit_tensor(trial.expected, item.name, item.got) for item in trial.evidence]
+
+
+def measure_point(
+    point: Point, device: torch.device, on_stage: Callable[[Stage], None]
+) -> tuple[PointResult | None, list[Accuracy]]:
+    trial = Trial(point, device, on_stage=on_stage)
+    result = trial.result()
+    return result, [] if trial.error else [_accuracy(item) for item in trial.evidence]
+
+
+def _audit_tensor(expected: Expected, name: str, got: torch.Tensor) -> TensorAudit:
+    def failures(tensor: torch.Tensor) -> list[Row]:
+        rows, _ = expected.rows({name: tensor})
+        return [row for row in rows if row.tensor == name and row.status in FAILING]
+
+    rule = _describe(expected.rule(name, got))
+    if failed := failures(got):
+        return TensorAudit(name, rule, fails=failed[0].reason)
+    faults = {kind: _smallest_caught(fault, failures) for kind, fault in faults_of(got).items()}
+    return TensorAudit(name, rule, faults, NARROWER.get(dtype_name(got.dtype), ""))
+
+
+def _smallest_caught(fault: Fault, failures: Callable[[torch.Tensor], list[Row]]) -> Caught:
+    @cache
+    def failures_at(size: float) -> list[Row]:
+        return failures(fault.apply(size))
+
+    def breaks_a_tier(size: float) -> bool:
+        return any(not tier.holds for row in failures_at(size) for tier in row.tiers)
+
+    return Caught(
+        _first(fault.sizes, breaks_a_tier), _first(fault.sizes, lambda size: bool(failures_at(size)))
+    )
+
+
+def _first(sizes: Sequence[float], is_caught: Callable[[float], bool]) -> float | None:
+    # The ends first: they settle most faults, and one bad row can be a cluster where half of them are not.
+    if is_caught(sizes[0]):
+        return sizes[0]
+    return sizes[bisect_left(sizes, True, key=is_caught)] if is_caught(sizes[-1]) else None
+
+
+def _describe(rule: Rule) -> str:
+    kinds = [limit.kind for limit in rule.limits]
+    return f"{len(kinds)} tiers" if len(kinds) > 1 else kinds[0].replace("mismatch", "1 tier")
+
+
+def _accuracy(item: Evidence) -> Accuracy:
+    errors, is_float = item.measurement.host, item.got.is_floating_point()
+    if errors.missing_nonfinite or (errors.unexpected_nonfinite and not item.nonfinite_is_excused()):
+        return Accuracy(item.name, is_float, False, math.inf, math.inf)
+    if is_float:
+        is_sound = item.bound_scores().excess <= MOST_OF_THE_BOUND
+    else:
+        is_sound = not errors.differing or not item.noise.unexplained(item.name, item.got).any()
+    return Accuracy(item.name, is_float, is_sound, errors.stats.rel_rms, errors.stats.max_abs)

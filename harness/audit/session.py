@@ -1,0 +1,77 @@
+"""A whole audit: from case files to each case's findings. No torch."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from harness.audit.points import measured_points, representatives
+from harness.audit.records import CaseAudit, PointAudit
+from harness.audit.suggest import suggest
+from harness.case.expand import expand
+from harness.case.load import load_cases
+from harness.case.point import LoadedCase, Point
+from harness.case.select import keyword_filter
+from harness.errors import Exit
+from harness.results.records import FAILING, Device, PointResult
+from harness.runner.plan import Options
+from harness.runner.scheduler import Scheduler
+from harness.runner.session import settled_without_running
+from harness.runner.tasks import Job, Outcome, Task, Worker
+from harness.runner.workers import ForkServer
+
+AUDIT = Job("harness.audit.jobs:audit_point")
+MEASURE = Job("harness.audit.jobs:measure_point")
+
+
+def audit_cases(paths: Sequence[str | Path], options: Options, suggests: bool) -> Iterator[CaseAudit]:
+    selects = keyword_filter(options.keyword)
+    with ForkServer(options.device) as server:
+        cases = load_cases(paths)
+        workers = server.workers(options.jobs, options.timeout)
+        for loaded in cases:
+            if points := [point for point in expand(loaded, options.seed) if selects(point.id)]:
+                yield _audit_case(loaded, points, server.machine.device, workers, suggests)
+
+
+def exit_status(audits: Sequence[CaseAudit]) -> Exit:
+    points = [point for audit in audits for point in audit.points]
+    tensors = [tensor for point in points for tensor in point.tensors]
+    causes = {row.cause for point in points for row in point.result.rows if row.status in FAILING}
+    if "internal" in causes:
+        return Exit.INTERNAL
+    if "case" in causes:
+        return Exit.USAGE
+    if causes or any(tensor.accepts_zeros for tensor in tensors):
+        return Exit.FAILED
+    if not any(tensor.faults for tensor in tensors):
+        return Exit.NOTHING_COMPARED
+    return Exit.OK if all(audit.suggestion.complete for audit in audits if audit.suggestion) else Exit.FAILED
+
+
+def _audit_case(
+    loaded: LoadedCase, points: list[Point], device: Device, workers: Sequence[Worker], suggests: bool
+) -> CaseAudit:
+    runnable = [point for point in points if not settled_without_running(point, device)]
+    if not runnable:
+        skipped = settled_without_running(points[0], device)
+        assert skipped
+        return CaseAudit(loaded, len(points), [PointAudit(points[0], skipped, [])])
+    audited = [PointAudit(*run) for run in _run(AUDIT, representatives(runnable), workers)]
+    if not suggests:
+        return CaseAudit(loaded, len(points), audited)
+    runs = _run(MEASURE, measured_points(runnable), workers)
+    return CaseAudit(loaded, len(points), audited, suggest(loaded.case, runs, len(points) - len(runnable)))
+
+
+def _run(
+    job: Job, points: Iterable[Point], workers: Sequence[Worker]
+) -> list[tuple[Point, PointResult, list[Any]]]:
+    finished = {}
+
+    def keep(task: Task, outcome: Outcome) -> list[Task]:
+        assert outcome.result  # only a derived point can have none
+        finished[task.order] = task.point, outcome.result, outcome.payload or []
+        return []
+
+    Scheduler((Task(point, order, job=job) for order, point in enumerate(points)), workers, keep).run()
+    return [finished[order] for order in sorted(finished)]
