@@ -4,88 +4,117 @@ So a worker that replaces a crashed one is running in a fraction of a second. It
 because `multiprocessing` would import the caller's `__main__` again.
 """
 
-import faulthandler
+import ctypes
 import gc
 import os
-import resource
 import signal
 import socket
 import sys
 import traceback
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from multiprocessing.connection import Connection
-from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from harness.errors import UsageError
-from harness.runner.footprint import host_memory
+from harness.runner.deaths import UNCAUGHT_EXIT_STATUS
+from harness.runner.tasks import Machine
+from harness.runner.worker_loop import work
+
+PR_SET_PDEATHSIG = 1
 
 
-def serve(control: socket.socket) -> None:
-    """Answers `describe`, `fork` and `reap` until the parent closes its end or dies."""
-    requests = Connection(os.dup(control.fileno()))
+def main(descriptor: int, wanted_device: str) -> NoReturn:
+    """Describes the machine, then answers `fork` and `reap` until the parent closes its end or dies."""
+    control = socket.socket(fileno=descriptor)
+    requests = Connection(os.dup(descriptor))
     workers: set[int] = set()
-    try:
+    machine = _warm_up(wanted_device)
+    with suppress(EOFError, ConnectionError):
+        requests.send(machine)
         while True:
             request, argument = requests.recv()
-            if request == "describe":
-                requests.send(_describe(argument))
-            elif request == "fork":
-                requests.send("ready")
+            if request == "fork":
                 descriptors = socket.recv_fds(control, 1, 3)[1]
-                pid = _fork(_work, [requests, control], *argument, *descriptors)
-                for descriptor in descriptors:
-                    os.close(descriptor)
+                pid = _fork(work, [requests, control], *argument, *descriptors)
+                for received in descriptors:
+                    os.close(received)
                 workers.add(pid)
                 requests.send(pid)
             else:
                 workers.remove(argument)
                 requests.send(_reap(argument))
-    except (EOFError, OSError):
-        pass
-    finally:
-        for pid in workers:
-            _reap(pid)
+    for pid in workers:
+        _kill(pid)
+    for pid in workers:
+        _reap(pid)
+    os._exit(0)  # tearing torch down takes most of a second
 
 
-def _describe(wanted: str) -> Any:
+def _warm_up(wanted: str) -> Machine | UsageError:
+    import torch
+
+    from harness.backends import triton
     from harness.runner.machine import describe_machine
 
-    def answer(pipe: int) -> None:
+    def describe(pipe: int) -> None:
+        parent = Connection(pipe)
         try:
-            machine: Any = describe_machine(wanted)
+            parent.send(describe_machine(wanted))
         except UsageError as error:
-            machine = error
-        Connection(pipe).send(machine)
+            parent.send(error)
 
+    # A child starts the driver while this process goes on importing.
     reading, writing = os.pipe()
-    pid = _fork(answer, [], writing)
+    pid = _fork(describe, [], writing)
     os.close(writing)
-    # While the child starts the driver.
-    _preload()
-    machine = Connection(reading).recv()
-    _reap(pid)
-    if not isinstance(machine, UsageError):
-        from harness.backends import triton
+    answer = cache(Connection(reading).recv)
 
-        triton.prepare(machine.device.kind)
+    def gpus() -> int:
+        return (
+            answer().device.count if isinstance(answer(), Machine) and answer().device.kind == "cuda" else 0
+        )
+
+    torch.set_num_threads(1)
+    with _gpus_counted_by(gpus):
+        # torch imports the first two on the first dispatch mode and backward pass, which takes seconds.
+        for module in ("torch._dynamo", "torch.fx.experimental.symbolic_shapes", "harness.runner.execution"):
+            import_module(module)
+        triton.prepare("cuda" if gpus() else "cpu")
+        if gpus() and find_spec("triton"):
+            _preload_triton_compiler()
+    machine = answer()
+    _reap(pid)
     gc.freeze()
     return machine
 
 
-def _preload() -> None:
+@contextmanager
+def _gpus_counted_by(count: Callable[[], int]) -> Iterator[None]:
+    """Imports ask whether there is a GPU. Asking the driver would leave it unusable after a fork."""
     import torch
 
-    torch.set_num_threads(1)
-    # torch imports these on the first dispatch mode and the first backward pass, which takes seconds.
-    import torch._dynamo
-    import torch.fx.experimental.symbolic_shapes
+    native = vars(torch._C)
+    original = native.get("_cuda_getDeviceCount")  # a build without CUDA has none
+    native.update({"_cuda_getDeviceCount": count} if original else {})
+    try:
+        yield
+    finally:
+        native.update({"_cuda_getDeviceCount": original} if original else {})
 
-    import harness.runner.execution  # noqa: F401
+
+def _preload_triton_compiler() -> None:
+    import_module("harness.compare.statistics.fused.launch")
+    with suppress(ImportError):
+        from triton.runtime.cache import triton_key
+
+        triton_key()  # hashes the whole compiler, which each worker's first launch would wait for
 
 
-def _fork(work: Callable[..., None], inherited: list[Any], *arguments: Any) -> int:
+def _fork(run: Callable[..., None], inherited: list[Any], *arguments: Any) -> int:
     if pid := os.fork():
         with suppress(OSError):
             os.setpgid(pid, pid)
@@ -93,53 +122,24 @@ def _fork(work: Callable[..., None], inherited: list[Any], *arguments: Any) -> i
     try:
         # A group of its own, so that a compiler which it started dies with it.
         os.setpgid(0, 0)
+        if sys.platform == "linux":
+            ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
         for handle in inherited:
             handle.close()
-        work(*arguments)
+        run(*arguments)
+        os._exit(0)
     except BaseException:
         traceback.print_exc()
-        os._exit(70)
-    os._exit(0)
+    finally:
+        os._exit(UNCAUGHT_EXIT_STATUS)
+
+
+def _kill(pid: int) -> None:
+    for kill in (os.killpg, os.kill):  # a kernel may have left its group
+        with suppress(OSError):
+            kill(pid, signal.SIGKILL)
 
 
 def _reap(pid: int) -> int:
-    with suppress(OSError):
-        os.killpg(pid, signal.SIGKILL)
+    _kill(pid)
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-
-
-def _work(kind: str, environment: dict[str, str], channel: int, log: int, stage_file: int) -> None:
-    from harness.runner.execution import execute
-    from harness.runner.machine import prepare_device
-
-    os.environ.update(environment)
-    os.set_inheritable(channel, False)
-    for stream in (1, 2):
-        os.dup2(log, stream)
-    faulthandler.enable(2, all_threads=kind == "cuda")
-    faulthandler.register(signal.SIGUSR1, 2)
-    _limit_memory(kind)
-
-    def note_stage(stage: str) -> None:
-        os.pwrite(stage_file, stage.ljust(16).encode(), 0)
-
-    tasks = Connection(channel)
-    device = prepare_device(kind)
-    with suppress(EOFError):
-        while True:
-            tasks.send(execute(tasks.recv(), device, note_stage))
-
-
-def _limit_memory(kind: str) -> None:
-    """An allocation that fails can be reported. The system's out-of-memory killer explains nothing."""
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("500")
-    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
-    if kind == "cpu" and soft == resource.RLIM_INFINITY:
-        resource.setrlimit(resource.RLIMIT_DATA, (int(0.9 * host_memory()), hard))
-
-
-if __name__ == "__main__":
-    serve(socket.socket(fileno=int(sys.argv[1])))
-    os._exit(0)  # tearing torch down takes most of a second

@@ -10,8 +10,9 @@ from harness.case.point import LoadedCase, Point
 from harness.case.schema import PROBE_FAMILIES
 from harness.case.select import keyword_filter
 from harness.dtypes import FLOATS, itemsize
-from harness.results.records import Device
-from harness.runner.outcomes import unmet_requirement
+from harness.results.records import Device, PointResult, Row
+from harness.runner.footprint import least_bytes
+from harness.runner.outcomes import point_result, unmet_requirement
 from harness.runner.tasks import Probing, Task
 
 
@@ -38,10 +39,9 @@ class Plan:
         self.cases, self.options = cases, options
         self.selects = keyword_filter(options.keyword) if options.keyword else lambda point_id: True
         everything = hashlib.sha256()
-        self.selected = self.count = 0
+        self.count = 0
         for order, point in enumerate(point for loaded in cases for point in self._points(loaded)):
             everything.update(f"{point.seed}:{point.id}\n".encode())
-            self.selected += 1
             self.count += self._in_shard(order) and self.selects(point.id)
         self.digest = everything.hexdigest()[:12]
 
@@ -71,6 +71,20 @@ class Plan:
 
     def _in_shard(self, order: int) -> bool:
         return self.options.shard is None or order % self.options.shard[1] == self.options.shard[0] - 1
+
+
+def settled_without_running(point: Point, device: Device) -> PointResult | None:
+    if reason := unmet_requirement(point, device):
+        row = Row(status="skip", cause="requires", reason=reason)
+    elif (needed := least_bytes(point)) > device.memory_bytes:
+        reason = (
+            "too large for memory: its inputs, with their copies and float64 forms, need "
+            f"{needed / 2**30:.3g} GiB, and {device.name} has {device.memory_bytes / 2**30:.3g} GiB"
+        )
+        row = Row(status="skip" if point.probe else "error", cause="memory", reason=reason)
+    else:
+        return None
+    return point_result(point, [row], device.kind)
 
 
 def _probe_bases(points: Iterator[Point], device: Device) -> dict[tuple[str, int], Probing]:

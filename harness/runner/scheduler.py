@@ -1,5 +1,6 @@
 """Hands tasks to workers: a case's points stay together, and a device's memory is not overbooked."""
 
+import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -22,7 +23,6 @@ OnOutcome = Callable[[Task, Outcome], Iterable[Task]]
 class _Slot:
     worker: Worker
     queue: deque[Task] = field(default_factory=deque)
-    running: Task | None = None
     booked: int = 0
 
 
@@ -36,77 +36,98 @@ class Scheduler:
 
     def __init__(self, tasks: Iterable[Task], workers: Sequence[Worker], on_outcome: OnOutcome) -> None:
         self._batches = _batches(tasks)
-        self._slots = [_Slot(worker) for worker in workers]
         self._on_outcome = on_outcome
+        self._idle = [_Slot(worker) for worker in workers]  # the one that has waited longest first
+        self._running: dict[Future[Outcome], tuple[_Slot, Task]] = {}
+        self._orphans: list[Task] = []  # of workers that were lost
 
     def run(self) -> None:
-        finished: SimpleQueue[tuple[_Slot, Future[Outcome]]] = SimpleQueue()
-        threads = ThreadPoolExecutor(len(self._slots))
+        finished: SimpleQueue[Future[Outcome]] = SimpleQueue()
+        threads = ThreadPoolExecutor(len(self._idle))
         try:
             while True:
-                for slot in self._slots:
-                    if slot.running is None and (task := self._next_for(slot)):
-                        future = threads.submit(slot.worker.execute, task)
-                        future.add_done_callback(lambda done, slot=slot: finished.put((slot, done)))  # type: ignore[misc]
-                if not any(slot.running for slot in self._slots):
+                for slot, task in self._admitted():
+                    future = threads.submit(_execute, task, slot.worker, self._to_release(slot, task))
+                    self._running[future] = slot, task
+                    future.add_done_callback(finished.put)
+                if not self._running:
                     return
-                self._finish(*finished.get())
+                self._finish(finished.get())
         finally:
             # Threads that are still waiting end when their workers do.
             threads.shutdown(wait=False, cancel_futures=True)
 
-    def _next_for(self, slot: _Slot) -> Task | None:
-        if not slot.queue:
-            slot.queue.extend(next(self._batches, None) or self._steal())
-        if not slot.queue:
-            return None
-        task, capacity = slot.queue[0], int(MEMORY_SHARE * slot.worker.memory_bytes)
-        neighbours = self._neighbours(slot)
-        needed = capacity if task.alone else min(likely_bytes(task.point), capacity)
-        if needed + sum(other.booked for other in neighbours) > capacity or (
-            task.alone and any(other.running for other in neighbours)
-        ):
-            return None
-        if not task.alone and any(other.queue and other.queue[0].alone for other in neighbours):
-            return None  # the device is draining for that one
-        if task.alone:
-            for other in (slot, *neighbours):
-                other.worker.release()
-        slot.running, slot.booked = slot.queue.popleft(), needed + task.alone
-        return task
+    def _admitted(self) -> Iterator[tuple[_Slot, Task]]:
+        """First come, first served on each device, so that small tasks cannot keep a large one waiting."""
+        draining = set()
+        for slot in list(self._idle):
+            if slot.worker.place in draining:
+                continue
+            if not slot.queue:
+                slot.queue.extend(self._more_work())
+            if slot.queue and self._book(slot, slot.queue[0]):
+                self._idle.remove(slot)
+                yield slot, slot.queue.popleft()
+            elif slot.queue:
+                draining.add(slot.worker.place)
 
-    def _neighbours(self, slot: _Slot) -> list[_Slot]:
-        return [
-            other for other in self._slots if other is not slot and other.worker.place == slot.worker.place
-        ]
+    def _more_work(self) -> list[Task]:
+        if self._orphans:
+            return [self._orphans.pop(0)]
+        if batch := next(self._batches, None):
+            return batch
+        slots = [*self._idle, *(slot for slot, _ in self._running.values())]
+        longest = max((slot.queue for slot in slots), key=len)
+        return [longest.pop() for _ in range((len(longest) + 1) // 2)][::-1]
 
-    def _steal(self) -> list[Task]:
-        queue = max((slot.queue for slot in self._slots), key=len)
-        return [queue.pop() for _ in range((len(queue) + 1) // 2)][::-1]
+    def _book(self, slot: _Slot, task: Task) -> bool:
+        """An idle device takes any task, however large."""
+        budget = int(MEMORY_SHARE * slot.worker.memory_bytes)
+        needed = budget + 1 if task.alone else likely_bytes(task.point)
+        beside = [other for other, _ in self._running.values() if other.worker.place == slot.worker.place]
+        if beside and needed + sum(other.booked for other in beside) > budget:
+            return False
+        slot.booked = needed
+        return True
 
-    def _finish(self, slot: _Slot, future: Future[Outcome]) -> None:
-        task, slot.running, slot.booked = slot.running, None, 0
-        assert task is not None
+    def _to_release(self, slot: _Slot, task: Task) -> list[Worker]:
+        """Idle workers hold memory too."""
+        if not task.alone:
+            return []
+        return [other.worker for other in (slot, *self._idle) if other.worker.place == slot.worker.place]
+
+    def _finish(self, future: Future[Outcome]) -> None:
+        slot, task = self._running.pop(future)
         try:
             outcome = future.result()
         except WorkerLost as lost:
-            self._slots.remove(slot)
-            if not self._slots:
+            if not self._idle and not self._running:
                 raise HarnessFault(
-                    f"every worker was lost: {lost}. Finished points are kept; use --resume"
+                    f"every worker was lost: {lost}. The finished points are safe; run the same command "
+                    "with --resume"
                 ) from lost
-            self._slots[0].queue.extend([task, *slot.queue])
+            logging.getLogger(__name__).warning("%s. Its points go to the other workers", lost)
+            self._orphans += [task, *slot.queue]
             return
-        short_of_memory = outcome.result is not None and any(
-            row.cause == "memory" for row in outcome.result.rows
-        )
-        if short_of_memory and not task.alone:
+        self._idle.append(slot)
+        if _ran_out_of_memory(outcome) and not task.alone:
             slot.queue.appendleft(replace(task, alone=True))
         else:
             slot.queue.extend(self._on_outcome(task, outcome))
 
 
+def _execute(task: Task, worker: Worker, to_release: Iterable[Worker]) -> Outcome:
+    for idle in to_release:
+        idle.release()
+    return worker.execute(task)
+
+
+def _ran_out_of_memory(outcome: Outcome) -> bool:
+    return outcome.result is not None and any(row.cause == "memory" for row in outcome.result.rows)
+
+
 def _batches(tasks: Iterable[Task]) -> Iterator[list[Task]]:
     """A worker has its kernels compiled and loaded for one case and dtype."""
     for _, group in groupby(tasks, key=lambda task: (task.point.case.name, task.point.dtype)):
-        yield from iter(lambda group=group: list(islice(group, BATCH)), [])  # type: ignore[misc]
+        while batch := list(islice(group, BATCH)):
+            yield batch

@@ -1,0 +1,36 @@
+"""Keeps an impatient second Ctrl-C from cutting short the report that the first one asked for."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+GRACE_SECONDS = 10.0
+
+
+@contextmanager
+def repeats_ignored() -> Iterator[None]:
+    """Once it has fired the handler stays, since the caller writes the reports after the block."""
+    fired = -math.inf
+
+    def interrupt(number: int, frame: object) -> None:
+        nonlocal fired
+        if time.monotonic() - fired > GRACE_SECONDS:
+            fired = time.monotonic()
+            raise KeyboardInterrupt
+
+    numbers = [
+        number
+        for number in (signal.SIGINT, signal.SIGTERM)
+        if signal.getsignal(number) is signal.default_int_handler
+        and threading.current_thread() is threading.main_thread()
+    ]
+    for number in numbers:
+        signal.signal(number, interrupt)
+    try:
+        yield
+    finally:
+        for number in numbers if fired == -math.inf else ():
+            signal.signal(number, signal.default_int_handler)

@@ -1,0 +1,156 @@
+"""Finds the files that a case's code is made of, by reading it. Nothing is imported. No torch."""
+
+import ast
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from harness.case.schema import Case
+
+NATIVE_SUFFIXES = (".cu", ".cuh", ".h", ".hpp", ".c", ".cc", ".cpp", ".ptx")
+BINARY_SUFFIXES = (".so", ".cubin")
+SOURCE_SUFFIXES = (".py", ".yaml", ".json", *NATIVE_SUFFIXES, *BINARY_SUFFIXES)
+
+# The versions in run.json stand for these, which are too large to read.
+_VERSIONED = {"torch", "triton", "numpy", *sys.stdlib_module_names}
+_MODULE_TARGET = re.compile(r"([A-Za-z_][\w.]*):[\w.:]+")
+_FILE_TARGET = re.compile(r"(.+\.(?:py|cu)):[\w.:]+")
+_INCLUDE = re.compile(r'#\s*include\s*["<]([^">]+)[">]')
+_FILE_NAME = re.compile(r"""["'](?:[\w.-]+/)*([\w.-]+\.\w+)["']""")
+
+Folders = tuple[Path, ...]
+
+
+@dataclass
+class Sources:
+    # What the case names, and the modules and headers that those reach outside installed packages.
+    files: set[Path] = field(default_factory=set)
+    # Each top-level module that is imported by name, with its file or its folders.
+    modules: dict[str, Folders] = field(default_factory=dict)
+
+
+def is_installed(name: str, places: Folders) -> bool:
+    """An editable install is not: its files are the user's work."""
+    return name == "harness" or all({"site-packages", "dist-packages"} & set(path.parts) for path in places)
+
+
+def module_files(places: Folders) -> list[Path]:
+    below = [path for place in places for path in place.rglob("*") if path.suffix in SOURCE_SUFFIXES]
+    return sorted(path for path in (*places, *below) if path.is_file())
+
+
+class SourceFinder:
+    """Errs towards too many files. It remembers what it has read, so make one for each run."""
+
+    def __init__(self) -> None:
+        self._imports, self._places, self._natives = cache(_imports), cache(_places), cache(_natives_named)
+
+    def of(self, case: Case) -> Sources:
+        sources, strings = Sources(), set(_strings(case.model_dump()))
+        include_folders = tuple(Path(text[2:]) for text in sorted(strings) if text.startswith("-I/"))
+        pending: list[tuple[Path, Folders]] = []
+        for text in sorted(strings):
+            if text.startswith("/"):
+                found = _FILE_TARGET.fullmatch(text)
+                pending.append((Path(found[1] if found else text), include_folders))
+            elif found := _MODULE_TARGET.fullmatch(text):
+                pending += [(path, ()) for path in self._by_name(found[1], sources)]
+        while pending:
+            path, folders = pending.pop()
+            with suppress(OSError):  # what cannot be read fails, with a reason, when the point runs
+                if path.is_file() and (path := Path(os.path.normpath(path))) not in sources.files:
+                    path.open("rb").close()
+                    sources.files.add(path)
+                    folders = tuple(dict.fromkeys((path.parent, _import_root(path), *folders)))
+                    pending += [(reached, folders) for reached in self._reached(path, folders, sources)]
+        return sources
+
+    def _reached(self, path: Path, folders: Folders, sources: Sources) -> Iterator[Path]:
+        if path.suffix in NATIVE_SUFFIXES:
+            names = _INCLUDE.findall(path.read_text(errors="replace"))
+            yield from (folder / name for folder in folders for name in names)
+        if path.suffix != ".py":
+            return
+        yield from (folder / "__init__.py" for folder in path.parents if _import_root(path) in folder.parents)
+        yield from self._natives(path)
+        for level, name in self._imports(path):
+            if level:
+                yield from _modules_in(path.parents[level - 1 : level], name)
+            elif nearby := _modules_in(folders, name):
+                yield from nearby
+            elif name.partition(".")[0] not in _VERSIONED:
+                yield from self._by_name(name, sources)
+                if not self._places(name.partition(".")[0]):
+                    # Code that extends sys.path itself mostly points it at a folder above.
+                    yield from _modules_in(
+                        [above / sub for above in path.parents for sub in ("", "src")], name
+                    )
+
+    def _by_name(self, name: str, sources: Sources) -> list[Path]:
+        top, _, rest = name.partition(".")
+        places = () if top in _VERSIONED else self._places(top)
+        if places:
+            sources.modules[top] = places
+        if is_installed(top, places):
+            return []
+        return [*places, *(place / "__init__.py" for place in places), *_modules_in(places, rest)]
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+
+
+def _import_root(path: Path) -> Path:
+    return next((folder for folder in path.parents if not (folder / "__init__.py").is_file()), path.parent)
+
+
+def _modules_in(folders: Sequence[Path], name: str) -> list[Path]:
+    """The files that importing the dotted `name` from each folder would run."""
+    parts = [part for part in name.split(".") if part not in ("", "*")]
+    stems = [folder.joinpath(*parts[: depth + 1]) for folder in folders for depth in range(len(parts))]
+    candidates = [path for stem in stems for path in (stem.with_suffix(".py"), stem / "__init__.py")]
+    extensions = [path for stem in stems for path in stem.parent.glob(f"{stem.name}.*so")]
+    return [path for path in (*candidates, *extensions) if os.path.isfile(path)]  # noqa: PTH113 (never raises)
+
+
+def _imports(path: Path) -> list[tuple[int, str]]:
+    """Each as its number of leading dots and its dotted name."""
+    found = []
+    with suppress(SyntaxError, ValueError):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                found += [(0, alias.name) for alias in node.names]
+            elif isinstance(node, ast.ImportFrom):
+                found += [(node.level, f"{node.module or ''}.{alias.name}") for alias in node.names]
+    return found
+
+
+def _natives_named(path: Path) -> list[Path]:
+    """The C++ and CUDA files that a module mentions, near it."""
+    names = set(_FILE_NAME.findall(path.read_text(errors="replace")))
+    return [
+        found
+        for name in names
+        if name.endswith((*NATIVE_SUFFIXES, *BINARY_SUFFIXES))
+        for place in ("", "*/", "*/*/", "../", "../*/")
+        for found in path.parent.glob(place + name)
+    ]
+
+
+def _places(name: str) -> Folders:
+    with suppress(ImportError, ValueError):
+        if spec := find_spec(name):
+            places = spec.submodule_search_locations or [spec.origin]
+            return tuple(Path(place) for place in places if place and Path(place).exists())
+    return ()
