@@ -4,15 +4,29 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from harness.api.checking import check
+    from harness.api.running import run
+    from harness.api.verdicts import KernelWarning
+    from harness.errors import UsageError
     from harness.oracle.rounding import round_to
 
-__all__ = ["round_to"]
+__all__ = ["KernelWarning", "UsageError", "check", "round_to", "run"]
 __version__ = "0.1.0"
 
-_HOMES = {"round_to": "harness.oracle.rounding"}
+_HOMES = {
+    "KernelWarning": "harness.api.verdicts",
+    "UsageError": "harness.errors",
+    "check": "harness.api.checking",
+    "round_to": "harness.oracle.rounding",
+    "run": "harness.api.running",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'harness' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

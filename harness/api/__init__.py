@@ -1,0 +1,1 @@
+"""`harness.check`, `harness.run`, and the tests that the pytest plugin collects."""

@@ -1,0 +1,140 @@
+"""`harness.check`: one line in place of a hand-written comparison, forward and backward."""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import torch
+
+from harness.api.arguments import Arguments
+from harness.api.describe import described, name_of
+from harness.api.verdicts import Checked
+from harness.backends import triton
+from harness.backends.signatures import parameters_of
+from harness.case.point import Point
+from harness.errors import Exit, HarnessFault, UsageError
+from harness.results.records import FAILING
+from harness.runner.surveying import derived_points
+from harness.runner.trial import Trial
+
+_RAISED: dict[Exit, type[Exception]] = {Exit.USAGE: UsageError, Exit.INTERNAL: HarnessFault}
+_ALL_DIFFERENTIATED = (
+    "No tensor requires grad, so every float's gradient was checked. To choose, set `requires_grad` on "
+    "some, or pass backward=False."
+)
+# A check switches torch's default dtype and RNG state, which threads share.
+_one_at_a_time = threading.RLock()
+
+
+def check(
+    kernel: Any,
+    reference: Any,
+    /,
+    *args: Any,
+    tolerances: Sequence[Mapping[str, Any]] | Mapping[str, Any] | None = None,
+    probe: bool | str | Sequence[str] | Mapping[str, Sequence[str]] = False,
+    mutates: str | Sequence[str] | None = None,
+    arithmetic: str | None = None,
+    backward: bool | None = None,
+    outputs: Sequence[str | None] | Mapping[str, Any] | None = None,
+    strict: bool = False,
+    seed: int | None = None,
+    kwargs: Mapping[str, Any] | None = None,
+    **keywords: Any,
+) -> Checked:
+    """Compares `kernel(*args, **keywords)` with `reference`, run eagerly and in float64.
+
+    Raises AssertionError with the table, unless something was compared and all of it held. The options
+    mean what the same keys do in a case file; `probe` takes what `probes` does, and `seed` is for the
+    upstream gradients. `kwargs` holds the kernel's own arguments that share a name with one of these.
+    """
+    __tracebackhide__ = True
+    keywords |= kwargs or {}
+    keys = {"tolerances": tolerances, "mutates": mutates, "arithmetic": arithmetic, "outputs": outputs}
+    options = {**keys, "backward": backward, "seed": seed, "probe": probe or None, "strict": strict or None}
+    _refuse_bad_call(kernel, reference, len(args), keywords, options)
+    # A capture that fails would leave the caller's allocator broken, so that probe has to be asked for.
+    keys["probes"] = {"skip": ["graph"]} if probe is True else probe or False
+    arguments = Arguments(kernel, reference, args, keywords, taken=_output_names(outputs))
+    guessed = backward is not False and not any(arguments.tensors[n].requires_grad for n in arguments.passed)
+
+    def attempt(differentiated: list[str]) -> tuple[Checked, BaseException | None]:
+        with described(kernel, reference, arguments, differentiated, keys, seed or 0) as point:
+            return _run(point, arguments, bool(probe), strict)
+
+    with _one_at_a_time, _leaving_no_trace(arguments.device):
+        checked, error = attempt([] if backward is False else _differentiated(arguments, guessed))
+        if guessed and backward is None and error and checked.results[0].rows[-1].cause == "reference":
+            checked, error = attempt([])  # the reference may be one that autograd cannot follow
+    if checked.exit_status == Exit.OK:
+        checked.warn(stacklevel=2)
+        return checked
+    lacks_gradient = any(row.cause == "missing-gradient" for row in checked.results[0].rows)
+    advice = f"\n{_ALL_DIFFERENTIATED}" if guessed and lacks_gradient else ""
+    raise _RAISED.get(checked.exit_status, AssertionError)(checked.failure + advice) from error
+
+
+def _refuse_bad_call(
+    kernel: Any, reference: Any, positions: int, keywords: Mapping[str, Any], options: Mapping[str, Any]
+) -> None:
+    for role, function in (("kernel", kernel), ("reference", reference)):
+        if not callable(function):
+            raise UsageError(f"harness.check: the {role} must be callable, not a {type(function).__name__}")
+        for parameter in (parameters_of(function) or ())[positions:]:
+            name = parameter.name
+            if options.get(name) is not None and name not in keywords:
+                raise UsageError(
+                    f"`{name}` is an option of harness.check, and an argument of {name_of(function)} too; "
+                    f"give the argument its value with kwargs={{{name!r}: ...}}"
+                )
+    if options["seed"] is not None and not (isinstance(options["seed"], int) and options["seed"] >= 0):
+        raise UsageError(f"harness.check: `seed` is a whole number, 0 or more, not {options['seed']!r}")
+
+
+def _output_names(outputs: Any) -> set[str]:
+    """Which no input may be called. A result in place may share its input's name."""
+    if isinstance(outputs, Mapping):
+        return {name for name, spec in outputs.items() if not (isinstance(spec, Mapping) and "from" in spec)}
+    return {name for name in outputs or () if isinstance(name, str)}
+
+
+def _differentiated(arguments: Arguments, every_float: bool) -> list[str]:
+    return [
+        name
+        for name, tensor in arguments.tensors.items()
+        if tensor.requires_grad
+        or (every_float and name in arguments.passed and tensor.is_floating_point() and tensor.itemsize > 1)
+    ]
+
+
+@contextmanager
+def _leaving_no_trace(device: torch.device) -> Iterator[None]:
+    on_gpu = device.type == "cuda"
+    triton.prepare("cuda" if on_gpu else "cpu")
+    with (
+        torch.cuda.device(device) if on_gpu else nullcontext(),
+        torch.random.fork_rng([device] if on_gpu else [], device_type="cuda"),
+        torch.inference_mode(False),
+    ):
+        yield
+
+
+def _run(
+    point: Point, arguments: Arguments, probe: bool, strict: bool
+) -> tuple[Checked, BaseException | None]:
+    """The results, and the first exception that counts as a failure."""
+    samples = {name: tensor.detach().resolve_neg() for name, tensor in arguments.tensors.items()}
+    points, results, error = [point], [], None
+    for next_point in points:
+        trial = Trial(next_point, arguments.device, samples=samples)
+        if (result := trial.result()) is None:
+            continue
+        results.append(result)
+        if trial.error and result.status in FAILING:
+            error = error or trial.error
+            if arguments.device.type == "cuda":
+                break  # the context may be lost, and no fresh one can be had in this process
+        if probe and next_point is point:
+            points += derived_points(trial, result)
+    return Checked(results, strict), error

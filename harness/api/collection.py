@@ -1,0 +1,119 @@
+"""Case files as pytest collects them, and points as its tests. No torch."""
+
+import os
+import re
+from fnmatch import fnmatch
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from harness.api.options import checked_options
+from harness.api.points import PointRunner
+from harness.case.expand import expand
+from harness.case.load import load_cases
+from harness.case.point import Point
+from harness.case.text.files import SUFFIXES
+from harness.errors import Exit, UsageError
+from harness.runner.plan import Plan
+
+_FLAGS = ("probe", "strict", "in_process", "device", "oracle", "seed", "timeout")
+# Either key, so that a case with one of them misspelt is still collected, and refused.
+_CASE_KEY = re.compile(rb"""(^|[{,])[\s-]*["']?(kernel|shapes)["']?\s*:""", re.MULTILINE)
+
+
+class CaseCollection:
+    def __init__(self, config: pytest.Config) -> None:
+        try:
+            options = checked_options(**{name: config.getoption(f"harness_{name}") for name in _FLAGS})
+        except UsageError as error:
+            raise pytest.UsageError(f"--harness: {error}") from None
+        self._patterns: list[str] = config.getini("harness_files")
+        self._root = config.rootpath
+        # Under xdist each process has a worker of its own, and they take the GPUs in turn.
+        place = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+        self._runner = PointRunner(options, place)
+        config.add_cleanup(self._runner.close)
+        config.addinivalue_line("markers", "harness: a point of a kernel-harness case")
+
+    def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> "CaseFile | None":
+        if file_path.suffix in SUFFIXES and (
+            parent.session.isinitpath(file_path) or self._is_case(file_path)
+        ):
+            return CaseFile.from_parent(parent, path=file_path, runner=self._runner)
+        return None
+
+    def pytest_report_header(self) -> str:
+        return f"harness: collecting case files{', with probes' if self._runner.options.probe else ''}"
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        reports = [report for group in terminalreporter.stats.values() for report in group]
+        backends = {dict(getattr(report, "user_properties", ())).get("backend") for report in reports}
+        if stand_ins := sorted(filter(None, backends - {"cuda"})):
+            terminalreporter.line(
+                f"harness: a CPU stood in for the GPU ({', '.join(stand_ins)})", yellow=True
+            )
+
+    def _is_case(self, path: Path) -> bool:
+        if self._patterns:
+            relative = os.path.relpath(path, self._root)
+            return any(fnmatch(relative if "/" in glob else path.name, glob) for glob in self._patterns)
+        return _CASE_KEY.search(path.read_bytes().replace(b"\0", b"")) is not None  # UTF-16 has zero bytes
+
+
+class CaseFile(pytest.File):
+    def __init__(self, *, runner: PointRunner, **node: Any) -> None:
+        super().__init__(**node)
+        self.runner = runner
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan(load_cases([self.path]), self.runner.options)
+
+    def collect(self) -> list["PointTest"]:
+        try:
+            cases = self.plan.cases
+        except UsageError as error:
+            raise self.CollectError(str(error)) from None
+        first_seed = self.runner.options.seed
+        return [
+            PointTest.from_parent(
+                self,
+                name=point.id + (f"[seed={point.seed}]" if point.seed != first_seed else ""),
+                point=point,
+            )
+            for loaded in cases
+            for point in expand(loaded, first_seed)
+        ]
+
+
+class PointTest(pytest.Item):
+    """A declared point, with the probes that derive from it."""
+
+    parent: CaseFile
+
+    def __init__(self, *, point: Point, **node: Any) -> None:
+        super().__init__(**node)
+        self.point = point
+        self.add_marker("harness")
+
+    def runtest(self) -> None:
+        try:
+            checked = self.parent.runner.run(self.parent.plan, self.point)
+        except UsageError as error:
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+        declared = checked.results[0]
+        if declared.status != "skip":
+            self.user_properties.append(("backend", declared.backend))
+        if checked.exit_status not in (Exit.OK, Exit.NOTHING_COMPARED):
+            pytest.fail(checked.failure, pytrace=False)
+        checked.warn(stacklevel=1)
+        if known := checked.reasons("xfail"):
+            pytest.xfail("; ".join(known))
+        if checked.exit_status == Exit.NOTHING_COMPARED:
+            reason = "; ".join(row.reason for row in declared.rows)
+            raise pytest.skip.Exception(reason, _use_item_location=True)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, self.point.origin.line - 1, self.name

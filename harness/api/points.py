@@ -1,0 +1,69 @@
+"""Runs points one by one as a test runner asks for them, in a worker that starts on the first. No torch."""
+
+from contextlib import ExitStack
+from functools import cached_property
+
+from harness.api.verdicts import Checked
+from harness.case.point import Point
+from harness.errors import UsageError
+from harness.results.records import Device, PointResult
+from harness.runner.outcomes import rerun_command
+from harness.runner.plan import Options, Plan
+from harness.runner.session import settled_without_running
+from harness.runner.tasks import Outcome, Probing, Task, Worker
+from harness.runner.workers import ForkServer, InProcessWorker
+
+
+class PointRunner:
+    def __init__(self, options: Options, place: int = 0) -> None:
+        self.options, self._place = options, place
+        self._open = ExitStack()
+        self._probing: dict[Plan, dict[tuple[str, int], Probing | None]] = {}
+
+    def close(self) -> None:
+        self._open.close()
+
+    def run(self, plan: Plan, point: Point) -> Checked:
+        """`plan` says which of its points are probed."""
+        _, device = self._started
+        if self.options.oracle == "device" and device.kind != "cuda":
+            raise UsageError("the oracle `device` needs a GPU, and this run has none")
+        if plan not in self._probing:
+            self._probing[plan] = {
+                (task.point.id, task.point.seed): task.probing for task in plan.tasks(device)
+            }
+        tasks = [Task(point, 0, self.options.oracle, probing=self._probing[plan][point.id, point.seed])]
+        results: list[PointResult] = []
+        for task in tasks:
+            outcome = self._execute(task)
+            tasks += [Task(derived, 0, self.options.oracle) for derived in outcome.derived]
+            if outcome.result:
+                outcome.result.rerun = rerun_command(task.point, self._rerun_options)
+                results.append(outcome.result)
+        return Checked(results, self.options.strict)
+
+    @property
+    def _rerun_options(self) -> list[str]:
+        chosen = {name: getattr(self.options, name) for name in ("device", "oracle")}
+        return [f"--{name}={value}" for name, value in chosen.items() if value != "auto"]
+
+    @cached_property
+    def _started(self) -> tuple[Worker, Device]:
+        if self.options.in_process:
+            worker = InProcessWorker(self.options.device)
+            return worker, worker.machine.device
+        self.close()  # a server that could not offer the device, when the last point asked
+        server = self._open.enter_context(ForkServer(self.options.device))
+        workers = server.workers(1, self.options.timeout)
+        return workers[self._place % len(workers)], server.machine.device
+
+    def _execute(self, task: Task) -> Outcome:
+        worker, device = self._started
+        if result := settled_without_running(task.point, device):
+            return Outcome(result)
+        try:
+            return worker.execute(task)
+        except BaseException:
+            # Cut short, as by another plugin's timeout: its answer must not be taken for the next point's.
+            worker.release()
+            raise

@@ -1,0 +1,23 @@
+"""pytest's entry point. Every pytest run loads it, so it imports the rest only when cases are wanted."""
+
+import pytest
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    option = parser.getgroup("harness", "kernel-harness").addoption
+    option("--harness", action="store_true", help="Collect case files, one test a point.")
+    option("--harness-probe", action="store_true", help="Also try awkward layouts, sizes and values.")
+    option("--harness-strict", action="store_true", help="A point's warnings fail it.")
+    option("--harness-in-process", action="store_true", help="No workers: for pdb and compute-sanitizer.")
+    option("--harness-device", default="auto", metavar="auto|cpu|cuda", help="Where kernels run.")
+    option("--harness-oracle", default="auto", metavar="auto|host|device", help="Where float64 runs.")
+    option("--harness-seed", type=int, default=0, metavar="N", help="The first seed.")
+    option("--harness-timeout", type=float, default=300.0, metavar="SECONDS", help="For one point.")
+    parser.addini("harness_files", "Globs of the case files to collect, even without --harness.", type="args")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("harness") or config.getoption("harness_probe") or config.getini("harness_files"):
+        from harness.api.collection import CaseCollection
+
+        config.pluginmanager.register(CaseCollection(config), "harness-cases")
