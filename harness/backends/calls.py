@@ -1,21 +1,25 @@
 """Calls the kernel of a case, whatever its kind."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import torch
+import torch._dynamo
 
 from harness.backends.outputs import name_outputs
 from harness.backends.signatures import as_callable, bind, call_by_name
-from harness.backends.targets import resolve
+from harness.backends.targets import OPERATORS, import_packages, resolve
 from harness.case.expression import evaluate
 from harness.case.schema import BareCuda, BareTriton, Built, Call, Case, Number
 from harness.dtypes import DTYPES
 from harness.errors import UsageError
 
 _DTYPE_NAMES = {name: getattr(torch, name) for name in DTYPES}
+# Past these limits torch.compile quietly runs the Python function, and later points would check that.
+_NO_RECOMPILE_LIMIT = {"recompile_limit": sys.maxsize, "accumulated_recompile_limit": sys.maxsize}
 
 
 def kernel_target(call: Call) -> str:
@@ -26,11 +30,18 @@ def kernel_target(call: Call) -> str:
 
 
 def import_kernel(call: Call) -> Any:
-    return None if isinstance(call.kernel, BareCuda) else resolve(kernel_target(call))
+    if isinstance(call.kernel, BareCuda):
+        return None
+    if isinstance(call, Case) and kernel_target(call).startswith(OPERATORS):
+        # An operator exists only once the code that registers it has been imported.
+        import_packages(call.requires.packages)
+        for target in filter(None, (call.reference, call.host_reference, call.setup)):
+            resolve(target)
+    return resolve(kernel_target(call))
 
 
 def build_kernel(call: Call, case: Case, names: dict[str, Any]) -> Any:
-    """The callable for one run. An input that fills a module's attribute becomes that attribute in `names`."""
+    """The callable for one run. In `names`, an input that fills an attribute becomes that attribute."""
     kernel = import_kernel(call)
     if isinstance(call.kernel, Built):
         kernel = call_by_name(kernel, names, call.kernel.build)
@@ -75,7 +86,8 @@ def call_kernel(
         grid = call.kernel.grid
         kernel[lambda meta: _whole_numbers(grid, {**meta, **scope})](*args, **kwargs)
     else:
-        returned = as_callable(kernel)(*args, **kwargs)
+        with torch._dynamo.config.patch(_NO_RECOMPILE_LIMIT):
+            returned = as_callable(kernel)(*args, **kwargs)
     return name_outputs(returned, call.outputs, names, label, written=True)
 
 
@@ -148,8 +160,9 @@ def _fill(module: Any, attribute: str, value: torch.Tensor | None, label: str) -
         )
     present = getattr(owner, last)
     if value is not None and isinstance(present, torch.nn.Parameter):
-        # In place, as the parameter may be of a subclass that quantises itself on its way to the GPU.
-        present.requires_grad_(False).data = value.detach()
+        # A subclass may quantise itself on its way to the GPU, so it is filled where it was built.
+        place = value.device if type(present) is torch.nn.Parameter else present.device
+        present.requires_grad_(False).data = value.detach().to(place)
         present.requires_grad_(value.requires_grad)
     else:
         setattr(owner, last, value)

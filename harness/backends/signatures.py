@@ -1,8 +1,8 @@
 """Gives a user's function the names that its signature asks for."""
 
 import inspect
+import keyword
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import lru_cache
 from inspect import Parameter
 from typing import Any
 
@@ -21,12 +21,9 @@ def is_autograd_function(function: object) -> bool:
 def parameters_of(function: Any) -> tuple[Parameter, ...] | None:
     """None for a builtin that does not say."""
     if isinstance(function, torch.nn.Module):
-        found = _parameters_of(type(getattr(function, "_orig_mod", function)).forward)
-        return found and found[1:]
-    return (_parameters_of if inspect.isroutine(function) or inspect.isclass(function) else _read)(function)
-
-
-def _read(function: Any) -> tuple[Parameter, ...] | None:
+        return parameters_of(getattr(function, "_orig_mod", function).forward)
+    if is_autograd_function(getattr(function, "__self__", None)):
+        return parameters_of(function.__self__)
     if is_autograd_function(function):
         takes_context = function.setup_context is torch.autograd.Function.setup_context
         forward = tuple(inspect.signature(function.forward).parameters.values())[takes_context:]
@@ -34,27 +31,23 @@ def _read(function: Any) -> tuple[Parameter, ...] | None:
         return tuple(
             p.replace(kind=Parameter.POSITIONAL_ONLY) if p.kind in POSITIONAL else p for p in forward
         )
-    if is_autograd_function(getattr(function, "__self__", None)):
-        return _read(function.__self__)
     overload = getattr(function, "_opoverload", function)
     if isinstance(overload, torch._ops.OpOverloadPacket):
         overload = getattr(overload, "default", None) or getattr(overload, overload.overloads()[0])
     if isinstance(overload, torch._ops.OpOverload):
-        return tuple(
-            Parameter(
-                argument.name + "_" * (argument.name == "from"),
-                Parameter.KEYWORD_ONLY if argument.kwarg_only else Parameter.POSITIONAL_OR_KEYWORD,
-                default=argument.default_value if argument.has_default_value() else Parameter.empty,
-            )
-            for argument in overload._schema.arguments
-        )
+        return tuple(map(_schema_parameter, overload._schema.arguments))
     try:
         return tuple(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):
         return None
 
 
-_parameters_of = lru_cache(maxsize=256)(_read)
+def _schema_parameter(argument: Any) -> Parameter:
+    default = argument.default_value if argument.has_default_value() else Parameter.empty
+    if keyword.iskeyword(argument.name):
+        return Parameter(argument.name, Parameter.POSITIONAL_ONLY, default=default)
+    kind = Parameter.KEYWORD_ONLY if argument.kwarg_only else Parameter.POSITIONAL_OR_KEYWORD
+    return Parameter(argument.name, kind, default=default)
 
 
 def names_taken(function: Any) -> set[str] | None:
@@ -62,7 +55,7 @@ def names_taken(function: Any) -> set[str] | None:
     parameters = parameters_of(function)
     if parameters is None or any(p.kind is Parameter.VAR_KEYWORD for p in parameters):
         return None
-    return {parameter.name for parameter in parameters}
+    return {parameter.name for parameter in parameters if parameter.kind not in VARIADIC}
 
 
 def bind(
@@ -85,6 +78,7 @@ def bind(
     # An input that the signature names goes where its name is, so another order is no fault.
     unplaced = [name for name in ordered if name not in asked]
     args: list[Any] = []
+    skipped: list[Any] = []  # defaults, passed only to reach a later parameter that takes no keyword
     kwargs = {name: value for name, value in given.items() if name not in asked}
     for parameter in parameters:
         name = parameter.name
@@ -102,13 +96,15 @@ def bind(
         elif name in names:
             value = names[name]
         elif parameter.default is not Parameter.empty:
-            value = parameter.default
+            skipped.append(parameter.default)
+            continue
         else:
             raise UsageError(
                 f"{label} takes `{name}`, which the case does not define. It has {', '.join(names)}"
             )
-        if parameter.kind in POSITIONAL:
-            args.append(value)
+        if parameter.kind is Parameter.POSITIONAL_ONLY or (parameter.kind in POSITIONAL and not skipped):
+            args += [*skipped, value]
+            skipped = []
         else:
             kwargs[name] = value
     return args, kwargs
@@ -131,7 +127,8 @@ def call_by_name(
     """
     parameters = parameters_of(function)
     if parameters is not None and all(
-        p.name in names or p.default is not Parameter.empty or p.kind is Parameter.VAR_KEYWORD
+        p.kind is Parameter.VAR_KEYWORD
+        or (p.kind not in VARIADIC and (p.name in names or p.default is not Parameter.empty))
         for p in parameters
     ):
         ordered = ()

@@ -5,14 +5,18 @@ import importlib
 import importlib.util
 import itertools
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from packaging.requirements import Requirement
+
 from harness.errors import UsageError
+
+OPERATORS = "torch.ops."
 
 _resolved: dict[str, Any] = {}
 _loans = itertools.count()
@@ -27,24 +31,34 @@ def resolve(target: str) -> Any:
         found = _import_file(Path(place)) if place.endswith(".py") else _import_module(place, target)
         for part in name.split("."):
             if not hasattr(found, part):
-                nearest = "".join(
-                    f"; did you mean `{match}`?" for match in get_close_matches(part, dir(found), 1)
-                )
-                raise UsageError(f"{target}: there is no `{part}`{nearest}")
+                raise UsageError(f"{target}: there is no `{part}`{_advice(target, part, found)}")
             found = getattr(found, part)
         _resolved[target] = found
     return _resolved[target]
 
 
+def import_packages(requirements: Iterable[str]) -> None:
+    for requirement in requirements:
+        _import_module(Requirement(requirement).name.replace("-", "_"), requirement)
+
+
 @contextmanager
-def lent(function: Any) -> Iterator[str]:
+def lent(function: Any, label: str = "function") -> Iterator[str]:
     """A target for an object that has no importable name, good in this process only."""
-    target = f"<{next(_loans)}>:{getattr(function, '__name__', 'function')}"
+    target = f"{label} <loan:{next(_loans)}>"
     _resolved[target] = function
     try:
         yield target
     finally:
         del _resolved[target]
+
+
+def _advice(target: str, missing: str, owner: Any) -> str:
+    if matches := get_close_matches(missing, dir(owner), 1):
+        return f"; did you mean `{matches[0]}`?"
+    if target.startswith(OPERATORS):
+        return f". List the package that registers it under `requires`, or write FILE.py:{target}"
+    return ""
 
 
 def _import_module(name: str, target: str) -> ModuleType:
