@@ -23,7 +23,14 @@ class PointDiff:
 
     def __post_init__(self) -> None:
         self._rows = gated_rows(self.result)
-        self.changes = list(self._compare())
+        changes = list(self._compare())
+        # What happened against both references is told once.
+        on_host = {(change.kind, change.tensor) for change in changes if change.against == "host"}
+        self.changes = [
+            change
+            for change in changes
+            if change.against != "eager" or (change.kind, change.tensor) not in on_host
+        ]
 
     def accepted(self) -> Entries:
         """The new lines, with the old status and figure wherever nothing really changed."""
@@ -126,4 +133,5 @@ def _standing(status: Status) -> str:
 
 
 def _told(row: Row) -> str:
-    return f"{row.status}: {one_line(row.reason)}" if row.reason else row.status
+    reason = one_line(row.reason).removeprefix(f"{row.tensor}: ")
+    return f"{row.status}: {reason}" if reason else row.status

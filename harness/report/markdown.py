@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 
 from harness.report.findings import Finding
 from harness.report.summary import Summary
@@ -44,7 +45,10 @@ def render_changes(changes: Changes) -> str:
 
 def _finding(finding: Finding) -> Iterator[str]:
     example = finding.examples[0]
-    story = [f"{each.id}\n  {each.told}" for each in finding.examples]
+    story = [
+        "\n  ".join([point, *(each.told for each in examples)])
+        for point, examples in groupby(finding.examples, key=lambda each: each.id)
+    ]
     yield from (f"**{finding.status.upper()}** {_escaped(f'{finding.case}: {finding.headline}')}", "")
     yield from _fenced("\n".join([*story, example.detail[-_MAX_BLOCK // 2 :]])[:_MAX_BLOCK].rstrip(), "text")
     yield from _fenced(example.rerun, "sh")

@@ -34,8 +34,11 @@ class Worst:
 
     def add(self, row: Row) -> None:
         self.status = max(self.status, row.status, key=SEVERITY.__getitem__)
-        if row.stats:
-            self.errors[row.against] = _larger(self.errors.get(row.against), row.stats.rel_rms)
+        if stats := row.stats:
+            # The RMS covers only finite elements, and would look healthy beside a tensor half full of NaN.
+            spoilt = row.status != "pass" and stats.nonfinite > stats.reference_nonfinite
+            error = math.nan if spoilt else stats.rel_rms
+            self.errors[row.against] = _larger(self.errors.get(row.against), error)
         if row.eager_stats:
             self.eager_error = _larger(self.eager_error, row.eager_stats.rel_rms)
         for tier in row.tiers:

@@ -28,6 +28,11 @@ def with_tiers(*tiers):
 
 CHANGES = {
     "new failure": (point(), point(row("fail")), "broken"),
+    "failure against both": (
+        point(row(), row(against="eager")),
+        point(row("fail"), row("fail", against="eager")),
+        "broken",
+    ),
     "crash": (point(), point(CRASH), "broken"),
     "failure turned crash": (point(row("fail")), point(CRASH), "broken"),
     "overwritten input": (point(), point(row(), Row(status="fail", tensor="x")), "broken"),

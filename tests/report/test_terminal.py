@@ -32,6 +32,13 @@ def test_a_line_shows_the_worst_of_a_tensors_declared_points_within_100_columns(
     assert max(map(len, text.splitlines())) <= 100
 
 
+def test_a_tensor_that_fails_with_nans_does_not_show_the_error_of_its_healthy_part():
+    spoilt = row("fail")
+    spoilt.stats.nonfinite = 9
+    text = render_text([point(spoilt), point(dims={"hidden": 8})])
+    assert " nan " in text and "1.7e-03" not in text
+
+
 def test_piped_output_is_plain_and_nothing_is_wrapped_or_taken_for_markup():
     crash = Row(status="error", cause="exception", reason="[bold]x\x1b[2J\x07", detail='File "k.py", line 3')
     result = point(crash, case="long_name_" * 12)

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from harness.report.page.data import chunks
 from harness.report.summary import Summary
-from harness.report.text import counted, printable
+from harness.report.text import counted, printable, tally
 from harness.results.changes import KINDS, REGRESSIONS, Changes
 from harness.results.records import SEVERITY, ULP_BIN_EDGES, PointResult, Status
 
@@ -25,7 +25,7 @@ def write_page(
         lstrip_blocks=True,
         finalize=_shown,
     )
-    environment.filters |= {"counted": counted, "gravest_first": _gravest_first}
+    environment.filters |= {"counted": counted, "tally": tally, "gravest_first": _gravest_first}
     page = environment.get_template("page.html").generate(
         summary=summary,
         info=summary.info,

@@ -13,34 +13,49 @@ function histogram(counts) {
     html("i", { style: `width: ${(100 * Math.log1p(count)) / longest}%` }),
     html("span", { class: "number" }, whole(count)),
   ]);
-  return html("figure", {}, heading("Error in ulps", "elements, on a log scale"), html("div", { class: "histogram" }, bins));
+  return html(
+    "figure",
+    {},
+    heading("Error in ulps", "elements, on a log scale"),
+    html("div", { class: "histogram" }, bins),
+  );
 }
 
-// Shades are translucent, so they suit either theme.
-function shadeColour(shade, failing) {
+// Shades are translucent, so they suit either theme. Red is kept for maps whose finite errors are the fault.
+function shadeColour(shade, alarming) {
   if (shade > SHADES) return NON_FINITE_COLOUR;
-  return `rgb(${failing ? "232 66 48" : "52 112 230"} / ${shade / SHADES})`;
+  return `rgb(${alarming ? "232 66 48" : "52 112 230"} / ${shade / SHADES})`;
 }
 
-function heatmap({ shape, span, width, peak, cells }, failing) {
+function heatmap({ shape, span, width, peak, cells }, alarming) {
   const height = cells.length / width;
-  const canvas = html("canvas", { class: "heatmap", width, height, role: "img", "aria-label": "Error by position" });
+  const canvas = html("canvas", {
+    class: "heatmap",
+    width,
+    height,
+    role: "img",
+    "aria-label": "Error by position",
+  });
   const context = canvas.getContext("2d");
   [...cells].forEach((digit, index) => {
-    context.fillStyle = shadeColour(parseInt(digit, 16), failing);
+    context.fillStyle = shadeColour(parseInt(digit, 16), alarming);
     context.fillRect(index % width, Math.floor(index / width), 1, 1);
   });
   canvas.addEventListener("mousemove", ({ offsetX, offsetY }) => {
-    const cell = [(offsetY / canvas.clientHeight) * height, (offsetX / canvas.clientWidth) * width].map(Math.floor);
-    const range = (axis) => `${cell[axis] * span[axis]}:${Math.min((cell[axis] + 1) * span[axis], shape[axis])}`;
+    const cell = [(offsetY / canvas.clientHeight) * height, (offsetX / canvas.clientWidth) * width].map(
+      Math.floor,
+    );
+    const range = (axis) =>
+      `${cell[axis] * span[axis]}:${Math.min((cell[axis] + 1) * span[axis], shape[axis])}`;
     canvas.title = `rows ${range(0)}, columns ${range(1)}`;
   });
-  const ramp = `background: linear-gradient(to right, ${shadeColour(0, failing)}, ${shadeColour(SHADES, failing)})`;
+  const ramp = `background: linear-gradient(to right, ${shadeColour(0, alarming)}, ${shadeColour(SHADES, alarming)})`;
   const legend = html(
     "p",
     { class: "legend" },
     [html("span", {}, "0"), html("i", { class: "ramp", style: ramp }), html("span", {}, scientific(peak))],
-    cells.includes("f") && html("span", { style: `--tone: ${NON_FINITE_COLOUR}` }, html("b", {}, "■"), "non-finite"),
+    cells.includes("f") &&
+      html("span", { style: `--tone: ${NON_FINITE_COLOUR}` }, html("b", {}, "■"), "non-finite"),
     span[0] * span[1] > 1 && html("span", {}, `largest of each ${span.join(" × ")} block`),
   );
   return html("figure", {}, heading("Where the error lies", shape.map(whole).join(" × ")), canvas, legend);
@@ -51,7 +66,10 @@ function logAxis(values, start, end) {
   const low = Math.floor(Math.log10(values.reduce((a, b) => Math.min(a, b))));
   const high = Math.max(Math.ceil(Math.log10(values.reduce((a, b) => Math.max(a, b)))), low + 1);
   const step = Math.ceil((high - low) / 8);
-  const powers = Array.from({ length: Math.floor((high - low) / step) + 1 }, (_, index) => low + index * step);
+  const powers = Array.from(
+    { length: Math.floor((high - low) / step) + 1 },
+    (_, index) => low + index * step,
+  );
   const place = (value) => Math.round(start + ((Math.log10(value) - low) / (high - low)) * (end - start));
   return { powers, place };
 }
@@ -59,19 +77,35 @@ function logAxis(values, start, end) {
 function sizeChart(lines, width) {
   const drawable = (value) => value > 0 && Number.isFinite(value);
   const marks = lines
-    .flatMap((line) => [{ line, error: toNumber(line.own), own: true }, { line, error: toNumber(line.host) }])
+    .filter(({ point }) => ["", "size"].includes(point.probe)) // other probes move the error, but not the size
+    .flatMap((line) => [
+      { line, error: toNumber(line.own), own: true },
+      { line, error: toNumber(line.host) },
+    ])
     .filter(({ line, error }) => drawable(error) && drawable(line.point.size));
   if (!marks.length) return "";
   const [height, left, right, top, bottom] = [240, 44, width - 24, 10, 216];
-  const x = logAxis(marks.map((mark) => mark.line.point.size), left, right);
-  const y = logAxis(marks.map((mark) => mark.error), bottom, top);
+  const x = logAxis(
+    marks.map((mark) => mark.line.point.size),
+    left,
+    right,
+  );
+  const y = logAxis(
+    marks.map((mark) => mark.error),
+    bottom,
+    top,
+  );
   const dtypes = [...new Set(marks.map((mark) => mark.line.point.dtype))].sort();
   const series = (dtype) => `series${COMMON_DTYPES.indexOf(dtype) + 1}`;
 
   const grid = [
     x.powers.map((power) => {
       const at = x.place(10 ** power);
-      const label = svg("text", { x: at, y: height - 6, "text-anchor": "middle" }, power < 6 ? whole(10 ** power) : `1e${power}`);
+      const label = svg(
+        "text",
+        { x: at, y: height - 6, "text-anchor": "middle" },
+        power < 6 ? whole(10 ** power) : `1e${power}`,
+      );
       return [svg("line", { x1: at, x2: at, y1: top, y2: bottom }), label];
     }),
     y.powers.map((power) => {
@@ -90,8 +124,13 @@ function sizeChart(lines, width) {
     if (own) return svg("circle", { class: `mark own ${tone}`, cx, cy, r: 5.5 });
     const title = svg("title", {}, `${line.point.id} ${line.tensor}: ${scientific(line.host)}`);
     return [
-      svg("a", { href: addressOf(line), tabindex: -1 }, svg("circle", { class: `mark ${tone}`, cx, cy, r: 3 }, title)),
-      line.status === "fail" && svg("path", { class: "cross fail", d: `M${cx - 5} ${cy - 5}l10 10m0 -10l-10 10` }),
+      svg(
+        "a",
+        { href: addressOf(line), tabindex: -1 },
+        svg("circle", { class: `mark ${tone}`, cx, cy, r: 3 }, title),
+      ),
+      line.status === "fail" &&
+        svg("path", { class: "cross fail", d: `M${cx - 5} ${cy - 5}l10 10m0 -10l-10 10` }),
     ];
   });
   const key = (tone, symbol, text) => html("span", { class: tone }, html("b", {}, symbol), text);
@@ -99,7 +138,18 @@ function sizeChart(lines, width) {
     "figure",
     {},
     heading("Error against size", "relative RMS against float64, by the product of the dimensions"),
-    svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "Error against size" }, grid, drawn),
-    html("p", { class: "legend" }, dtypes.map((dtype) => key(series(dtype), "●", dtype)), key("", "○", "eager's own"), key("fail", "✕", "failed")),
+    svg(
+      "svg",
+      { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "Error against size" },
+      grid,
+      drawn,
+    ),
+    html(
+      "p",
+      { class: "legend" },
+      dtypes.map((dtype) => key(series(dtype), "●", dtype)),
+      key("", "○", "eager's own"),
+      key("fail", "✕", "failed"),
+    ),
   );
 }

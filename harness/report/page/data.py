@@ -50,7 +50,7 @@ def _overview(result: PointResult) -> dict[str, Any]:
         "seed": str(result.seed),
         "case": printable(result.case),
         "dtype": printable(result.dtype),
-        "probe": bool(result.probe),
+        "probe": result.probe.partition(":")[0],
         "size": math.prod(result.extents.values()),
         "lines": [_line(tensor, rows) for tensor, rows in tensors.items()],
     }

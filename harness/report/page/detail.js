@@ -37,7 +37,12 @@ function statistics(compared) {
 
 function tiers(row) {
   const rows = row.tiers.map((tier) => [tier.rule, gauge(tier)]);
-  return html("section", {}, heading("Tiers", referenceName(row)), figureTable(["Rule", "Measured / limit"], rows));
+  return html(
+    "section",
+    {},
+    heading("Tiers", referenceName(row)),
+    figureTable(["Rule", "Measured / limit"], rows),
+  );
 }
 
 function worstElements(row) {
@@ -63,10 +68,19 @@ function detailPanel(line, { rerun, facts, rows: allRows }) {
   const tab = (other) =>
     html(
       "a",
-      { class: `mono ${other.status}`, href: addressOf(other), "aria-current": other === line ? "true" : null },
+      {
+        class: `mono ${other.status}`,
+        href: addressOf(other),
+        "aria-current": other === line ? "true" : null,
+      },
       other.tensor || "the point",
     );
-  const command = html("div", { class: "command" }, html("code", {}, rerun), html("button", { "data-copy": "" }, "Copy"));
+  const command = html(
+    "div",
+    { class: "command" },
+    html("code", {}, rerun),
+    html("button", { "data-copy": "" }, "Copy"),
+  );
   const close = html("form", { method: "dialog" }, html("button", {}, "Close"));
   return html(
     "div",
@@ -76,12 +90,18 @@ function detailPanel(line, { rerun, facts, rows: allRows }) {
     html("div", { class: "reasons" }, reasons(rows), rerun && command),
     compared.length > 0 && statistics(compared),
     pair(compared.filter((row) => row.tiers.length).map(tiers)),
-    mapped && pair(
-      mapped.stats.histogram && histogram(mapped.stats.histogram),
-      mapped.stats.map && heatmap(mapped.stats.map, mapped.status !== "pass"),
-    ),
+    mapped &&
+      pair(
+        mapped.stats.histogram && histogram(mapped.stats.histogram),
+        mapped.stats.map &&
+          heatmap(mapped.stats.map, mapped.status === "fail" && !mapped.stats.map.cells.includes("f")),
+      ),
     pair(compared.filter((row) => row.stats.worst.length).map(worstElements)),
-    html("dl", {}, Object.entries(facts).map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)])),
+    html(
+      "dl",
+      {},
+      Object.entries(facts).map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]),
+    ),
   );
 }
 
@@ -90,7 +110,9 @@ const dialog = byId("detail");
 
 async function showDetail(points) {
   const wanted = view();
-  const point = points.find(({ id, seed }) => id === wanted.get("point") && seed === (wanted.get("seed") ?? "0"));
+  const point = points.find(
+    ({ id, seed }) => id === wanted.get("point") && seed === (wanted.get("seed") ?? "0"),
+  );
   if (!point) return dialog.close();
   const line = point.lines.find(({ tensor }) => tensor === (wanted.get("tensor") ?? "")) ?? point.lines[0];
   dialog.replaceChildren(detailPanel(line, await detailsOf(point)));
@@ -98,4 +120,6 @@ async function showDetail(points) {
 }
 
 dialog.addEventListener("click", ({ target }) => target === dialog && dialog.close());
-dialog.addEventListener("close", () => history.replaceState(null, "", addressWith({ point: "", seed: "", tensor: "" })));
+dialog.addEventListener("close", () =>
+  history.replaceState(null, "", addressWith({ point: "", seed: "", tensor: "" })),
+);

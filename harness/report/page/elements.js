@@ -43,7 +43,11 @@ function figureTable(titles, rows) {
     "table",
     {},
     html("thead", {}, html("tr", {}, titles.map(cell("th")))),
-    html("tbody", {}, rows.map((row) => html("tr", {}, row.map(cell("td"))))),
+    html(
+      "tbody",
+      {},
+      rows.map((row) => html("tr", {}, row.map(cell("td")))),
+    ),
   );
 }
 
@@ -72,11 +76,16 @@ document.addEventListener("click", async ({ target }) => {
   if (!target.matches("[data-copy]")) return;
   const code = target.previousElementSibling;
   getSelection().selectAllChildren(code); // all that is left to do where the clipboard is not allowed
-  await navigator.clipboard?.writeText(code.textContent).then(() => (target.textContent = "Copied"), () => {});
+  await navigator.clipboard?.writeText(code.textContent).then(
+    () => (target.textContent = "Copied"),
+    () => {},
+  );
 });
 
 byId("theme").addEventListener("click", () => {
   const style = document.documentElement.style;
-  const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const dark = style.colorScheme
+    ? style.colorScheme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
   style.colorScheme = dark ? "light" : "dark";
 });

@@ -6,27 +6,51 @@ const filters = byId("filters");
 const fields = [...filters.elements].filter((field) => field.name);
 
 const chunks = await Promise.all([...document.querySelectorAll("script.lines")].map(unpack));
-const points = chunks.flatMap((members, chunk) => members.map((point, place) => Object.assign(point, { chunk, place })));
+const points = chunks.flatMap((members, chunk) =>
+  members.map((point, place) => Object.assign(point, { chunk, place })),
+);
 const lines = points.flatMap((point) => point.lines.map((line) => Object.assign(line, { point })));
 
 // A NaN sorts as the largest error, and an absent figure below every other.
 const magnitude = (figure) => (figure === "nan" ? Infinity : (toNumber(figure) ?? -1));
 const errorColumn = (name, title) => ({
-  name, title, number: true, key: (line) => magnitude(line[name]), cell: (line) => scientific(line[name]),
+  name,
+  title,
+  number: true,
+  key: (line) => magnitude(line[name]),
+  cell: (line) => scientific(line[name]),
 });
 const tierColumn = (name, title) => ({
-  name, title, number: true, key: (line) => magnitude(line[name]?.strain), cell: (line) => gauge(line[name]),
+  name,
+  title,
+  number: true,
+  key: (line) => magnitude(line[name]?.strain),
+  cell: (line) => gauge(line[name]),
 });
 const COLUMNS = [
-  { name: "status", title: "Status", key: (line) => STATUS_RANK.indexOf(line.status), cell: (line) => badge(line.status) },
   {
-    name: "point", title: "Point", text: true, key: (line) => line.point.id,
+    name: "status",
+    title: "Status",
+    key: (line) => STATUS_RANK.indexOf(line.status),
+    cell: (line) => badge(line.status),
+  },
+  {
+    name: "point",
+    title: "Point",
+    text: true,
+    key: (line) => line.point.id,
     cell: (line) => [
       html("a", { class: "mono", href: addressOf(line) }, pointName(line.point)),
       line.reason && html("span", { class: "brief" }, line.reason),
     ],
   },
-  { name: "tensor", title: "Tensor", text: true, key: (line) => line.tensor, cell: (line) => html("code", {}, line.tensor) },
+  {
+    name: "tensor",
+    title: "Tensor",
+    text: true,
+    key: (line) => line.tensor,
+    cell: (line) => html("code", {}, line.tensor),
+  },
   errorColumn("eager", "vs eager"),
   errorColumn("host", "vs host"),
   ...(lines.some((line) => line.same_as) ? [errorColumn("same_as", "vs same_as")] : []),
@@ -45,7 +69,7 @@ function selected(wanted) {
       allowed.includes(line.status) &&
       (!name || line.point.case === name) &&
       (!dtype || line.point.dtype === dtype) &&
-      (!kind || line.point.probe === (kind === "probes")) &&
+      (!kind || Boolean(line.point.probe) === (kind === "probes")) &&
       words.every((word) => text(line).includes(word)),
   );
 }
@@ -58,7 +82,9 @@ function ordering(wanted) {
 }
 
 function sorted(shown, { column, descending }) {
-  const ascending = column.text ? new Intl.Collator("en", { numeric: true }).compare : (a, b) => (a > b) - (a < b);
+  const ascending = column.text
+    ? new Intl.Collator("en", { numeric: true }).compare
+    : (a, b) => (a > b) - (a < b);
   return shown
     .map((line) => [column.key(line), line])
     .sort(([a], [b]) => (descending ? ascending(b, a) : ascending(a, b)))
@@ -71,11 +97,19 @@ function headerCell(column, order) {
   const descend = current ? !order.descending : !column.text;
   button.onclick = () => change({ sort: (descend ? "-" : "") + column.name });
   const direction = order.descending ? "descending" : "ascending";
-  return html("th", { class: column.number ? "number" : null, "aria-sort": current ? direction : null }, button);
+  return html(
+    "th",
+    { class: column.number ? "number" : null, "aria-sort": current ? direction : null },
+    button,
+  );
 }
 
 function tableRow(line) {
-  const row = html("tr", {}, COLUMNS.map((column) => html("td", { class: column.number ? "number" : null }, column.cell(line))));
+  const row = html(
+    "tr",
+    {},
+    COLUMNS.map((column) => html("td", { class: column.number ? "number" : null }, column.cell(line))),
+  );
   row.onclick = ({ target }) => target.closest("a") || (location.hash = addressOf(line));
   return row;
 }
@@ -90,14 +124,23 @@ function render() {
   const start = (page - 1) * PAGE_LINES;
   const visible = shown.slice(start, start + PAGE_LINES);
 
-  byId("lines").tHead.replaceChildren(html("tr", {}, COLUMNS.map((column) => headerCell(column, order))));
+  byId("lines").tHead.replaceChildren(
+    html(
+      "tr",
+      {},
+      COLUMNS.map((column) => headerCell(column, order)),
+    ),
+  );
   byId("lines").tBodies[0].replaceChildren(...visible.map(tableRow));
   const oneCase = shown.every((line) => line.point.case === shown[0].point.case);
   byId("chart").replaceChildren(oneCase ? sizeChart(shown, byId("chart").clientWidth - 32) : "");
   byId("count").textContent = shown.length
     ? `${whole(start + 1)}–${whole(start + visible.length)} of ${whole(shown.length)}`
     : "Nothing matches";
-  for (const [id, target] of [["previous", page - 1], ["next", page + 1]]) {
+  for (const [id, target] of [
+    ["previous", page - 1],
+    ["next", page + 1],
+  ]) {
     byId(id).disabled = target < 1 || target > pages;
     byId(id).onclick = () => {
       change({ page: target });
