@@ -117,10 +117,8 @@ class Evidence:
         if len(inward) < 32:
             return False
         within_one = ((inward > -0.02) & (inward < 1.02)).double().mean()
-        spread = (inward < 0.2).any() and (inward > 0.8).any() and len(inward.unique()) >= 32
-        return bool(
-            (spread and within_one > 0.98) or (len(inward) >= 256 and inward.clamp(-1, 1).mean() > 0.8)
-        )
+        fills_one = within_one > 0.98 and (inward > 0.55).double().mean() > 0.2 and len(got.unique()) >= 16
+        return bool(fills_one or (len(inward) >= 256 and inward.clamp(-1, 1).mean() > 0.8))
 
     def _scorer(self, tensor: torch.Tensor, variance: torch.Tensor | None) -> Scorer:
         return Scorer(tensor, self.host, self.got.dtype, self.point_dtype, variance)

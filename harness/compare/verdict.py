@@ -241,9 +241,10 @@ def _past_the_bound(evidence: Evidence, rule: Rule) -> Verdict:
                 "as-eager",
                 f"{reason}, but rounding each step to {evidence.point_dtype} would explain it",
             )
-    return Verdict(
-        "fail", "bound", reason + diagnose(evidence, evidence.beyond_noise(), evidence.measurement.host.stats)
-    )
+    stats = evidence.measurement.host.stats
+    reason += diagnose(evidence, evidence.beyond_noise(), stats)
+    # An error this small may be the reference's own, if it holds something that cannot be widened.
+    return Verdict("fail", "bound", reason + (_suspects(evidence) if stats.rel_rms < 1e-3 else ""))
 
 
 def _describe_scores(scores: Scores, unit: int) -> str:

@@ -66,7 +66,7 @@ class Widening(TorchDispatchMode):
         if func is aten._to_copy.default and kwargs.get("dtype") in _FLOAT8:
             return self._quantise(args[0], kwargs["dtype"])
         if _is_random(func):
-            self.suspects.add("it draws random numbers, which differ in float64")
+            self.suspects.add("the reference draws random numbers, which differ in float64")
         kept = _writes_first_argument(func)
         wide_args = [*args[:kept], *map(self._widen, args[kept:])]
         wide_kwargs = {name: value if name == "out" else self._widen(value) for name, value in kwargs.items()}
@@ -79,7 +79,7 @@ class Widening(TorchDispatchMode):
         if isinstance(value, torch.Tensor):
             if value.dtype in WIDER and value.numel() > 1:
                 self.suspects.add(
-                    f"it uses a {dtype_name(value.dtype)} tensor made outside the call, such as a "
+                    f"the reference uses a {dtype_name(value.dtype)} tensor made outside the call, such as a "
                     "cached table"
                 )
             if value.dtype in WIDER or (value.is_cuda and self.device.type == "cpu"):
@@ -103,7 +103,7 @@ class Widening(TorchDispatchMode):
     def _bit_cast(self, tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
         if tensor.dtype != torch.float64 or dtype.itemsize == 8:
             return aten.view.dtype(tensor, dtype)
-        self.suspects.add("it reinterprets the bits of a float")
+        self.suspects.add("the reference reinterprets the bits of a float")
         narrow = self.point_dtype if self.point_dtype.itemsize == dtype.itemsize else torch.float32
         return aten.view.dtype(tensor.to(narrow), dtype)
 

@@ -11,6 +11,7 @@ import torch
 
 H100 = SimpleNamespace(
     name="NVIDIA H100 80GB HBM3",
+    gcnArchName="NVIDIA H100 80GB HBM3",  # torch.compile reads it, on NVIDIA GPUs too
     major=9,
     minor=0,
     multi_processor_count=132,

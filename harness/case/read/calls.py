@@ -36,7 +36,7 @@ def read_call(node: Node, scope: Scope, backward: bool = False) -> Call:
 
     def mutated(item: Node) -> str:
         name = values.text(item).removeprefix("$")
-        if name not in tensors and not scope.is_open:
+        if name not in (*tensors, *forward_outputs(scope)) and not scope.is_open:
             raise item.problem(f"`mutates` names {item.shown}, which is not an input", suggest(name, tensors))
         return name
 

@@ -1,0 +1,154 @@
+import pytest
+import torch
+from support.trials import causes, point_of, reasons, row_of, run, trial_of
+from support.unseen import OPS, fused
+
+DTYPES = ["float32", "float16", "bfloat16"]
+PRODUCT = {"a": {"shape": ["m", "k"]}, "b": {"shape": ["k", "m"]}}
+FP8 = torch.float8_e4m3fn
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("name", OPS)
+def test_ops_outside_the_catalogue(name, dtype):
+    op = OPS[name]
+    for expected, kernels in (("pass", op.sound), ("fail", op.faulty)):
+        for variant, kernel in kernels.items():
+            result = run(kernel, op.reference, op.inputs, op.shape, dtype, **op.extra)
+            assert result.status == expected, f"{variant}: {reasons(result)}"
+
+
+def test_a_pass_on_the_ulp_term_costs_no_reruns():
+    with point_of(fused(torch.tanh), torch.tanh, dtype="bfloat16") as point:
+        trial, result = trial_of(point)
+    assert (result.status, trial.expected.noise.reruns) == ("pass", 0)
+
+
+def test_one_bad_element_among_many_is_found():
+    def kernel(x):
+        out = x / 3
+        out[100, 7] += 0.125
+        return out
+
+    result = run(kernel, lambda x: x / 3, shape={"rows": 256, "cols": 256}, dtype="bfloat16", backward=False)
+    assert result.status == "fail"
+    assert "one element's error" in reasons(result)
+    assert "in one element, [100, 7]" in reasons(result)
+
+
+def test_a_long_sum_may_be_added_in_any_order():
+    def one_by_one(x):
+        return torch.from_numpy(x.numpy().cumsum(-1)[:, -1].copy())
+
+    keys = {
+        "inputs": {"x": {"shape": ["rows", "cols"], "init": "uniform"}},
+        "shape": {"rows": 4, "cols": 60_000},
+    }
+    assert run(one_by_one, lambda x: x.sum(-1), backward=False, **keys).status == "pass"
+    assert run(lambda x: one_by_one(x[:, 40:]), lambda x: x.sum(-1), backward=False, **keys).status == "fail"
+
+
+def tf32_product(a, b):
+    return torch.matmul(*((side.view(torch.int32) & -8192).view(torch.float32) for side in (a, b)))
+
+
+def narrow_product(a, b):
+    total = torch.zeros(len(a), len(a), dtype=torch.float16)
+    for start in range(0, a.shape[1], 4):
+        total += (a[:, start : start + 4].float() @ b[start : start + 4].float()).half()
+    return total.to(a.dtype)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "dtype", "arithmetic", "named"),
+    [
+        (tf32_product, "float32", "tf32", "`arithmetic: tf32`"),
+        (narrow_product, "float16", "float16", "16-bit accumulation"),
+    ],
+)
+def test_narrow_arithmetic_is_named_and_can_be_declared(kernel, dtype, arithmetic, named):
+    keys = {"inputs": PRODUCT, "shape": {"m": 24, "k": 2048}, "dtype": dtype, "backward": False}
+    undeclared = run(kernel, torch.matmul, **keys)
+    assert undeclared.status == "fail"
+    assert named in reasons(undeclared)
+    assert run(kernel, torch.matmul, arithmetic=arithmetic, **keys).status == "pass"
+    assert (
+        run(lambda a, b: kernel(a[:, 32:], b[32:]), torch.matmul, arithmetic=arithmetic, **keys).status
+        == "fail"
+    )
+
+
+def test_a_float32_gradient_of_a_16_bit_point_gets_no_wider_bound():
+    inputs = {"x": {"shape": ["rows", "cols"]}, "w": {"shape": ["cols"], "dtype": "float32"}}
+
+    def scale(x, w, slip=0.0):
+        return (x * (w + slip * (w - w.detach()))).to(x.dtype)
+
+    assert run(scale, scale, inputs, dtype="bfloat16").status == "pass"
+    assert (
+        row_of(run(lambda x, w: scale(x, w, 0.03), scale, inputs, dtype="bfloat16"), "grad.w").status
+        == "fail"
+    )
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("fp8", [FP8, torch.float8_e5m2])
+def test_float8_outputs(dtype, fp8):
+    def status(kernel):
+        return run(
+            lambda x: kernel(x).to(fp8),
+            lambda x: (x.float().sigmoid() * 90).to(fp8),
+            dtype=dtype,
+            backward=False,
+        ).status
+
+    assert status(lambda x: x.float().sigmoid() * 90) == "pass"
+    assert status(lambda x: x.sigmoid() * 90) == "pass"
+    assert status(lambda x: x.float().sigmoid() * 94) == "fail"
+    assert (
+        status(lambda x: ((x.float().sigmoid() * 90).view(torch.int32) & -(1 << 21)).view(torch.float32))
+        == "fail"
+    )
+
+
+def test_past_the_bound_but_as_good_as_eager_is_a_warning():
+    def cancelling(x):
+        return (x + 64) - 64
+
+    result = run(cancelling, cancelling, dtype="bfloat16")
+    assert (result.status, causes(result)) == ("warn", {"as-eager"})
+    assert run(lambda x: (x + 512) - 512, cancelling, dtype="bfloat16").status == "fail"
+
+
+def test_a_result_that_is_all_cancellation_warns_on_a_small_excess_only():
+    def nothing(x):
+        return (x * 3) / 3 - x
+
+    assert run(lambda x: x * 0, nothing, backward=False).status == "pass"
+    assert causes(run(lambda x: x * 2e-5, nothing, backward=False)) == {"cancellation"}
+    assert run(lambda x: x * 0.01, nothing, backward=False).status == "fail"
+
+
+def test_integer_ties_pass_and_other_differences_fail():
+    inputs = {"x": {"shape": ["rows", "cols"], "init": "randint", "high": 90}}
+
+    def last_maximum(x):
+        return x.shape[1] - 1 - x.flip(1).argmax(1)
+
+    tied = run(last_maximum, lambda x: x.argmax(1), inputs)
+    assert (tied.status, row_of(tied).cause) == ("pass", "tie")
+    assert run(lambda x: x[:, :-8].argmax(1), lambda x: x.argmax(1), inputs).status == "fail"
+
+
+def test_a_truncating_cast_warns_and_a_scale_rounded_once_does_not():
+    def truncating(x):
+        return ((x.float() / 3).view(torch.int32) & -65536).view(torch.float32).bfloat16()
+
+    keys = {"dtype": "bfloat16", "backward": False}
+    assert causes(run(truncating, lambda x: x / 3, **keys)) == {"truncation"}
+    assert (
+        run(
+            lambda x: x * torch.tensor(1.0035).bfloat16().item() * 1.5, lambda x: x * 1.0035 * 1.5, **keys
+        ).status
+        == "pass"
+    )

@@ -1,0 +1,52 @@
+import pytest
+import torch
+
+from harness.inputs.copies import copy_tensors
+from harness.inputs.layouts import lay_out, spread_past_int32
+from harness.inputs.reshaping import resized
+
+VALUES = torch.arange(24.0).view(2, 3, 4)
+
+
+@pytest.mark.parametrize(
+    ("layout", "strides", "offset"),
+    [
+        ("contiguous", (12, 4, 1), 0),
+        ("transposed", (12, 1, 3), 0),
+        ("strided", (24, 8, 2), 0),
+        ("padded", (36, 12, 1), 0),
+        ("offset", (12, 4, 1), 1),
+        ((1, 0, 2), (4, 8, 1), 0),
+    ],
+)
+def test_layouts_keep_values_and_copies_keep_layouts(layout, strides, offset):
+    copy = copy_tensors({"x": lay_out(VALUES, layout)})["x"]
+    assert torch.equal(copy, VALUES)
+    assert (copy.stride(), copy.storage_offset()) == (strides, offset)
+
+
+def test_gaps_hold_nan():
+    assert lay_out(VALUES, "strided").as_strided((2,), (1,))[1].isnan()
+
+
+def test_broadcast_has_a_zero_stride():
+    assert lay_out(VALUES, "broadcast").stride() == (0, 4, 1)
+
+
+def test_views_of_one_buffer_stay_views_of_one_copy():
+    buffer = torch.zeros(8)
+    copies = copy_tensors({"all": buffer, "half": buffer[4:]})
+    copies["half"] += 1
+    assert (copies["all"].sum(), buffer.sum()) == (4, 0)
+
+
+def test_spreading_passes_int32_with_strides_that_fit_it():
+    spread = spread_past_int32(VALUES.half())
+    assert torch.equal(spread, VALUES.half())
+    assert max(spread.stride()) < 2**31 < 2 * spread.stride(1)
+
+
+def test_resizing_crops_and_repeats():
+    result = resized(VALUES, (1, 5, 4))
+    assert torch.equal(result[:, :3], VALUES[:1])
+    assert torch.isin(result, VALUES[:1]).all()

@@ -1,0 +1,110 @@
+"""Runs a point in this process, with functions in place of targets."""
+
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import torch
+import yaml
+
+from harness.backends.targets import lent
+from harness.case.expand import expand
+from harness.case.load import load_text
+from harness.case.point import LoadedCase
+from harness.runner.machine import prepare_device
+from harness.runner.surveying import derived_points
+from harness.runner.trial import Trial
+
+MATRIX = {"x": {"shape": ["rows", "cols"]}}
+
+
+@contextmanager
+def point_of(kernel, reference, inputs=MATRIX, shape=None, dtype="float32", seed=0, **keys):
+    """`keys` are those of a case file, where any target may be a function."""
+    with ExitStack() as stack:
+        targets = {}
+
+        def placeholders(value):
+            if callable(value):
+                name = f"somewhere:function{len(targets)}"
+                targets[name] = stack.enter_context(lent(value))
+                return name
+            if isinstance(value, dict):
+                return {key: placeholders(item) for key, item in value.items() if item is not None}
+            return value
+
+        def restored(value):
+            if hasattr(value, "model_copy"):
+                return value.model_copy(update={key: restored(item) for key, item in value})
+            if isinstance(value, dict):
+                return {key: restored(item) for key, item in value.items()}
+            if isinstance(value, list | tuple):
+                return type(value)(map(restored, value))
+            return targets.get(value, value) if isinstance(value, str) else value
+
+        case = {
+            "name": "case",
+            "op": "custom",
+            "kernel": kernel,
+            "reference": reference,
+            "inputs": inputs,
+            **keys,
+        }
+        case |= {
+            "shapes": [{"rows": 32, "cols": 64} if shape is None else shape],
+            "dtypes": keys.get("dtypes", [dtype]),
+        }
+        (loaded,) = load_text(yaml.safe_dump(placeholders(case), sort_keys=False), Path.cwd())
+        yield next(expand(LoadedCase(restored(loaded.case), loaded.origin), seed))
+
+
+def trial_of(point, device="cpu"):
+    trial = Trial(point, prepare_device(device))
+    result = trial.result()
+    assert not [row.detail for row in trial.rows if row.cause == "internal"]
+    return trial, result
+
+
+def run(*args, device="cpu", **keys):
+    with point_of(*args, **keys) as point:
+        return trial_of(point, device)[1]
+
+
+def probe(*args, device="cpu", **keys):
+    """The derived points' results, by probe name."""
+    with point_of(*args, **keys) as point:
+        trial, result = trial_of(point, device)
+        assert result.status in ("pass", "warn"), reasons(result)
+        results = (trial_of(derived, device)[1] for derived in derived_points(trial, result))
+        return {result.probe: result for result in results if result}
+
+
+def failing(results):
+    return {name: reasons(result) for name, result in results.items() if result.status in ("fail", "error")}
+
+
+def reasons(result):
+    return "\n".join(dict.fromkeys(row.reason for row in result.rows if row.reason))
+
+
+def causes(result):
+    return {row.cause for row in result.rows if row.status != "pass"}
+
+
+def row_of(result, tensor="out", against="host"):
+    return next(row for row in result.rows if (row.tensor, row.against) == (tensor, against))
+
+
+def with_backward(forward, backward):
+    """A one-input autograd function; `backward` takes the input and the upstream gradient."""
+
+    class Function(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.x = x.detach()
+            return forward(x)
+
+        @staticmethod
+        def backward(ctx, upstream):
+            return backward(ctx.x, upstream)
+
+    return Function
