@@ -4,6 +4,7 @@
   shapes:
     - {tokens: 23, experts: 3, hidden: 24, width: 40}
     - {tokens: 1000, experts: 8, hidden: 520, width: 1030, requires: cuda}
+  dims: &few_experts {experts: {max: 17}}  # keeps probes affordable in the interpreter
   dtypes: [float32, float16, bfloat16]
   deterministic: true
 
@@ -18,6 +19,7 @@
     router_logits: {init: "moe_swiglu.py:favour_last_expert"}
   params: {top_k: 1}
   shapes: [{tokens: 19, experts: 3, hidden: 5, width: 17}]
+  dims: *few_experts
   dtypes: [float16]
   deterministic: true
   tolerances:
@@ -38,4 +40,5 @@
       grad.w_up: {dtype: float32}
       grad.w_down: {dtype: float32}
   shapes: [{tokens: 19, experts: 3, hidden: 5, width: 17}]
+  dims: *few_experts
   dtypes: [float16]

@@ -1,8 +1,11 @@
 name: faulty_attention
 op: attention
 kernel: harness_kernels.faults.attention:attention
-dims:
-  seq: {max: 512}  # the work grows with its square
+dims:  # keeps probes affordable in the interpreter
+  batch: {max: 4}
+  heads: {max: 8}
+  kv_heads: {max: 8}
+  seq: {max: 257}
 params:
   variant:
     - no_rescale

@@ -6,6 +6,7 @@ params:
     - mean_held_constant
     - unbiased_variance
     - padding_in_variance
+    - undefined_padding
     - dense_upstream
     - one_pass_variance
     - narrow_statistics

@@ -16,7 +16,7 @@ params:
     - skips_frozen_input
     - shared_workspace
 shapes:
-  - {rows: 32, hidden: 256}
+  - {rows: 16, hidden: 1024}
 dtypes: [float32, float16, bfloat16]
 exclude:  # sound in these dtypes
   - {variant: truncating_cast, dtype: [float32, float16]}

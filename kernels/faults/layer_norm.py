@@ -82,7 +82,8 @@ def _backward_kernel(
 ) -> None:
     rows, cols, inside = row_block(height, width, ROWS, COLS)
     values = tl.load(x + rows * width + cols, inside, other=0).to(tl.float32)
-    dy = tl.load(grad + rows * width + cols, inside, other=0).to(tl.float32)
+    padding: tl.constexpr = None if VARIANT == "undefined_padding" else 0
+    dy = tl.load(grad + rows * width + cols, inside, other=padding).to(tl.float32)
     if VARIANT == "recomputed":
         mean, scale = _statistics(values, inside, width, eps, VARIANT)
     else:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+import torch
 import triton
 import triton.language as tl
 from torch import Tensor
-from torch.autograd import Function
 
 from .catalogue import expect_variant
 from .rows import LOG2_E, row_block, row_launch
@@ -75,7 +75,7 @@ def _backward_kernel(
     tl.store(grad_x + rows * width + cols, p * (dy - tl.sum(p * dy, 1, keep_dims=True)), inside)
 
 
-class _Softmax(Function):
+class _Softmax(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, variant: str) -> Tensor:
         out = x.new_empty(x.shape)

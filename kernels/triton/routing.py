@@ -137,7 +137,8 @@ def _grad_logits_kernel(
         here = cols[None, :] == tl.load(chosen + slots, inside, other=-1)
         share = tl.where(here, tl.load(shares + slots, inside, other=0), share)
         grad = tl.where(here, tl.load(grad_shares + slots, inside, other=0), grad)
-    centred = grad - tl.sum(share * grad, 1)[:, None]
+    # An expert that was passed over gets zero, even where a chosen one overflowed.
+    centred = tl.where(share == 0, 0.0, grad - tl.sum(share * grad, 1)[:, None])
     store_tile(grad_logits, (experts, 1), rows, cols, tokens, experts, share * centred)
 
 
