@@ -13,9 +13,8 @@ from harness.case.point import LoadedCase, Point
 from harness.case.select import keyword_filter
 from harness.errors import Exit
 from harness.results.records import FAILING, Device, PointResult
-from harness.runner.plan import Options
+from harness.runner.plan import Options, settled_without_running
 from harness.runner.scheduler import Scheduler
-from harness.runner.session import settled_without_running
 from harness.runner.tasks import Job, Outcome, Task, Worker
 from harness.runner.workers import ForkServer
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import harness
-from harness.cli import audit, cases, doctor, results, run
+from harness.cli import audit, cases, doctor, results, run, shrink
 from harness.errors import Exit, HarnessFault, UsageError
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ app.command()(run.run)
 app.command("list")(cases.list_points)
 app.command()(cases.new)
 app.command()(audit.audit)
+app.command()(shrink.shrink)
 app.command()(results.report)
 app.command()(results.merge)
 app.command()(results.accept)

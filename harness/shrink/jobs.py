@@ -1,0 +1,86 @@
+"""Shrinking's work in a worker: one more run of a point, and writing out the last one."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from harness.case.point import Point
+from harness.inputs.assemble import TORCH_DTYPES, Inputs, assemble
+from harness.inputs.draw import narrow
+from harness.inputs.files import read_tensor
+from harness.oracle.references import References, Tensors
+from harness.results.records import PointResult, Row
+from harness.runner.exceptions import Stage
+from harness.runner.trial import Trial
+from harness.shrink.records import Export
+from harness.shrink.script.failure import Failure
+from harness.shrink.script.source import NoScript
+from harness.shrink.script.tensors import serialise
+from harness.shrink.script.write import write_script
+from harness.shrink.simplifications import with_case
+from harness.shrink.symptom import STOPPED
+
+OnStage = Callable[[Stage], None]
+
+
+def attempt(point: Point, device: torch.device, on_stage: OnStage) -> tuple[PointResult | None, None]:
+    return Trial(point, device, samples=_stored_inputs(point, device), on_stage=on_stage).result(), None
+
+
+def export(
+    point: Point,
+    device: torch.device,
+    on_stage: OnStage,
+    row: Row,
+    heading: str,
+    tensor_file: str,
+    may_run: bool,
+) -> tuple[None, Export]:
+    """Without `may_run` the kernel is never called, for one that would take this process down."""
+    samples = _stored_inputs(point, device)
+    on_stage("kernel")
+    if may_run and row.cause not in (*STOPPED, "out-of-bounds"):
+        trial = Trial(point, device, samples=samples)
+        trial.result()
+        failure = Failure(row, trial.inputs, trial.upstream, may_run, trial)
+    else:
+        inputs = assemble(point, device, samples)
+        failure = Failure(row, inputs, _upstream_for(inputs), may_run)
+    drawn = _drawn(failure, samples)
+    try:
+        script, caveat, extra = write_script(failure, heading, tensor_file)
+    except NoScript as refusal:
+        script, caveat, extra = "", str(refusal), {}
+    extra |= {f"drawn.{name}": values for name, values in drawn.items()}
+    return None, Export(serialise(failure.tensors, extra), list(drawn), script, caveat)
+
+
+def _stored_inputs(point: Point, device: torch.device) -> Tensors:
+    """As samples, inputs that come from a file are cropped to the point's sizes."""
+    return {
+        name: narrow(
+            read_tensor(Path(spec.path or ""), spec.key), TORCH_DTYPES[point.dtype_of(spec.dtype)]
+        ).to(device)
+        for name, spec in point.case.inputs.items()
+        if spec.init == "file" and name not in point.absent
+    }
+
+
+def _upstream_for(inputs: Inputs) -> Tensors:
+    references = References(inputs, torch.device("cpu"))
+    if inputs.point.case.reference:
+        references.eager()
+    return references.upstream or {}
+
+
+def _drawn(failure: Failure, samples: Tensors) -> Tensors:
+    """As they are before layouts and `setup`, which the case applies again."""
+    point = failure.inputs.point
+    plain = assemble(replace(with_case(point, setup=None), layouts={}), failure.inputs.device, samples)
+    names = [name for name in (*samples, *failure.settings.get("values", ())) if name not in point.absent]
+    upstream = failure.upstream if "upstream" in failure.settings else {}
+    return {name: plain.names[name] for name in names} | {
+        f"upstream.{name}": gradient for name, gradient in upstream.items()
+    }

@@ -1,0 +1,1 @@
+"""Writes a script that shows a failure with torch and the kernel alone."""

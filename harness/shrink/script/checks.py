@@ -1,0 +1,120 @@
+"""A script's last lines, which decide its exit status, and what must be switched on for them to see."""
+
+import math
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, Context
+
+from harness.compare.bound import weight
+from harness.compare.statistics import ulp
+from harness.shrink.records import WRONG
+from harness.shrink.script.failure import Failure
+
+NOISE_MARGIN = 32  # in standard deviations of the noisiest element; sound kernels come near it
+
+POISON = """\
+# Fresh memory now holds NaN, so an element that is never written shows.
+torch.use_deterministic_algorithms(True, warn_only=True)"""
+
+ADDRESS_CHECK = f'''\
+# Triton's interpreter, made to check each address against the tensors of its launch.
+extents, to_host = [], interpreter.GridExecutor._init_args_hst
+
+
+def note_extents(*launch):
+    args, kwargs = to_host(*launch)
+    storages = [arg.untyped_storage() for arg in (*args, *kwargs.values()) if torch.is_tensor(arg)]
+    extents[:] = [range(memory.data_ptr(), memory.data_ptr() + memory.nbytes()) for memory in storages]
+    return args, kwargs
+
+
+def checked(access, mask_at):
+    def call(builder, pointers, *rest):
+        for address in pointers.data[rest[mask_at].data.astype(bool)].tolist():
+            if not any(address in extent for extent in extents):
+                raise IndexError("{WRONG} an address lies outside every tensor")
+        return access(builder, pointers, *rest)
+
+    return call
+
+
+builder = interpreter.InterpreterBuilder
+interpreter.GridExecutor._init_args_hst = note_extents
+builder.create_masked_load = checked(builder.create_masked_load, 0)
+builder.create_masked_store = checked(builder.create_masked_store, 1)'''
+
+AUTOTUNE_CHOICE = """\
+# An autotuned kernel runs its config number {index}, with no benchmarking.
+prune_configs = Autotuner.prune_configs
+Autotuner.prune_configs = lambda *call: [(configs := prune_configs(*call))[{index} % len(configs)]]
+Autotuner._bench = lambda *args, **kwargs: [0.0]"""
+
+RETURNS = """\
+run_kernel()
+if device == "cuda":
+    torch.cuda.synchronize()"""
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    atol: float = 0.0
+    rtol: float = 0.0
+    mismatches: int = 0
+    rel_rms: float | None = None  # in place of the others
+
+
+def tolerance_for(failure: Failure) -> Tolerance:
+    """The declared tier that broke, or else a limit between rounding and the error that was seen."""
+    row, expected = failure.row, failure.expected
+    tier = next((tier for tier in row.tiers if not tier.holds), None)
+    if tier and tier.kind == "max_rel_rms":
+        return Tolerance(rel_rms=tier.limit)
+    if tier and tier.kind == "mismatch" and tier.combine == "sum" and row.stats and not row.stats.nonfinite:
+        allowed = max(math.ceil(round(row.stats.elements * tier.limit, 6)) - 1, 0)
+        return Tolerance(tier.atol or 0, tier.rtol or 0, allowed)
+    is_exact = (tier and tier.kind == "exact") or (row.cause == "race" and failure.case.deterministic)
+    if is_exact or row.stats is None or expected is None or row.against == "same_as":
+        return Tolerance()
+    half_the_error = math.inf if row.stats.nonfinite or not row.stats.max_abs else row.stats.max_abs / 2
+    if any(tier.kind != "auto" for tier in row.tiers):
+        return Tolerance(_two_digits(half_the_error))
+    truth = expected.host[row.tensor].nan_to_num(0, 0, 0)
+    dtype = expected.eager.get(row.tensor, truth).dtype
+    variance = expected.noise.variance(row.tensor) + (ulp(truth, dtype) * weight(dtype)).square() / 12
+    rounding = NOISE_MARGIN * math.sqrt(variance.nan_to_num(0, 0, 0).max().item())
+    return Tolerance(_two_digits(min(half_the_error, rounding)))
+
+
+def comparison(name: str, tolerance: Tolerance) -> str:
+    """Of `got` and `expected`."""
+    label = repr(name)[1:-1]
+    if tolerance.rel_rms is not None:
+        return f"""\
+error = ((got.double() - expected.double()).norm() / expected.double().norm()).item()
+if not error <= {tolerance.rel_rms:.3g}:
+    sys.exit(f"{WRONG} {label} has a relative RMS error of {{error:.3g}}")"""
+    limits = f"rtol={tolerance.rtol:g}, atol={tolerance.atol:g}"
+    return f"""\
+wrong = ~torch.isclose(got.double(), expected.double(), {limits}, equal_nan=True)
+if wrong.sum() > {tolerance.mismatches}:
+    for index in map(tuple, wrong.nonzero()[:8].tolist()):
+        print(f"{label}{{list(index)}} is {{got[index].item()}}, not {{expected[index].item()}}")
+    sys.exit(f"{WRONG} {{wrong.sum()}} of {{wrong.numel()}} elements of {label}")"""
+
+
+def property_check(failure: Failure) -> str | None:
+    """For a result that is wrong before its values are looked at."""
+    row, expected = failure.row, failure.expected
+    if row.cause.startswith("missing-"):
+        return f'if got is None:\n    sys.exit("{WRONG} there is no {row.tensor}")'
+    if row.cause not in ("shape", "dtype") or expected is None:
+        return None
+    like = expected.eager.get(row.tensor, expected.host[row.tensor])
+    wanted = tuple(like.shape) if row.cause == "shape" else like.dtype
+    return (
+        f"if got.{row.cause} != {wanted}:\n"
+        f'    sys.exit(f"{WRONG} {row.tensor} has the {row.cause} {{got.{row.cause}}}, not {wanted}")'
+    )
+
+
+def _two_digits(value: float) -> float:
+    return float(Context(2, ROUND_CEILING).create_decimal(value))

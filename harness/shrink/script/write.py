@@ -1,0 +1,217 @@
+"""Puts a script together: imports, inputs, the kernel's pass, what is expected of it, and the check."""
+
+import math
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+
+import torch
+from packaging.requirements import Requirement
+
+from harness.backends.triton import autotune_choice, cuda_stand_in
+from harness.case.schema import Call
+from harness.inputs.assemble import assemble
+from harness.oracle.references import Tensors
+from harness.shrink.script import checks
+from harness.shrink.script.failure import Failure
+from harness.shrink.script.passes import Pass
+from harness.shrink.script.source import HELPERS, Module, NoScript, names_read
+from harness.shrink.script.tensors import inputs_function, stored_form, tensor_source
+from harness.shrink.symptom import STOPPED
+
+MISINTERPRETED = (torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2)
+WIDENED = "(tensor.double() if tensor.is_floating_point() else tensor for tensor in inputs())"
+RACE_RUNS = 20
+OTHER_SEED = 1_000_003  # as the interleaved probe's
+
+
+def write_script(failure: Failure, heading: str, tensor_file: str) -> tuple[str, str, Tensors]:
+    """The source, why this machine cannot be trusted to run it, and what it reads beside the inputs."""
+    settings = failure.settings
+    if "real_size" in settings or settings.get("manner") in ("stream", "graph"):
+        raise NoScript(
+            "it fails only at real size, on a side stream or in a CUDA graph, which the case sets up"
+        )
+    with (
+        cuda_stand_in() if failure.inputs.device.type == "cpu" else nullcontext(),
+        autotune_choice(settings.get("config")) as choice,
+    ):
+        writer = _Writer(failure)
+        try:
+            writer.write()
+        except NoScript:
+            raise
+        except Exception as error:
+            raise NoScript(f"the call cannot be written out ({type(error).__name__}: {error})") from error
+    if choice.config_count > 1 and ("config" in settings or failure.inputs.device.type == "cpu"):
+        writer.switch_on(
+            checks.AUTOTUNE_CHOICE.format(index=settings.get("config", 0)), "Autotuner", ".autotuner"
+        )
+    return heading + writer.source(tensor_file), _caveat(failure), writer.stored
+
+
+def _caveat(failure: Failure) -> str:
+    narrow = [tensor.dtype for tensor in failure.tensors.values() if tensor.dtype in MISINTERPRETED]
+    run = failure.trial.run if failure.trial else None
+    if narrow and run and "triton-interpreter" in run.launches and failure.row.against:
+        return f"Triton's own interpreter does not compute {narrow[0]} as a GPU does, so run it on a GPU"
+    return ""
+
+
+class _Writer:
+    def __init__(self, failure: Failure) -> None:
+        self.failure, self.row = failure, failure.row
+        self.stored: Tensors = {}
+        self._switches: list[str] = []
+        self._functions: list[str] = []
+        self._main: list[str] = []
+        self.module = self._new_module()
+
+    def write(self) -> None:
+        failure, cause = self.failure, self.row.cause
+        if cause in (*STOPPED, "out-of-bounds"):
+            self._kernel_function("run_kernel", failure.case)
+            self._main = [checks.RETURNS]
+        elif cause == "overwritten":
+            self._kernel_function("run_kernel", failure.case)
+            self._main = [
+                "got, expected = run_kernel()",
+                checks.comparison(self.row.tensor, checks.Tolerance()),
+            ]
+        elif check := checks.property_check(failure):
+            self._kernel_function("run_kernel", failure.case)
+            self._main = ["got = run_kernel()", check]
+        elif self.row.against or cause == "race":
+            tolerance = checks.tolerance_for(failure)
+            self._main = [*self._both_sides(tolerance), checks.comparison(self.row.tensor, tolerance)]
+        else:
+            raise NoScript(f"torch alone has no check for this failure ({cause})")
+        if cause == "out-of-bounds":
+            self.switch_on(checks.ADDRESS_CHECK, "interpreter")
+        if cause in ("unwritten", "non-finite"):
+            self._switches.append(checks.POISON)
+
+    def switch_on(self, source: str, name: str, submodule: str = "") -> None:
+        self.module.imports[f"from triton.runtime{submodule} import {name}"] = None
+        self._switches.append(source)
+
+    def source(self, tensor_file: str) -> str:
+        failure, module = self.failure, self.module
+        inputs = inputs_function(module, "inputs", failure.tensors, spread=failure.settings.get("spread", ""))
+        parts = [
+            *module.definitions.values(),
+            inputs,
+            *self._functions,
+            "\n".join([*self._main, 'print("ok")']),
+        ]
+        parts = [
+            *(source for name, source in HELPERS.items() if name in names_read("\n".join(parts))),
+            *parts,
+        ]
+        used = names_read("\n".join([*module.imports, *parts]))
+        constants = module.assignments(used) + [
+            f'{word} = float("{word}")' for word in ("nan", "inf") if word in used
+        ]
+        if "stored" in used:
+            module.imports["from safetensors.torch import load_file"] = None
+            constants.append(f"stored = load_file(os.path.join(os.path.dirname(__file__), {tensor_file!r}))")
+        interpret = 'os.environ["TRITON_INTERPRET"] = "1"'
+        opening = [
+            "# It exits with 1 while the kernel is wrong, and with 0 once it is right.",
+            *(f"import {name}" for name in ("math", "os", "runpy", "sys") if name in used | {"os", "sys"}),
+            "\nimport torch\n",
+            'device = "cuda" if torch.cuda.is_available() else "cpu"',
+            interpret if self.row.cause == "out-of-bounds" else f'if device == "cpu":\n    {interpret}',
+            *(f"sys.path.insert(0, {folder!r})" for folder in module.folders),
+        ]
+        top = ["\n".join(lines) for lines in (opening, module.imports, constants) if lines]
+        return "\n\n\n".join(["\n\n".join([*top, *self._switches]), *parts]) + "\n"
+
+    def _new_module(self) -> Module:
+        failure = self.failure
+        module = Module(
+            {name: value for name, value in failure.inputs.names.items() if name not in failure.tensors}
+        )
+        module.objects["nan"] = math.nan
+        for name in failure.tensors:
+            module.variable(name)
+        if str(failure.case.kernel).startswith("torch.ops."):
+            packages = (
+                Requirement(text).name.replace("-", "_") for text in failure.inputs.point.requires.packages
+            )
+            module.imports |= {f"import {package}": None for package in packages}
+        return module
+
+    def _both_sides(self, tolerance: checks.Tolerance) -> list[str]:
+        failure, case = self.failure, self.failure.case
+        if self.row.cause == "race":
+            self._kernel_function("run_kernel", case)
+            return [
+                "expected = run_kernel()",
+                f"repeats = [run_kernel() for _ in range({RACE_RUNS})]",
+                "got = max(repeats, key=lambda repeat: (repeat != expected).sum())",
+            ]
+        if self.row.against == "same_as":
+            assert case.same_as
+            other = case.same_as.model_copy(update={"outputs": case.same_as.outputs or case.outputs})
+            self._kernel_function("run_same_as", other)
+            expected = "run_same_as()"
+        elif self._recomputes(tolerance):
+            expected = "run_reference()"
+        else:
+            assert failure.expected
+            side = failure.expected.host if self.row.against == "host" else failure.expected.eager
+            self.stored["expected"] = side[self.row.tensor]
+            expected = f"{tensor_source(side[self.row.tensor], 'expected')}  # from the reference"
+        self._kernel_function("run_kernel", case)
+        return ["got = run_kernel()", f"expected = {expected}"]
+
+    def _recomputes(self, tolerance: checks.Tolerance) -> bool:
+        """Only if the reference, given plain doubles, comes to what the harness's float64 did."""
+        failure, name = self.failure, self.row.tensor
+        if self.row.against != "host" or not failure.case.reference or failure.expected is None:
+            return False
+        truth = failure.expected.host[name].double()
+        slack = (tolerance.atol or (tolerance.rel_rms or 0) * truth.square().mean().sqrt().item()) / 16
+        with suppress(Exception):
+            reference = Pass(self.module, failure, WIDENED)
+            reference.reference_forward()
+            reference.autograd_backward()
+            result = reference.results[name].text
+            if torch.allclose(reference.body.value_of(result).double(), truth, 1e-9, slack, equal_nan=True):
+                reference.body.lines.append(f"return {result}")
+                self._functions.append(reference.body.as_function("run_reference"))
+                return True
+        self.module = self._new_module()
+        return False
+
+    def _kernel_function(self, name: str, call: Call) -> None:
+        run, tensor = Pass(self.module, self.failure), self.row.tensor
+        watched = run.scope.get(tensor) if self.row.cause == "overwritten" else None
+        if watched:
+            run.body.add(f"before = {watched.text}.clone()")
+        run.kernel_forward(call)
+        if self.row.cause == "overwritten" and not watched:
+            watched = run.results[tensor]
+            run.body.add(f"before = {watched.text}.clone()")
+        if self.failure.settings.get("manner") == "interleaved" and call is self.failure.case:
+            run.body.lines.append(self._second_forward())
+        run.kernel_backward(call)
+        if watched:
+            run.body.lines.append(f"return {watched.text}, before")
+        elif self.failure.trial:
+            run.body.lines.append(f"return {run.results[tensor].text}")
+        self._functions.append(run.body.as_function(name))
+
+    def _second_forward(self) -> str:
+        inputs = self.failure.inputs
+        other = assemble(replace(inputs.point, seed=inputs.point.seed + OTHER_SEED), inputs.device).names
+        tensors = {name: other.get(name, value) for name, value in self.failure.tensors.items()}
+        self.stored |= stored_form(tensors, "other.")
+        run = Pass(self.module, self.failure)
+        run.kernel_forward(self.failure.case)
+        run.body.lines[0] = run.body.lines[0].replace("inputs()", "other_inputs()")
+        self._functions += [
+            inputs_function(self.module, "other_inputs", tensors, "other."),
+            run.body.as_function("second_forward"),
+        ]
+        return "second_forward()"
