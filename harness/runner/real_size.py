@@ -36,18 +36,19 @@ def independent_tensors(references: References, host: Tensors, dim: str) -> set[
 
 
 def run_at_real_size(inputs: Inputs, upstream: Tensors, dim: str, independent: set[str]) -> KernelRun:
-    period = inputs.names[dim]
     repeats = PAST_INT32 // max(inputs.names[name].numel() for name in _led_by(inputs, dim)) + 2
     large = {
         name: _tile(value, repeats) if name in independent else value for name, value in upstream.items()
     }
-    run = KernelRun(_repeated(inputs, dim, repeats), inputs.point.case).complete(large)
-    run.tensors = {
-        name: None if value is None else value[-period:].clone()
+    return KernelRun(_repeated(inputs, dim, repeats), inputs.point.case).complete(large)
+
+
+def last_repeat(run: KernelRun, small: Tensors) -> dict[str, torch.Tensor | None]:
+    return {
+        name: None if value is None else value[-len(small[name]) :].clone()
         for name, value in run.tensors.items()
-        if name in independent
+        if name in small
     }
-    return run
 
 
 def _led_by(inputs: Inputs, dim: str) -> list[str]:

@@ -22,12 +22,12 @@ from harness.oracle.references import References, Tensors
 from harness.probes.guards import POISONS
 from harness.results.records import FAILING, PointResult, Row
 from harness.runner.exceptions import Stage, row_for
-from harness.runner.judging import Expected, same_as_rows
+from harness.runner.judging import Expected, Returned, same_as_rows
 from harness.runner.kernel_run import KernelRun
 from harness.runner.manners import run_kernel
 from harness.runner.outcomes import point_result
 from harness.runner.params import check_params_are_taken
-from harness.runner.real_size import independent_tensors, run_at_real_size
+from harness.runner.real_size import independent_tensors, last_repeat, run_at_real_size
 from harness.runner.repeats import judge_repeat, repeats_exactly
 
 LARGEST_ON_HOST = 1 << 18  # input elements; above this, `--oracle auto` uses the GPU's float64
@@ -170,7 +170,7 @@ class Trial:
         if self.device.type == "cuda":
             torch.cuda.synchronize()
 
-    def _judge(self, run: KernelRun) -> list[Row]:
+    def _judge(self, run: KernelRun, tensors: Returned | None = None) -> list[Row]:
         rows = run.findings()
         if self.expected is None:
             return rows
@@ -179,7 +179,7 @@ class Trial:
             for name in self.upstream
             if run.tensors.get(name) is not None and not run.is_differentiable(name)
         ]
-        judged, evidence = self.expected.rows(run.tensors)
+        judged, evidence = self.expected.rows(tensors or run.tensors)
         self.evidence = self.evidence or evidence
         references = self.expected.noise.references
         for row in judged:
@@ -248,7 +248,7 @@ class Trial:
             self.expected.host = {
                 name: value for name, value in self.expected.host.items() if name in independent
             }
-            self.rows = self._judge(self.run)
+            self.rows = self._judge(self.run, last_repeat(self.run, self.expected.host))
 
     def _coverage(self) -> dict[str, Any]:
         if self.run is None:

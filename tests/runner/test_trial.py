@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import pytest
 import torch
 from support.trials import causes, point_of, reasons, row_of, run, trial_of, with_backward
 
+from harness.case.point import Probe
 from harness.runner import real_size
 
 
@@ -127,14 +130,17 @@ def test_the_inputs_digest_follows_the_inputs_alone():
     assert digests[0] == digests[1] != digests[2]
 
 
-def test_real_size_checks_only_what_repeats_with_the_rows(monkeypatch):
+def test_real_size_checks_the_last_rows_of_what_repeats_with_them(monkeypatch):
     monkeypatch.setattr(real_size, "PAST_INT32", 10_000)
     inputs = {"x": {"shape": ["rows", "cols"]}, "w": {"shape": ["cols"]}}
-    with point_of(torch.mul, torch.mul, inputs) as point:
-        trial, _ = trial_of(point)
-        independent = real_size.independent_tensors(
-            trial.expected.noise.references, trial.expected.host, "rows"
-        )
-        large = real_size.run_at_real_size(trial.inputs, trial.upstream, "rows", independent)
-    assert independent == {"out", "grad.x"}
-    assert all(torch.equal(large.tensors[name], trial.run.tensors[name]) for name in independent)
+
+    def statuses(kernel):
+        with point_of(kernel, torch.mul, inputs) as point:
+            _, result = trial_of(replace(point, probe=Probe("offsets:rows", {"real_size": "rows"})))
+        return {row.tensor: row.status for row in result.rows}
+
+    def wrapping(x, w):
+        return x.flatten()[torch.arange(x.numel()) % 10_000].view_as(x) * w
+
+    assert statuses(torch.mul) == {"out": "pass", "grad.x": "pass"}
+    assert statuses(wrapping) == {"out": "fail", "grad.x": "fail"}

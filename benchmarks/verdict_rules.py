@@ -1,0 +1,141 @@
+"""Scores the automatic bound beside five common rules, on the same results of the same kernels.
+
+The kernels are this project's own fault library. Only faults whose symptom is a wrong value count,
+since no tolerance can see an overwritten input.
+"""
+
+import argparse
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import torch
+from harness_kernels.faults.catalogue import FAULTS, SOUND
+
+from harness.case.expand import expand
+from harness.case.load import builtin_folder, load_cases
+from harness.case.point import Point
+from harness.compare.evidence import Evidence
+from harness.compare.tiers import fraction_holds
+from harness.runner.footprint import usable_cores
+from harness.runner.machine import describe_machine, prepare_device
+from harness.runner.surveying import derived_points
+from harness.runner.trial import Trial
+
+OURS = "the automatic bound"
+VALUE_PROBES = ("size", "values", "indices", "upstream")
+NOT_VALUES = ("overwrites", "out of bounds", "missing gradient", "no launch", "state kept", "unwritten")
+
+
+def _assert_close(item: Evidence) -> bool:
+    got, eager = (_comparable(tensor) for tensor in (item.got, item.eager))
+    try:
+        torch.testing.assert_close(got, eager, equal_nan=True)
+    except AssertionError:
+        return False
+    return True
+
+
+def _comparable(tensor: torch.Tensor | None) -> torch.Tensor:
+    assert tensor is not None
+    return tensor.bfloat16() if tensor.is_floating_point() and tensor.itemsize == 1 else tensor
+
+
+def _within(item: Evidence, atol: float, rtol: float, fraction: float = 0.0) -> bool:
+    close = torch.isclose(item.got.double(), _comparable(item.eager).double(), rtol, atol, equal_nan=True)
+    return fraction_holds(int((~close).sum()), close.numel(), fraction)
+
+
+def _bitsandbytes(item: Evidence) -> bool:
+    if item.name.startswith("grad."):
+        return _within(item, 0.015, 0.1)
+    return _within(item, 0.01, 0.1, 0.0175) and _within(item, 0.035, 0.2, 0.001)
+
+
+def _times_eagers(factor: float, figure: str) -> Callable[[Evidence], bool]:
+    def holds(item: Evidence) -> bool:
+        kernel, eager = item.measurement.host, item.measurement.eager_own
+        assert eager is not None
+        as_finite = kernel.unexpected_nonfinite <= eager.unexpected_nonfinite
+        return as_finite and getattr(kernel.stats, figure) <= factor * getattr(eager.stats, figure)
+
+    return holds
+
+
+RULES: dict[str, Callable[[Evidence], bool]] = {
+    "`assert_close` defaults": _assert_close,
+    "`allclose` at 1e-2": lambda item: _within(item, 1e-2, 1e-2),
+    "bitsandbytes' tiers": _bitsandbytes,
+    "twice eager's largest error": _times_eagers(2, "max_abs"),
+    "three times eager's RMS error": _times_eagers(3, "rel_rms"),
+}
+
+
+def _rejecting(trial: Trial) -> set[str]:
+    rules = {name for name, holds in RULES.items() if not all(map(holds, trial.evidence))}
+    return rules | ({OURS} if any(row.against and row.status == "fail" for row in trial.rows) else set())
+
+
+def rejections(point: Point, device_kind: str) -> tuple[set[str], set[str]]:
+    """The rules that reject the kernel at its declared point, and there or on any awkward input."""
+    torch.set_num_threads(1)
+    device = prepare_device(device_kind)
+    trial = Trial(point, device)
+    result = trial.result()
+    assert result is not None
+    declared = _rejecting(trial)
+    anywhere = set(declared)
+    # Every rule meets the same inputs, so a failure here must not keep the others from being derived.
+    for derived in derived_points(trial, result.model_copy(update={"rows": []}), thorough=False):
+        if derived.probe and derived.probe.name.startswith(VALUE_PROBES) and len(anywhere) <= len(RULES):
+            probed = Trial(derived, device)
+            probed.result()
+            anywhere |= _rejecting(probed)
+    return declared, anywhere
+
+
+def _points() -> Iterator[tuple[bool, Point]]:
+    faulty = {
+        (fault.op, fault.name)
+        for fault in FAULTS
+        if fault.probe in (None, *VALUE_PROBES)
+        and not fault.needs_gpu
+        and not fault.fault_class.startswith(NOT_VALUES)
+    }
+    folder = builtin_folder() / "faults"
+    for loaded in load_cases([folder, folder / "sound"]):
+        for point in expand(loaded):
+            op, variant = point.case.op, point.params["variant"]
+            if (op, variant) in faulty or variant in SOUND[op]:
+                yield variant in SOUND[op], point
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", type=int, default=usable_cores())
+    device = describe_machine("auto").device
+    is_sound, points = zip(*_points(), strict=True)
+    with ProcessPoolExecutor(parser.parse_args().jobs, get_context("spawn")) as pool:
+        outcomes = list(pool.map(rejections, points, [device.kind] * len(points)))
+    sound = sum(is_sound)
+    print(f"{device.name}: {sound} sound and {len(points) - sound} faulty kernels, counting each dtype\n")
+    print(
+        "| Rule | False alarms, declared | Faults caught, declared | False alarms, awkward | Faults "
+        "caught, awkward |"
+    )
+    print("|---|---|---|---|---|")
+    for rule in (OURS, *RULES):
+        counts = [
+            sum(
+                rule in outcome[inputs]
+                for outcome, kind in zip(outcomes, is_sound, strict=True)
+                if kind == wanted
+            )
+            for inputs in (0, 1)
+            for wanted in (True, False)
+        ]
+        print(f"| {rule} | {' | '.join(map(str, counts))} |")
+
+
+if __name__ == "__main__":
+    main()
