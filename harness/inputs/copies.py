@@ -1,9 +1,11 @@
 """Private copies of tensors that keep strides, offsets and shared storage, which `clone` does not."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
+
+LARGEST_JOINED = 1 << 20  # bytes
 
 
 def flat_storage(tensor: torch.Tensor, dtype: torch.dtype | None = None) -> torch.Tensor:
@@ -44,5 +46,27 @@ def as_bits(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.detach().view(widths[tensor.itemsize])
 
 
-def same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:
-    return first.dtype == second.dtype and torch.equal(as_bits(first), as_bits(second))
+def all_equal(pairs: Iterable[tuple[torch.Tensor, torch.Tensor]]) -> bool:
+    """Bit for bit. Small tensors are joined first, as each comparison waits for the GPU."""
+    joined: dict[torch.device, list[list[torch.Tensor]]] = {}
+    for first, second in pairs:
+        if (first.dtype, first.shape, first.device) != (second.dtype, second.shape, second.device):
+            return False
+        if not (first.is_contiguous() and second.is_contiguous()):
+            sides = [as_bits(first), as_bits(second)]
+        else:
+            sides = [_as_bytes(first), _as_bytes(second)]
+            if first.is_cuda and first.nbytes <= LARGEST_JOINED:
+                joined.setdefault(first.device, []).append(sides)
+                continue
+            if all(side.storage_offset() % 8 == 0 for side in sides) and first.nbytes % 8 == 0 < first.nbytes:
+                sides = [side.view(torch.int64) for side in sides]  # an eighth of the temporary
+        if not torch.equal(*sides):
+            return False
+    return all(torch.equal(*map(torch.cat, zip(*group, strict=True))) for group in joined.values())
+
+
+def _as_bytes(tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.dtype == torch.uint8 and tensor.ndim == 1:
+        return tensor
+    return tensor.detach().as_strided((tensor.numel(),), (1,)).view(torch.uint8)

@@ -7,8 +7,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from harness.backends.extents import mark_guarded
-from harness.inputs.copies import flat_storage, same_view
-from harness.probes.guards import BAND, POISONS, out_of_bounds
+from harness.inputs.copies import all_equal, flat_storage, same_view
+from harness.probes.guards import BAND, POISONS, band, out_of_bounds
 from harness.results.records import Row
 
 aten = torch.ops.aten
@@ -40,8 +40,8 @@ class AllocationWatch(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if func.overloadpacket in UNINITIALISED:
-            return self._poisoned(func(*args, **kwargs)) if "out" not in kwargs else func(*args, **kwargs)
+        if func.overloadpacket in UNINITIALISED and "out" not in kwargs:
+            return self._poisoned(func(*args, **kwargs), kwargs.get("pin_memory", False))
         if func.namespace not in ("aten", "prim", "prims", "profiler") and (
             key := _backend_key(func, args, kwargs)
         ):
@@ -57,16 +57,16 @@ class AllocationWatch(TorchDispatchMode):
         return result
 
     def findings(self) -> list[Row]:
-        if not self._banded:
+        pairs = [(behind, band(self.poison, behind.device)) for behind, _ in self._banded]
+        if all_equal(pairs):
             return []
-        changed = [(band != self.poison).any() for band, _ in self._banded]
         return [
             out_of_bounds("", f"wrote past the end of a {described} that it allocated")
-            for (_, described), flag in zip(self._banded, torch.stack(changed).tolist(), strict=True)
-            if flag
+            for pair, (_, described) in zip(pairs, self._banded, strict=True)
+            if not torch.equal(*pair)
         ]
 
-    def _poisoned(self, tensor: torch.Tensor) -> torch.Tensor:
+    def _poisoned(self, tensor: torch.Tensor, pinned: bool) -> torch.Tensor:
         if (
             type(tensor) is not torch.Tensor
             or tensor.is_meta
@@ -77,7 +77,7 @@ class AllocationWatch(TorchDispatchMode):
         size = tensor.untyped_storage().nbytes()
         if tensor.dtype == torch.bool:
             return tensor.fill_(self.poison == POISONS[0])
-        if size > LARGEST_BANDED or len(self._banded) == MOST_BANDED or not self._may_band(tensor):
+        if size > LARGEST_BANDED or len(self._banded) == MOST_BANDED or pinned:
             flat_storage(tensor, torch.uint8).fill_(self.poison)
             return tensor
         # A band behind it only: one in front would give the tensor a storage offset that it never has.
@@ -87,10 +87,6 @@ class AllocationWatch(TorchDispatchMode):
             (memory[size:], f"{list(tensor.shape)} {str(tensor.dtype).removeprefix('torch.')} tensor")
         )
         return same_view(memory, tensor, tensor.dtype)
-
-    def _may_band(self, tensor: torch.Tensor) -> bool:
-        same_device = not self._banded or self._banded[0][0].device == tensor.device
-        return same_device and (tensor.is_cuda or not torch.cuda.is_initialized())
 
 
 def _backend_key(func: Any, args: Any, kwargs: Any) -> Any:

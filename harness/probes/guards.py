@@ -2,18 +2,24 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import torch
 
 from harness.backends.extents import mark_guarded
-from harness.inputs.copies import as_bits, flat_storage, same_view, storage_id
+from harness.inputs.copies import all_equal, as_bits, flat_storage, same_view, storage_id
 from harness.results.records import Row
 
 BAND = 1024  # bytes; a multiple of every alignment that a kernel may assume
 # Each is a byte to fill memory with. 0xFF is NaN in every float format. `max` drops NaN, so the second
 # run uses 0x7B, which is a large finite number in all of them.
 POISONS = (0xFF, 0x7B)
+
+
+@cache
+def band(poison: int, device: torch.device) -> torch.Tensor:
+    return torch.full((BAND,), poison, dtype=torch.uint8, device=device)
 
 
 @dataclass
@@ -49,50 +55,37 @@ class Guards:
         return copies
 
     def findings(self) -> list[Row]:
-        # All flags cross from the GPU together; only a finding is looked at more closely.
-        flags = [flag for guarded in self._guarded for flag in self._flags(guarded)]
-        if not flags or not torch.stack(flags).any():
-            return []
-        return [row for guarded in self._guarded for row in self._inspect(guarded)]
+        pairs = [pair for guarded in self._guarded for pair in self._must_match(guarded)]
+        return (
+            [] if all_equal(pairs) else [row for guarded in self._guarded for row in self._inspect(guarded)]
+        )
 
     def _guard(self, value: torch.Tensor, blank: bool) -> _Guarded:
-        original = flat_storage(value, torch.uint8)
-        memory = original.new_full((len(original) + 2 * BAND,), self._poison)
-        guarded = _Guarded(memory, None if blank else original)
-        if not blank:
-            guarded.payload.copy_(original)
-        elif value.dtype == torch.bool:
-            guarded.payload.fill_(self._poison == POISONS[0])
-        mark_guarded(memory.untyped_storage(), BAND, BAND + len(original))
+        original, filler = flat_storage(value, torch.uint8), band(self._poison, value.device)
+        guarded = _Guarded(torch.cat([filler, original, filler]), None if blank else original)
+        if blank:
+            guarded.payload.fill_(self._poison == POISONS[0] if value.dtype == torch.bool else self._poison)
+        mark_guarded(guarded.memory.untyped_storage(), BAND, BAND + original.numel())
         return guarded
 
-    def _flags(self, guarded: _Guarded) -> list[torch.Tensor]:
-        bands = guarded.memory.as_strided((2, BAND), (len(guarded.memory) - BAND, 1))
-        flags = [(bands != self._poison).any()]
-        if guarded.original is not None:
-            # Compared as the widest integers that fit, to keep the temporary small.
-            wide = next(
-                t
-                for t in (torch.int64, torch.int32, torch.int16, torch.uint8)
-                if len(guarded.original) % t.itemsize == 0
-            )
-            is_all_writable = any(
-                name in self._writable and view.numel() * view.itemsize == len(guarded.original)
-                for name, view in guarded.views.items()
-            )
-            if len(guarded.original) and not is_all_writable:
-                flags.append((guarded.payload.view(wide) != guarded.original.view(wide)).any())
-        return flags
+    def _must_match(self, guarded: _Guarded) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        memory, original = guarded.memory, guarded.original
+        filler = band(self._poison, memory.device)
+        before, payload, after = memory.split([BAND, memory.numel() - 2 * BAND, BAND])
+        writable = [view for name, view in guarded.views.items() if name in self._writable]
+        if original is None or any(view.nbytes == original.numel() for view in writable):
+            return [(before, filler), (after, filler)]
+        return [(before, filler), (after, filler), (payload, original)]
 
     def _inspect(self, guarded: _Guarded) -> list[Row]:
         first = next(iter(guarded.views))
         rows = [
             out_of_bounds(first, f"wrote {side} `{first}`: {count} bytes of its guard band changed")
-            for side, band in (
+            for side, part in (
                 ("before the start of", guarded.memory[:BAND]),
                 ("past the end of", guarded.memory[-BAND:]),
             )
-            if (count := int((band != self._poison).count_nonzero()))
+            if (count := int((part != self._poison).count_nonzero()))
         ]
         if guarded.original is None:
             return rows

@@ -4,14 +4,17 @@ import torch
 
 from harness.case.point import Point
 from harness.compare.places import describe_place
-from harness.inputs.copies import as_bits, same_bits
+from harness.inputs.copies import all_equal, as_bits
 from harness.probes.guards import POISONS
 from harness.results.records import FAILING, Row
 from harness.runner.judging import Returned, is_excluded
 
 
 def repeats_exactly(first: Returned, second: Returned) -> bool:
-    return first.keys() == second.keys() and all(_same(first[name], second[name]) for name in first)
+    given = [{name: value for name, value in run.items() if value is not None} for run in (first, second)]
+    return given[0].keys() == given[1].keys() and all_equal(
+        (given[0][name], given[1][name]) for name in given[0]
+    )
 
 
 def judge_repeat(
@@ -107,4 +110,4 @@ def _differing(first: torch.Tensor | None, second: torch.Tensor | None) -> torch
 
 
 def _same(first: torch.Tensor | None, second: torch.Tensor | None) -> bool:
-    return first is second if first is None or second is None else same_bits(first, second)
+    return first is second if first is None or second is None else all_equal([(first, second)])
