@@ -25,8 +25,10 @@ from harness.shrink.symptom import STOPPED
 OnStage = Callable[[Stage], None]
 
 
-def attempt(point: Point, device: torch.device, on_stage: OnStage) -> tuple[PointResult | None, None]:
-    return Trial(point, device, samples=_stored_inputs(point, device), on_stage=on_stage).result(), None
+def attempt(
+    point: Point, device: torch.device, on_stage: OnStage, oracle: str = "auto"
+) -> tuple[PointResult | None, None]:
+    return Trial(point, device, oracle, _stored_inputs(point, device), on_stage).result(), None
 
 
 def export(

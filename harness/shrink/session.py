@@ -23,7 +23,6 @@ from harness.shrink.search import Budget, Search
 from harness.shrink.simplifications import output_names
 from harness.shrink.target import find_failure, selected_results
 
-ATTEMPT = Job("harness.shrink.jobs:attempt")
 SCRIPT_START_SECONDS = 60  # for importing torch
 
 
@@ -44,6 +43,7 @@ def shrink_point(
     budget: Budget,
     on_found: Callable[[PointResult, Row], None] = lambda result, row: None,
 ) -> Shrunk:
+    attempt = Job("harness.shrink.jobs:attempt", (options.oracle,))
     with ForkServer(options.device) as server:
         cases = load_cases(paths)
         machine, worker = server.machine, server.workers(1, options.timeout)[0]
@@ -51,7 +51,7 @@ def shrink_point(
         with locked(out):
             files = Files.claim(out, found)
             search = Search(
-                found, result, lambda point: worker.execute(Task(point, 0, job=ATTEMPT)).result, budget
+                found, result, lambda point: worker.execute(Task(point, 0, job=attempt)).result, budget
             )
             on_found(result, search.row)
             search.shrink()

@@ -72,8 +72,8 @@ def kernel_call(body: Body, call: Call, inputs: Inputs, scope: Scope, ordered: S
     name = imported(module, kernel_target(call))
     kernel = build_kernel(call, case, copy_tensors(inputs.names))
     if isinstance(call.kernel, Built):
-        body.add(f"kernel = {helper_call(import_kernel(call), name, scope)}")
-        name = "kernel"
+        body.add(f"built = {helper_call(import_kernel(call), name, scope)}")
+        name = "built"
     held = parameters_held(kernel, call, case)
     _fill_module(body, name, kernel, held, scope)
     if isinstance(call.kernel, BareTriton):
@@ -129,7 +129,11 @@ def named_results(
     named = naming(
         mirrored(returned, "returned"), {name: stand_in(code.text) for name, code in scope.items()}
     )
-    outputs = {name: Code("returned" if value is None else places[value]) for name, value in named.items()}
+    outputs = {
+        name: Code(places.get(value, "returned"))
+        for name, value in named.items()
+        if value is not None or returned is None
+    }
     fresh = {name: code.text for name, code in outputs.items() if code not in scope.values()}
     variables = {name: body.module.variable(name + (suffix or "_out" * (name in scope))) for name in fresh}
     if not fresh:

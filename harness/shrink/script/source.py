@@ -22,7 +22,7 @@ HELPERS = {
 }
 _IN_MATH = ("sqrt", "log2", "floor", "ceil", "prod")
 _SCRIPT_NAMES = """
-    torch os sys math runpy nan inf meta kernel returned before tensor stored got expected wrong index error
+    torch os sys math runpy nan inf meta built returned before tensor stored got expected wrong index error
     inputs other_inputs run_kernel run_reference run_same_as second_forward
     repeats extents to_host note_extents checked builder interpreter prune_configs load_file
 """.split()  # noqa: SIM905
