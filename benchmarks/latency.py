@@ -1,0 +1,72 @@
+"""What a worker adds to a small point, and what a crash costs."""
+
+import statistics
+from collections.abc import Iterator
+from dataclasses import replace
+
+from benchmarks.bench import WORKLOADS, Bench, passing, points_of, seconds_of
+from benchmarks.figures import Figure, Target
+from harness.runner.tasks import Job, Task
+from harness.runner.workers import ForkServer
+
+SMALL_CASE = """
+op: rms_norm
+kernel: harness_kernels.triton.rms_norm:rms_norm
+shapes: [{rows: 7, hidden: 33}]
+dtypes: [bfloat16]
+"""
+CRASHES = 3
+
+
+def small_point(bench: Bench) -> Iterator[Figure]:
+    task, worker, repeats = _small_task(bench), bench.worker(), 100 if bench.on_gpu else 10
+    passing(worker, task)
+    whole = seconds_of(lambda: passing(worker, task), repeats)
+    user_s = passing(worker, replace(task, job=Job(f"{WORKLOADS}:time_the_user_s_code", (repeats,)))).payload
+    worker.release()
+    yield Figure(
+        "A small point (RMSNorm 7 x 33) in a warm worker: the time beyond the baseline",
+        1e3 * (whole - user_s),
+        "ms",
+        1e3 * user_s,
+        "the kernel and both references alone, forward and backward",
+        Target("figure", 5) if bench.on_gpu else None,
+    )
+
+
+def crash(bench: Bench) -> Iterator[Figure]:
+    task, worker = _small_task(bench), bench.worker()
+    crashing = Task(points_of(bench.case_file("crash", "segfault"))[0], 0)
+    passing(worker, task)
+    # Its file is imported here, before the clock starts.
+    harmless = Task(points_of(bench.case_file("harmless"))[0], 0)
+
+    def recover() -> None:
+        result = worker.execute(crashing).result
+        if not result or result.rows[0].cause != "crash":
+            raise RuntimeError(f"expected a crash, and got {result}")
+        passing(worker, task)
+
+    def start_afresh() -> None:
+        with ForkServer(bench.wanted_device) as server:
+            passing(server.workers(1, 300)[0], task)
+
+    times = []
+    for _ in range(CRASHES):
+        passing(worker, harmless)
+        times.append(seconds_of(recover))
+    worker.release()
+    yield Figure(
+        "From a segfault to the next point's result",
+        statistics.median(times),
+        "s",
+        seconds_of(start_afresh),
+        "that point in a new interpreter",
+        Target("figure", 1) if bench.on_gpu else None,
+    )
+
+
+def _small_task(bench: Bench) -> Task:
+    path = bench.scratch / "small.yaml"
+    path.write_text(SMALL_CASE)
+    return Task(points_of(path)[0], 0)
