@@ -69,6 +69,6 @@ def tier_figures(tier: TierResult | None) -> str:
         case "eager_factor":
             return f"{tier.measured:.3g}x / {tier.limit:.3g}x"
     if tier.element_score and tier.element_limit and tier.measured <= tier.limit and not tier.holds:
-        return f"element {tier.element_score:.4g} / {tier.element_limit:g}"
-    score = f"{tier.measured:.2f}" if math.isfinite(tier.measured) and tier.measured < 10 else None
-    return f"{score or format(tier.measured, '.3g')} / {tier.limit:g}"
+        return f"element {tier.element_score:.4g} / {tier.element_limit:.4g}"
+    score = format(tier.measured, ".2f" if tier.measured < 10 else ".3g")
+    return f"{score} / {tier.limit:.3g}"
