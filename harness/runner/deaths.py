@@ -18,10 +18,9 @@ _SUBJECTS = {
     # A kernel that corrupts the heap can bring down the harness's code after it has returned.
     "comparison": "the worker, after the kernel ran,",
 }
-# faulthandler's lines, which unlike a traceback's have no comma before `in` and no source after it.
-_NOISE = re.compile(
-    rf'Extension modules:|  File "({re.escape(str(Path(__file__).parents[1]))}/(?!ops/)|<)[^"]*", line \d+ in '
-)
+_PACKAGE = re.escape(str(Path(__file__).parents[1]))
+# faulthandler's lines, which unlike a traceback's have no comma before `in`.
+_NOISE = re.compile(rf'Extension modules:|  File "({_PACKAGE}/(?!ops/)|<)[^"]*", line \d+ in ')
 
 
 @dataclass(frozen=True)

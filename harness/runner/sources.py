@@ -4,6 +4,7 @@ import ast
 import os
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -51,6 +52,7 @@ class SourceFinder:
 
     def __init__(self) -> None:
         self._imports, self._places, self._natives = cache(_imports), cache(_places), cache(_natives_named)
+        self._listing = cache(_modules_by_name)
 
     def of(self, case: Case) -> Sources:
         sources, strings = Sources(), set(_strings(case.model_dump()))
@@ -65,7 +67,7 @@ class SourceFinder:
         while pending:
             path, folders = pending.pop()
             with suppress(OSError):  # what cannot be read fails, with a reason, when the point runs
-                if path.is_file() and (path := Path(os.path.normpath(path))) not in sources.files:
+                if (path := Path(os.path.normpath(path))) not in sources.files and path.is_file():
                     path.open("rb").close()
                     sources.files.add(path)
                     folders = tuple(dict.fromkeys((path.parent, _import_root(path), *folders)))
@@ -78,18 +80,20 @@ class SourceFinder:
             yield from (folder / name for folder in folders for name in names)
         if path.suffix != ".py":
             return
-        yield from (folder / "__init__.py" for folder in path.parents if _import_root(path) in folder.parents)
+        packages = path.parents[: path.parents.index(_import_root(path))]
+        yield from (package / "__init__.py" for package in packages)
         yield from self._natives(path)
         for level, name in self._imports(path):
+            top = name.partition(".")[0]
             if level:
-                yield from _modules_in(path.parents[level - 1 : level], name)
-            elif nearby := _modules_in(folders, name):
+                yield from self._modules_in(path.parents[level - 1 : level], name)
+            elif top != "harness" and (nearby := self._modules_in(folders, name)):
                 yield from nearby
-            elif name.partition(".")[0] not in _VERSIONED:
+            elif top not in _VERSIONED:
                 yield from self._by_name(name, sources)
-                if not self._places(name.partition(".")[0]):
+                if not self._places(top):
                     # Code that extends sys.path itself mostly points it at a folder above.
-                    yield from _modules_in(
+                    yield from self._modules_in(
                         [above / sub for above in path.parents for sub in ("", "src")], name
                     )
 
@@ -100,7 +104,17 @@ class SourceFinder:
             sources.modules[top] = places
         if is_installed(top, places):
             return []
-        return [*places, *(place / "__init__.py" for place in places), *_modules_in(places, rest)]
+        return [*places, *(place / "__init__.py" for place in places), *self._modules_in(places, rest)]
+
+    def _modules_in(self, folders: Sequence[Path], name: str) -> list[Path]:
+        """The files that importing the dotted `name` from each folder would run."""
+        files: list[Path] = []
+        for part in filter(None, name.split(".")):
+            found = [path for folder in folders for path in self._listing(folder).get(part, ())]
+            folders = [path for path in found if not path.suffix]
+            files += [path for path in found if path.suffix]
+            files += [path for folder in folders for path in self._listing(folder).get("__init__", ())]
+        return files
 
 
 def _strings(value: Any) -> Iterator[str]:
@@ -115,13 +129,13 @@ def _import_root(path: Path) -> Path:
     return next((folder for folder in path.parents if not (folder / "__init__.py").is_file()), path.parent)
 
 
-def _modules_in(folders: Sequence[Path], name: str) -> list[Path]:
-    """The files that importing the dotted `name` from each folder would run."""
-    parts = [part for part in name.split(".") if part not in ("", "*")]
-    stems = [folder.joinpath(*parts[: depth + 1]) for folder in folders for depth in range(len(parts))]
-    candidates = [path for stem in stems for path in (stem.with_suffix(".py"), stem / "__init__.py")]
-    extensions = [path for stem in stems for path in stem.parent.glob(f"{stem.name}.*so")]
-    return [path for path in (*candidates, *extensions) if os.path.isfile(path)]  # noqa: PTH113 (never raises)
+def _modules_by_name(folder: Path) -> dict[str, list[Path]]:
+    modules = defaultdict(list)
+    with suppress(OSError):
+        for path in folder.iterdir():
+            if path.suffix in ("", ".py", ".so"):
+                modules[path.name.partition(".")[0]].append(path)
+    return dict(modules)
 
 
 def _imports(path: Path) -> list[tuple[int, str]]:

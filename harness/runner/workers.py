@@ -46,6 +46,10 @@ class ForkServer:
         self._control, theirs = socket.socketpair()
         self._requests = Connection(os.dup(self._control.fileno()))
         program = _SERVER.format(search_path_without(Path.cwd()), theirs.fileno(), wanted_device)
+        # Threads that spin while they wait make a large point many times slower on cores that others share.
+        environment = {"OMP_WAIT_POLICY": "PASSIVE", **os.environ}
+        if wanted_device == "cpu":
+            environment["CUDA_VISIBLE_DEVICES"] = ""
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-u", "-P", "-c", program],
@@ -53,7 +57,7 @@ class ForkServer:
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
-                env=os.environ | ({"CUDA_VISIBLE_DEVICES": ""} if wanted_device == "cpu" else {}),
+                env=environment,
                 start_new_session=True,  # Ctrl-C is the parent's to handle
             )
 
@@ -150,6 +154,10 @@ class LocalWorker:
         pid, self._pid, self._case = self._pid, None, None
         try:
             return self._server.reap(pid)
+        except HarnessFault:
+            with suppress(OSError):  # the worker died with its server, but what it started did not
+                os.killpg(pid, signal.SIGKILL)
+            raise
         finally:
             for handle in (self._channel, self._log, self._stage):
                 handle.close()

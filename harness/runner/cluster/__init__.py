@@ -38,7 +38,7 @@ def cluster_workers(
 
 
 def _reach(address: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
-    """Only HOST:PORT will do: given `local` or nothing Ray starts a cluster, and given `auto` it picks one."""
+    """Only HOST:PORT will do: given `local` Ray starts a cluster, and given `auto` it picks one."""
     found = re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})", address)
     if not found or not 0 < int(found[2]) < 1 << 16:
         raise UsageError(f"--ray {address!r}: expected the head node's HOST:PORT, such as 127.0.0.1:6379")

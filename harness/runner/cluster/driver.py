@@ -134,9 +134,6 @@ def _start(site: Site, bundle: Any, timeout: float) -> Any:
             num_gpus=int(site.device == "cuda"),
             max_concurrency=site.jobs + 1,  # `close` must get through while every worker is busy
             scheduling_strategy=NodeAffinitySchedulingStrategy(site.node_id, soft=False),
-            # Ray kills actors when their node runs short of memory, and that need not cost the node.
-            max_restarts=2,
-            max_task_retries=2,
         )
         .remote(bundle, site.device, site.jobs, timeout)
     )
