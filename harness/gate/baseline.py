@@ -79,11 +79,13 @@ def point_key(result: PointResult) -> PointKey:
 
 def entries_of(result: PointResult, info: RunInfo) -> Entries:
     rows = gated_rows(result)
+    # Under extreme values a few ill-conditioned terms make up the error, and it differs fourfold by CPU.
+    steady = "values:" not in result.probe
     entries = {}
     for (tensor, against), row in rows.items():
         # Eager's figures vary with the machine, so they are gated only for want of float64's.
         gated = row.status in ("pass", "warn") and (against != "eager" or (tensor, "host") not in rows)
-        error = row.stats.rel_rms if gated and row.stats else math.nan
+        error = row.stats.rel_rms if steady and gated and row.stats else math.nan
         entries[tensor, against] = Entry(
             *point_key(result),
             tensor=tensor,
