@@ -42,10 +42,8 @@ class Sizes:
         dims = dict(point.dims)
         for (name, place), size in sizes.items():
             dim = dims[name]
-            is_spliced = isinstance(dim, tuple)
-            dims[name] = (
-                tuple(size if at == place else old for at, old in enumerate(dim)) if is_spliced else size
-            )  # type: ignore[arg-type]
+            at = place or 0
+            dims[name] = (*dim[:at], size, *dim[at + 1 :]) if isinstance(dim, tuple) else size
         return self.completed(replace(point, dims=dims))
 
     def completed(self, point: Point) -> Point | None:

@@ -1,6 +1,7 @@
 """What it means for two runs to fail in the same way. No torch."""
 
 import math
+import re
 from dataclasses import dataclass
 
 from harness.report.text import without_numbers
@@ -52,4 +53,6 @@ def _failing(result: PointResult) -> list[Row]:
 def _kind(row: Row) -> str:
     if row.cause in STOPPED:
         return without_numbers(row.reason)
+    if row.cause == "out-of-bounds" and (source_line := re.search(r" at \S+:\d+", row.reason)):
+        return source_line[0]
     return "wrong values" if row.cause in WRONG_VALUES else row.cause

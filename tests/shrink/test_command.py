@@ -106,6 +106,8 @@ def test_a_bare_kernel_s_store_out_of_bounds_shows_without_the_harness(folder):
 
 def test_a_crash_is_shrunk_too(folder):
     assert "rows=1-cols=3," in shrink(folder, "crash")
+    again = Files.claim(folder / "out", next(expand(load_cases([folder / "cases.yaml"])[1])))
+    assert {again.case, again.tensors, again.script} == set((folder / "out").iterdir())
 
 
 @pytest.mark.parametrize("kind", ["case", "tensors", "script"])
