@@ -76,16 +76,14 @@ class CaseFile(pytest.File):
             cases = self.plan.cases
         except UsageError as error:
             raise self.CollectError(str(error)) from None
-        first_seed = self.runner.options.seed
         return [
-            PointTest.from_parent(
-                self,
-                name=point.id + (f"[seed={point.seed}]" if point.seed != first_seed else ""),
-                point=point,
-            )
-            for loaded in cases
-            for point in expand(loaded, first_seed)
+            self._test_of(point) for loaded in cases for point in expand(loaded, self.runner.options.seed)
         ]
+
+    def _test_of(self, point: Point) -> "PointTest":
+        name = point.id if point.seed == self.runner.options.seed else f"{point.id}[seed={point.seed}]"
+        # Spelt out: the id that pytest 9.2 makes from a name with brackets is never found again by --lf.
+        return PointTest.from_parent(self, name=name, nodeid=f"{self.nodeid}::{name}", point=point)
 
 
 class PointTest(pytest.Item):

@@ -7,11 +7,11 @@ from harness.api.verdicts import Checked
 from harness.case.point import Point
 from harness.errors import UsageError
 from harness.results.records import Device, PointResult
+from harness.runner.in_process import InProcessWorker
 from harness.runner.outcomes import rerun_command
-from harness.runner.plan import Options, Plan
-from harness.runner.session import settled_without_running
+from harness.runner.plan import Options, Plan, settled_without_running
 from harness.runner.tasks import Outcome, Probing, Task, Worker
-from harness.runner.workers import ForkServer, InProcessWorker
+from harness.runner.workers import ForkServer
 
 
 class PointRunner:
