@@ -28,16 +28,18 @@ class Arguments:
         kwargs: Mapping[str, Any],
         taken: Collection[str],
     ) -> None:
-        labels = _positional_names((reference, kernel), len(args))
-        found, self._structure = tree_flatten_with_path((tuple(args), dict(kwargs)))
+        self._positional = _positional_names((reference, kernel), len(args), kwargs)
+        found, self._structure = tree_flatten_with_path(
+            dict(zip(self._positional, args, strict=True), **kwargs)
+        )
         self._leaves = [leaf for _, leaf in found]
         self._modules = Modules(kernel, reference)
         self._taken = {*_RESERVED, *taken}
         self.device = _device_of([*self._leaves, *self._modules.parameters.values()])
         self.tensors: dict[str, torch.Tensor] = {}
-        for (_, key, *within), leaf in ((path, leaf) for path, leaf in found if torch.is_tensor(leaf)):
-            label = key.key if hasattr(key, "key") else labels[key.idx]
-            self._add(label + keystr(tuple(within)), leaf)
+        for path, leaf in found:
+            if isinstance(leaf, torch.Tensor):
+                self._add(re.sub(r"\W+", " ", keystr(path)).strip(), leaf)
         self.passed = list(self.tensors)
         for label, parameter in self._modules.parameters.items():
             self._add(label, parameter)
@@ -59,7 +61,8 @@ class Arguments:
                 return by_identity[id(value)]
             return value.clone() if isinstance(value, torch.Tensor) else value
 
-        args, kwargs = tree_unflatten(map(replaced, self._leaves), self._structure)
+        kwargs = tree_unflatten(map(replaced, self._leaves), self._structure)
+        args = [kwargs.pop(name) for name in self._positional]
         return self._modules.run(_with_keywords(function, args, kwargs), replaced)
 
     def _add(self, label: str, tensor: torch.Tensor) -> None:
@@ -74,7 +77,7 @@ class Arguments:
                     f"{dtype_name(tensor.dtype)} on {tensor.device}; detach it"
                 )
             return  # a complex table, or lengths kept on the host: both sides get it as a constant
-        name = re.sub(r"\W+", "_", label).rstrip("_")
+        name = re.sub(r"\W+", "_", label)
         name = name if name.isidentifier() else f"_{name}"
         while name in self._taken:
             name += "_"
@@ -82,7 +85,7 @@ class Arguments:
         self.tensors[name] = tensor
 
 
-def _positional_names(functions: Sequence[Any], count: int) -> list[str]:
+def _positional_names(functions: Sequence[Any], count: int, keywords: Collection[str]) -> list[str]:
     """From the first of the `functions` that names each position."""
     names = [f"arg{index}" for index in range(count)]
     for function in reversed(functions):
@@ -90,7 +93,10 @@ def _positional_names(functions: Sequence[Any], count: int) -> list[str]:
             parameter.name for parameter in parameters_of(function) or () if parameter.kind in POSITIONAL
         ]
         names[: len(named)] = named[:count]
-    return names
+    return [
+        f"{name} {index}" if name in keywords or name in names[:index] else name
+        for index, name in enumerate(names)
+    ]
 
 
 def _device_of(values: Sequence[Any]) -> torch.device:

@@ -55,12 +55,14 @@ def check(
     options = {**keys, "backward": backward, "seed": seed, "probe": probe or None, "strict": strict or None}
     _refuse_bad_call(kernel, reference, len(args), keywords, options)
     # A capture that fails would leave the caller's allocator broken, so that probe has to be asked for.
-    keys["probes"] = {"skip": ["graph"]} if probe is True else probe or False
+    probes = {"skip": ["graph"]} if probe is True else probe or False
     arguments = Arguments(kernel, reference, args, keywords, taken=_output_names(outputs))
     guessed = backward is not False and not any(arguments.tensors[n].requires_grad for n in arguments.passed)
 
     def attempt(differentiated: list[str]) -> tuple[Checked, BaseException | None]:
-        with described(kernel, reference, arguments, differentiated, keys, seed or 0) as point:
+        with described(
+            kernel, reference, arguments, differentiated, {**keys, "probes": probes}, seed or 0
+        ) as point:
             return _run(point, arguments, bool(probe), strict)
 
     with _one_at_a_time, _leaving_no_trace(arguments.device):

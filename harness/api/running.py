@@ -47,8 +47,8 @@ def run(
 
     A kernel that fails raises nothing: see the `status` column, or `frame.attrs["exit_status"]`.
     """
-    given = [paths] if isinstance(paths, str | os.PathLike) else paths
-    files = [*map(os.fspath, given), *([str(builtin_folder())] if builtin else [])]
+    given: Iterable[PathLike] = [paths] if isinstance(paths, str | os.PathLike) else paths
+    files = [*(os.fspath(path) for path in given), *([str(builtin_folder())] if builtin else [])]
     if not files:
         raise UsageError("harness.run: name at least one case file or folder, or pass builtin=True")
     if resume and out is None:
