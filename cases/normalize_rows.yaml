@@ -17,5 +17,3 @@ shapes:
   - {rows: 4096, hidden: 4096, requires: cuda}
 dtypes: [float32, float16, bfloat16]
 backward: false
-# It takes no strides, so it is for dense rows only.
-probes: {skip: [layout, offsets]}

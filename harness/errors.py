@@ -28,5 +28,9 @@ class OutOfBounds(KernelFault):
     """A load or a store outside every tensor that the launch was given."""
 
 
+class RaceWarning(RuntimeWarning):
+    """Two emulated threads touched one address with no barrier between them, so its value became NaN."""
+
+
 class HarnessFault(RuntimeError):
     """The harness itself cannot go on, through no fault of the case."""

@@ -10,6 +10,7 @@ import torch
 from harness.audit.faults import NARROWER, Fault, faults_of
 from harness.audit.records import Accuracy, Caught, TensorAudit
 from harness.case.point import Point
+from harness.compare.bound import COMFORTABLY_INSIDE
 from harness.compare.evidence import Evidence
 from harness.compare.rules import Rule
 from harness.dtypes import dtype_name
@@ -17,8 +18,6 @@ from harness.results.records import FAILING, PointResult, Row
 from harness.runner.exceptions import Stage
 from harness.runner.judging import Expected
 from harness.runner.trial import Trial
-
-MOST_OF_THE_BOUND = 0.75  # a kernel nearer to the bound than this may cross it on another seed
 
 
 def audit_point(
@@ -81,7 +80,7 @@ def _accuracy(item: Evidence) -> Accuracy:
     if errors.missing_nonfinite or (errors.unexpected_nonfinite and not item.nonfinite_is_excused()):
         return Accuracy(item.name, is_float, False, math.inf, math.inf)
     if is_float:
-        is_sound = item.bound_scores().excess <= MOST_OF_THE_BOUND
+        is_sound = item.bound_scores().excess <= COMFORTABLY_INSIDE
     else:
         is_sound = not errors.differing or not item.noise.unexplained(item.name, item.got).any()
     return Accuracy(item.name, is_float, is_sound, errors.stats.rel_rms, errors.stats.max_abs)

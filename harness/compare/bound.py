@@ -13,6 +13,7 @@ from harness.oracle.noise import WIDE_WEIGHT, weighted_eps
 
 WHOLE_BOUND = 4.0
 ELEMENT_BOUND = 64.0
+COMFORTABLY_INSIDE = 0.75  # of the bound; a kernel nearer than this would cross it on other inputs
 TENSOR_MEAN_SHARE = 1 / 64
 # An element this much noisier than its size explains sits on a tie or a threshold. A few such elements
 # would otherwise lend their noise to all the rest.

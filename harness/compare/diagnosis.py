@@ -120,13 +120,13 @@ def _narrow_arithmetic(evidence: Evidence, got: torch.Tensor, host: torch.Tensor
         and fits("tf32", 0.2)
     ):
         return (
-            "errors of this size come from TF32 products. Ask for IEEE precision in the kernel, "
+            "errors of this size fit TF32 products. Ask for IEEE precision in the kernel, "
             "or declare `arithmetic: tf32`"
         )
     if not noise.has_sums or noise.declared == "float16":
         return ""
     if evidence.point_dtype in ("float16", "bfloat16") and fits("narrow-sums", 0.1):
-        return "errors of this size come from 16-bit accumulation or a 16-bit intermediate"
+        return "errors of this size fit 16-bit accumulation, or another narrow intermediate"
     if evidence.point_dtype == "float32" and fits("float16", 0.1):
-        return "errors of this size come from 16-bit accumulation or a 16-bit intermediate"
+        return "errors of this size fit 16-bit accumulation, or another narrow intermediate"
     return ""

@@ -20,6 +20,7 @@ class Limit:
     threshold: Threshold | None = None
 
 
+APPROXIMATE_MARGIN = 4.0
 AUTO = Limit("auto", ("host",))
 
 
@@ -70,10 +71,11 @@ def _on_derived_point(declared: Rule, point: Point, tensor: str, is_float: bool)
     if not is_float:
         return Rule(declared.limits, allowed, derived=True)
     if usual_error is None:
-        return Rule((AUTO,), allowed, derived=True)
+        # Only gradients vanish under saturation, and leave nothing to measure an excess against.
+        return Rule((AUTO,), allowed if tensor.startswith("grad.") else min(allowed, 0.1), derived=True)
     if "values" in settings:
         allowed = float("inf")
-    return Rule((Limit("max_rel_rms", ("host",), 4 * usual_error),), allowed, derived=True)
+    return Rule((Limit("max_rel_rms", ("host",), APPROXIMATE_MARGIN * usual_error),), allowed, derived=True)
 
 
 def _selecting(point: Point, tensor: str, is_float: bool) -> list[Tier]:

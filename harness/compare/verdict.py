@@ -10,6 +10,7 @@ from harness.compare.places import describe_place
 from harness.compare.rules import AUTO, Against, Limit, Rule
 from harness.compare.tiers import check_tier, describe_breach, fraction_holds
 from harness.dtypes import dtype_name
+from harness.oracle.noise import weighted_eps
 from harness.results.records import SEVERITY, Row, Status, TierResult
 
 ALL_CANCELLATION = 4.0  # a true result within this many units of its own noise
@@ -298,7 +299,33 @@ def _cautions(evidence: Evidence, rule: Rule) -> list[Verdict]:
             "these tiers would accept all zeros; add `auto: true` or `max_rel_rms`, or see `harness audit`"
         )
         cautions.append(Verdict("warn", "loose-tiers", reason))
+    if not rule.derived and AUTO in rule.limits and (error := _hidden_by_noise(evidence)):
+        reason = (
+            f"off by {100 * error:.2g}%, far more than eager, but the reference is so sensitive to rounding "
+            "here that the bound allows it. If it compares an input with a threshold, mark that `exact: true`"
+        )
+        cautions.append(Verdict("warn", "too-sensitive", reason))
     return cautions
+
+
+def _hidden_by_noise(evidence: Evidence) -> float:
+    """A large relative error that passes only because the reruns vary even more; otherwise zero."""
+    large = max(0.02, 8 * weighted_eps(evidence.point_dtype))
+    if (
+        evidence.eager is None
+        or evidence.got.itemsize == 1
+        or evidence.measurement.host.stats.rel_rms < large
+    ):
+        return 0.0
+    scores = evidence.scores()
+    is_hidden = scores.holds and scores.whole > max(
+        large * scores.signal, 32 * evidence.scores(of_eager=True).whole
+    )
+    # Where the true result is next to nothing, any error is a large share of it.
+    is_resolved = (
+        evidence.measurement.eager_own is not None and evidence.measurement.eager_own.stats.rel_rms < large
+    )
+    return evidence.measurement.host.stats.rel_rms if is_hidden and is_resolved and scores.signal else 0.0
 
 
 def accepts_zeros(evidence: Evidence, rule: Rule) -> bool:

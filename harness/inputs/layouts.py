@@ -53,11 +53,11 @@ def far_axis(shape: Sequence[int]) -> int | None:
 
 
 def spread_past_int32(values: torch.Tensor) -> torch.Tensor:
-    """The same values, with the last slice more than 2^31 elements from the first."""
+    """The same values, with the later half of the slices more than 2^31 elements from the first."""
     axis = far_axis(values.shape)
     assert axis is not None
     strides = dense_strides(values.shape)
-    apart = max(PAST_INT32 // (values.shape[axis] - 1) + 1, values.numel())
+    apart = max(min(2 * PAST_INT32 // (values.shape[axis] - 1), PAST_INT32 - 128), values.numel())
     strides[axis] = -(-apart // 128) * 128
     size = span(values.shape, strides)
     if values.is_cuda:

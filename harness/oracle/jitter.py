@@ -53,6 +53,7 @@ class Precision:
     sums: float  # each addition in a sum; its effect grows with the root of the sum's length
     products: float = 0.0  # the operands of matrix products
     absolute: float = 0.0  # added to the results of ABSOLUTE_ERROR ops
+    largest_label: float = 16.0  # inputs that are whole numbers up to this stay as they are
 
 
 class Jitter(Widening):
@@ -67,20 +68,22 @@ class Jitter(Widening):
     def by_position(self, values: torch.Tensor, eps: float, key: int) -> torch.Tensor:
         """For inputs: equal values move apart, so that ties show."""
         positions = torch.arange(values.numel(), device=values.device).view(values.shape)
-        return values * uniform_from(positions, self.key ^ key).sub_(0.5).mul_(eps).add_(1)
+        noise = uniform_from(positions, self.key ^ key).sub_(0.5)
+        return values * noise.mul_(_may_move(values, self.precision.largest_label)).mul_(eps).add_(1)
 
     def by_value(self, values: torch.Tensor, eps: float, absolute: float = 0.0) -> torch.Tensor:
-        """Zeros stay zero. Equal values stay equal, as under real rounding, which `amax` relies on."""
+        """Equal values stay equal, as under real rounding, which `amax`'s backward relies on."""
         if values.dtype == torch.complex128:
-            return torch.view_as_complex(
-                self.by_value(torch.view_as_real(values.resolve_conj()), eps, absolute)
-            )
+            parts = torch.view_as_real(values.resolve_conj())
+            return torch.view_as_complex(self.by_value(parts, eps, absolute))
         if values.dtype != torch.float64 or values._is_zerotensor():
             return values
         bits = values.resolve_neg().view(torch.int64)
         noise = uniform_from(bits ^ (bits >> 32), self.key).sub_(0.5)
         reach = values.abs().mul_(eps).add_(absolute).nan_to_num_(0, 0, 0)
-        return torch.addcmul(values, noise.mul_(values != 0), reach)
+        # A saturated tanh is a whole number only by accident, and its fast form is not one.
+        largest_exact = 0 if absolute > SMALLEST_NORMAL_FLOAT32 else 1 / eps
+        return torch.addcmul(values, noise.mul_(_may_move(values, largest_exact)), reach)
 
     def saved(self, tensor: torch.Tensor) -> torch.Tensor:
         with _disable_current_modes():
@@ -124,6 +127,11 @@ class Jitter(Widening):
         if isinstance(value, tuple):
             return tuple(self._each(item, eps, absolute) for item in value)
         return value
+
+
+def _may_move(values: torch.Tensor, largest_exact: float) -> torch.Tensor:
+    """Zeros, labels and counts are exact. Moving them would turn `== 1` into noise that hides any fault."""
+    return (values != values.round()) | (values.abs() > largest_exact)
 
 
 @cache

@@ -75,7 +75,7 @@ class Noise:
         """The elements of an integer result that equal neither float64's nor any jittered run's."""
         wrong = got != self._host[name]
         for index in range(MOST_RERUNS_FOR_TIES):
-            moved = self._rerun(self.declared, index).get(name)
+            moved = self._rerun(replace(self._precision(self.declared), largest_label=0), index).get(name)
             if moved is not None and moved.shape == got.shape:
                 wrong &= got != moved
             if not wrong.any():
@@ -89,22 +89,23 @@ class Noise:
         centre = {name: value for name, value in self._centre.items() if value.is_floating_point()}
         totals = {name: torch.zeros_like(value, dtype=torch.float64) for name, value in centre.items()}
         for index in range(RERUNS):
-            for name, moved in self._rerun(arithmetic, index).items():
+            for name, moved in self._rerun(self._precision(arithmetic), index).items():
                 if name in centre and moved.shape == centre[name].shape:
-                    change = (moved - centre[name]).nan_to_num_(0, 0, 0)
+                    change = (moved - centre[name]).nan_to_num(0, 0, 0)
                     totals[name].addcmul_(change, change, value=1 / RERUNS)
         return totals
 
-    def _rerun(self, arithmetic: Arithmetic, index: int) -> Tensors:
-        point = self.references.inputs.point
+    def _precision(self, arithmetic: Arithmetic) -> Precision:
+        return precision_for(self.references.inputs.point.dtype, arithmetic)
+
+    def _rerun(self, precision: Precision, index: int) -> Tensors:
         self.reruns += 1
         try:
-            tensors, mode = self.references.jittered(
-                precision_for(point.dtype, arithmetic), key_of("jitter", index)
-            )
-        except (AssertionError, ValueError, IndexError):
-            # A reference may check its domain, which jitter can leave. Less noise only makes the bound
-            # stricter.
+            tensors, mode = self.references.jittered(precision, key_of("jitter", index))
+        except (AssertionError, ValueError, IndexError, RuntimeError) as error:
+            if "memory" in str(error) or "CUDA" in str(error):
+                raise
+            # A reference may check its domain, which jitter can leave. Less noise only tightens the bound.
             return {}
         self.has_products |= mode.has_products
         self.has_sums |= mode.has_sums

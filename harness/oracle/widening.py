@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from harness.dtypes import FLOATS, dtype_name
@@ -46,7 +47,7 @@ class Widening(TorchDispatchMode):
         torch.set_default_dtype(torch.float64)
         try:
             # Fused attention hides its steps from the jitter, and has no float64 form on a GPU.
-            with sdpa_kernel(SDPBackend.MATH), self:
+            with sdpa_kernel(SDPBackend.MATH), self, _MixedCalls():
                 yield
         finally:
             torch.set_default_dtype(default)
@@ -106,6 +107,26 @@ class Widening(TorchDispatchMode):
         self.suspects.add("the reference reinterprets the bits of a float")
         narrow = self.point_dtype if self.point_dtype.itemsize == dtype.itemsize else torch.float32
         return aten.view.dtype(tensor.to(narrow), dtype)
+
+
+class _MixedCalls(TorchFunctionMode):
+    """Some functions refuse a captured tensor beside a float64 one before any op is dispatched."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        dtypes = {value.dtype for value in (*args, *kwargs.values()) if isinstance(value, torch.Tensor)}
+        writes = getattr(func, "__name__", "").endswith("_") or "out" in kwargs
+        if torch.float64 in dtypes and not dtypes.isdisjoint(WIDER) and not writes:
+            args = [self._widen(value) for value in args]
+            kwargs = {name: self._widen(value) for name, value in kwargs.items()}
+        return func(*args, **kwargs)
+
+    def _widen(self, value: Any) -> Any:
+        return (
+            value.to(WIDER[value.dtype])
+            if isinstance(value, torch.Tensor) and value.dtype in WIDER
+            else value
+        )
 
 
 @cache

@@ -1,5 +1,6 @@
 """One run of a kernel, forward and backward, on guarded copies and poisoned memory."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -13,6 +14,7 @@ from harness.backends.launches import counted_launches
 from harness.backends.outputs import compared_outputs
 from harness.backends.triton import AutotuneChoice, cuda_stand_in
 from harness.case.schema import Call, Output
+from harness.errors import RaceWarning
 from harness.inputs.assemble import Inputs, blank_buffers, initialised_buffers, seed_torch
 from harness.inputs.copies import as_bits, storage_id
 from harness.inputs.layouts import spread_past_int32
@@ -32,6 +34,7 @@ class KernelRun:
         self.case = inputs.point.case
         self.tensors: dict[str, torch.Tensor | None] = {}
         self.launches: Counter[str] = Counter()
+        self._races: list[str] = []
         self.autotuning = AutotuneChoice(None)
         self.watch = AllocationWatch(poison)
         self._writable = writable_names(self.case) | set(call.mutates)
@@ -97,6 +100,7 @@ class KernelRun:
 
     def findings(self) -> list[Row]:
         rows = [*self._guards.findings(), *self.watch.findings(), *self._overwritten_outputs()]
+        rows += [Row(status="fail", cause="race", reason=race) for race in dict.fromkeys(self._races)]
         # A compiled extension's launches cannot be seen, so a count of zero alone proves nothing.
         if self.watch.left_the_gpu and not self.watch.computed_on_gpu and not self.launches:
             reason = "the kernel copied its inputs to the host, and no launch was seen on the GPU"
@@ -164,9 +168,25 @@ class KernelRun:
     @contextmanager
     def _watched(self) -> Iterator[None]:
         cap = MOST_PROGRAMS_ON_A_PROBE if self.inputs.point.probe else None
-        with self._stand_in(), counted_launches(cap) as launches:
+        with self._stand_in(), counted_launches(cap) as launches, _collected(self._races):
             try:
                 with self.watch:
                     yield
             finally:
                 self.launches += launches
+
+
+@contextmanager
+def _collected(races: list[str]) -> Iterator[None]:
+    """Takes the emulator's race warnings, and lets every other warning through."""
+    with warnings.catch_warnings(action="always", category=RaceWarning):
+        show = warnings.showwarning
+
+        def route(message: Any, category: type[Warning], *place: Any) -> None:
+            if category is RaceWarning:
+                races.append(str(message))
+            else:
+                show(message, category, *place)
+
+        warnings.showwarning = route  # type: ignore[assignment]
+        yield

@@ -11,6 +11,7 @@ from harness.inputs.copies import copy_tensors, flat_storage
 from harness.oracle.references import Tensors
 from harness.runner.kernel_run import KernelRun
 
+OTHER_SEED = 1_000_003  # added to the point's, for a second set of values
 HELD_CYCLES = 60_000_000  # about 30 ms: long enough for the host to queue a whole pass behind it
 
 
@@ -27,7 +28,7 @@ def _plain(inputs: Inputs, upstream: Tensors, poison: int) -> KernelRun:
 
 
 def _other_values(inputs: Inputs) -> Inputs:
-    return assemble(replace(inputs.point, seed=inputs.point.seed + 1_000_003), inputs.device)
+    return assemble(replace(inputs.point, seed=inputs.point.seed + OTHER_SEED), inputs.device)
 
 
 def _interleaved(inputs: Inputs, upstream: Tensors, poison: int) -> KernelRun:

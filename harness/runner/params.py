@@ -7,8 +7,16 @@ from harness.case.schema import BareCuda, BareTriton, Built, Call, Case, Init
 from harness.case.uses import params_in_expressions
 from harness.errors import UsageError
 
+_last_checked: list[Case] = []  # a worker runs a case's points one after another
+
 
 def check_params_are_taken(case: Case) -> None:
+    if not any(checked is case for checked in _last_checked):
+        _check(case)
+        _last_checked[:] = [case]
+
+
+def _check(case: Case) -> None:
     unused = set(case.params)
     for target in _functions(case):
         if not unused or (taken := names_taken(resolve(target))) is None:

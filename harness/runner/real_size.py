@@ -15,7 +15,7 @@ from harness.oracle.references import References, Tensors
 from harness.runner.kernel_run import KernelRun
 
 
-def independent_tensors(references: References, host: Tensors, dim: str) -> set[str]:
+def independent_tensors(references: References, host: Tensors, dim: str) -> Tensors:
     """Those that merely repeat when the inputs do. A sum over the dimension is not among them."""
     inputs = references.inputs
     twice = References(_repeated(inputs, dim, 2), references.float64_device)
@@ -27,7 +27,7 @@ def independent_tensors(references: References, host: Tensors, dim: str) -> set[
         for name, value in (references.upstream or {}).items()
     }
     return {
-        name
+        name: host[name]
         for name, value in twice.host().items()
         if value.ndim
         and value.shape == (tiled := _tile(host[name], 2)).shape
@@ -35,8 +35,9 @@ def independent_tensors(references: References, host: Tensors, dim: str) -> set[
     }
 
 
-def run_at_real_size(inputs: Inputs, upstream: Tensors, dim: str, independent: set[str]) -> KernelRun:
-    repeats = PAST_INT32 // max(inputs.names[name].numel() for name in _led_by(inputs, dim)) + 2
+def run_at_real_size(inputs: Inputs, upstream: Tensors, dim: str, independent: Tensors) -> KernelRun:
+    growing = [*(inputs.names[name] for name in _led_by(inputs, dim)), *independent.values()]
+    repeats = PAST_INT32 // max(tensor.numel() for tensor in growing) + 2
     large = {
         name: _tile(value, repeats) if name in independent else value for name, value in upstream.items()
     }

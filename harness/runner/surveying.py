@@ -6,7 +6,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from harness.case.point import Point
-from harness.compare.rules import AUTO
+from harness.compare.bound import COMFORTABLY_INSIDE
+from harness.compare.evidence import Evidence
+from harness.compare.rules import AUTO, Rule
 from harness.inputs.assemble import assemble
 from harness.oracle.references import References
 from harness.probes.derive import derive
@@ -26,11 +28,7 @@ def derived_points(
     approximate = {
         item.name: item.measurement.host.stats.rel_rms
         for item in trial.evidence
-        if trial.expected
-        and item.got.is_floating_point()
-        and AUTO not in trial.expected.rule(item.name, item.got).limits
-        # With room to spare, or a kernel just inside the bound here would cross it on some probe.
-        and item.bound_scores().excess > 0.75
+        if trial.expected and _is_approximate(item, trial.expected.rule(item.name, item.got))
     }
     peaks: dict[str, int | None] = {}
 
@@ -55,6 +53,13 @@ def derived_points(
             narrowest=narrowest,
         )
     )
+
+
+def _is_approximate(item: Evidence, rule: Rule) -> bool:
+    if not item.got.is_floating_point() or AUTO in rule.limits:
+        return False
+    declared = any(limit.kind == "max_rel_rms" for limit in rule.limits)
+    return declared or item.bound_scores().excess > COMFORTABLY_INSIDE
 
 
 class _Peak(TorchDispatchMode):

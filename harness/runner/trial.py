@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from harness.backends.calls import import_kernel
+from harness.backends.launches import counted_launches
 from harness.backends.signatures import names_taken
 from harness.backends.targets import resolve
 from harness.backends.triton import cuda_stand_in
@@ -60,7 +61,7 @@ class Trial:
         """None for a derived point that the reference rejects."""
         started = time.perf_counter()
         try:
-            with torch.enable_grad(), torch.inference_mode(False):
+            with torch.inference_mode(False), torch.enable_grad(), counted_launches() as self._launches:
                 self._evaluate()
         except (Exception, SystemExit) as error:
             self.error = error
@@ -209,6 +210,9 @@ class Trial:
                 "meant"
             )
             rows.append(Row(status="skip", cause="no-backward", reason=reason))
+        if any(row.cause == "race" for row in rows) and not any(row.status in FAILING for row in judged):
+            for row in rows:  # a race whose value no result depends on
+                row.status = "warn" if row.cause == "race" else row.status
         return judged + rows
 
     def _repeat(self, first: KernelRun) -> None:
@@ -245,18 +249,17 @@ class Trial:
             self.run = run_at_real_size(self.inputs, self.upstream, dim, independent)
             self._wait()
             self._enter("comparison")
-            self.expected.host = {
-                name: value for name, value in self.expected.host.items() if name in independent
-            }
+            self.expected.host = independent
             self.rows = self._judge(self.run, last_repeat(self.run, self.expected.host))
 
     def _coverage(self) -> dict[str, Any]:
+        stand_ins = sorted(self._launches) if self.device.type == "cpu" else []
+        backend = "+".join(stand_ins) or self.device.type
         if self.run is None:
-            return {"backend": self.device.type}
-        stand_ins = sorted(self.run.launches) if self.device.type == "cpu" else []
+            return {"backend": backend}
         checks = ["overwrites", "poison", "guard-bands", *(["addresses"] if stand_ins else []), "launches"]
         return {
-            "backend": "+".join(stand_ins) or self.device.type,
+            "backend": backend,
             "checks": checks + ["second-run"] * (self._repeatable is not None),
             "launches": self.run.launches.total(),
             "torch_ops": self.run.watch.computations,

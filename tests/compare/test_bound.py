@@ -129,6 +129,29 @@ def test_a_result_that_is_all_cancellation_warns_on_a_small_excess_only():
     assert run(lambda x: x * 0.01, nothing, backward=False).status == "fail"
 
 
+def test_float_labels_are_not_jittered_into_noise():
+    inputs = {
+        "x": {"shape": ["rows", "cols"]},
+        "sign": {"shape": ["rows", "cols"], "init": "randint", "low": -1},
+    }
+
+    def hinge(x, sign, margin=1.0):
+        return torch.where(sign * 2 == 2, x, (margin - x).relu())
+
+    assert run(hinge, hinge, inputs).status == "pass"
+    assert run(lambda x, sign: hinge(x, sign, 1.01), hinge, inputs).status == "fail"
+
+
+def test_an_error_that_only_a_sensitive_reference_excuses_is_a_warning():
+    def gate(x, level):
+        return x * (level >= 0.5)
+
+    inputs = {"x": {"shape": ["rows", "cols"]}, "level": {"shape": ["cols"], "mean": 0.5, "std": 0}}
+    assert causes(run(lambda x, level: 1.1 * gate(x, level), gate, inputs)) == {"too-sensitive"}
+    inputs["level"]["exact"] = True
+    assert run(lambda x, level: 1.1 * gate(x, level), gate, inputs, backward=False).status == "fail"
+
+
 def test_integer_ties_pass_and_other_differences_fail():
     inputs = {"x": {"shape": ["rows", "cols"], "init": "randint", "high": 90}}
 

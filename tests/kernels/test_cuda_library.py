@@ -13,7 +13,7 @@ from support.cuda_sources import on_both_devices
 from harness.backends.cuda import CudaKernel, compile_for
 from harness.ops import lookups
 
-pytestmark = pytest.mark.filterwarnings("error::harness.backends.cuda.emulator.launch.RaceWarning")
+pytestmark = pytest.mark.filterwarnings("error::harness.errors.RaceWarning")
 
 # In ulps. The light product sums in float16, and softmax's backward starts from a rounded output.
 LOOSER = {"gemv_light": 4, "softmax": 2}

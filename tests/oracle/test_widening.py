@@ -26,6 +26,7 @@ def in_place(x):
         (lambda x, dtype: (x / 3).to(dtype).type_as(x), lambda x: x / 3),
         (lambda x: x.softmax(-1, dtype=torch.float32), lambda x: x.softmax(-1)),
         (lambda x: x * (torch.arange(64) / 7), lambda x: x * (torch.arange(64.0, dtype=x.dtype) / 7)),
+        (lambda x: F.prelu(x.float(), CAPTURED.bias[:1]), lambda x: F.prelu(x, CAPTURED.bias[:1].double())),
         (in_place, lambda x: x / 3),
         (lambda x: CAPTURED(x.float()), lambda x: x @ CAPTURED.weight.double().T + CAPTURED.bias.double()),
         (lambda x: x / (x.abs() + torch.finfo(x.dtype).eps), lambda x: x / (x.abs() + 2**-7)),

@@ -11,6 +11,7 @@ from harness.backends.triton import autotune_choice, cuda_stand_in
 from harness.case.schema import Call
 from harness.inputs.assemble import assemble
 from harness.oracle.references import Tensors
+from harness.runner.manners import OTHER_SEED
 from harness.shrink.script import checks
 from harness.shrink.script.failure import Failure
 from harness.shrink.script.passes import Pass
@@ -21,7 +22,6 @@ from harness.shrink.symptom import STOPPED
 MISINTERPRETED = (torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2)
 WIDENED = "(tensor.double() if tensor.is_floating_point() else tensor for tensor in inputs())"
 RACE_RUNS = 20
-OTHER_SEED = 1_000_003  # as the interleaved probe's
 
 
 def write_script(failure: Failure, heading: str, tensor_file: str) -> tuple[str, str, Tensors]:

@@ -2,9 +2,8 @@ import pytest
 import torch
 from support.cuda_sources import kernel_from
 
-from harness.backends.cuda.emulator.launch import RaceWarning
 from harness.backends.extents import mark_guarded
-from harness.errors import KernelFault, OutOfBounds, Unsupported
+from harness.errors import KernelFault, OutOfBounds, RaceWarning, Unsupported
 
 RACES = """#include <cuda_fp16.h>
 __global__ void broadcast(float* x, bool wait) {

@@ -18,14 +18,10 @@ from harness.backends.cuda.source import KernelSource
 from harness.backends.cuda.toolchain import header_folders
 from harness.backends.extents import legal_extent
 from harness.backends.launches import note_launch
-from harness.errors import KernelFault, OutOfBounds, Unsupported
+from harness.errors import KernelFault, OutOfBounds, RaceWarning, Unsupported
 
 _ERRORS = {1: KernelFault, 2: OutOfBounds, 3: Unsupported}  # by runtime.h's Outcome
 _one_launch_at_a_time = threading.Lock()
-
-
-class RaceWarning(RuntimeWarning):
-    """Two threads touched one address with no barrier between them, so its value became NaN."""
 
 
 class _Extent(ctypes.Structure):
