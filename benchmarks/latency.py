@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import replace
 
-from benchmarks.bench import WORKLOADS, Bench, passing, points_of, seconds_of
+from benchmarks.bench import TIMEOUT_SECONDS, WORKLOADS, Bench, passing, points_of, seconds_of
 from benchmarks.figures import Figure, Target
 from harness.runner.tasks import Job, Task
 from harness.runner.workers import ForkServer
@@ -49,7 +49,7 @@ def crash(bench: Bench) -> Iterator[Figure]:
 
     def start_afresh() -> None:
         with ForkServer(bench.wanted_device) as server:
-            passing(server.workers(1, 300)[0], task)
+            passing(server.workers(1, TIMEOUT_SECONDS)[0], task)
 
     times = []
     for _ in range(CRASHES):

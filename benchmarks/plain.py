@@ -1,4 +1,4 @@
-"""A point as a hand-written test would run it: no guards, no poison, no second run, no dispatch mode.
+"""A point as a plain test would run it: no guards, no poison, no second run, no dispatch mode.
 
 The harness only draws the inputs and binds the arguments, so that both sides cover the same work.
 """
@@ -97,9 +97,11 @@ class PlainPoint:
 
 @contextmanager
 def _float_means_double() -> Iterator[None]:
-    """A hand-written float64 reference would not call `.float()`."""
-    torch.Tensor.float = torch.Tensor.double  # type: ignore[method-assign]
+    """A float64 reference that was written as one would not ask for float32."""
+    float32 = torch.float32
+    torch.Tensor.float, torch.float32 = torch.Tensor.double, torch.float64  # type: ignore[method-assign]
     try:
         yield
     finally:
         del torch.Tensor.float
+        torch.float32 = float32

@@ -94,7 +94,7 @@ def _probe_bases(points: Iterator[Point], device: Device) -> dict[tuple[str, int
         if not unmet_requirement(point, device):
             by_dtype = groups.setdefault(repr((point.params, sorted(point.absent))), {})
             by_dtype[point.dtype] = min(by_dtype.get(point.dtype, point), point, key=_awkwardness)
-    bases = {}
+    bases: dict[tuple[str, int], Probing] = {}
     for by_dtype in groups.values():
         finest = min(by_dtype, key=lambda dtype: FLOATS[dtype].eps if dtype in FLOATS else 1)
         narrowest = min(by_dtype, key=itemsize)

@@ -13,7 +13,7 @@ from harness.results.store import ResultWriter
 from harness.runner.cluster import cluster_workers
 from harness.runner.interrupts import repeats_ignored
 from harness.runner.outcomes import digest, shown
-from harness.runner.plan import Options, Plan, settled_without_running
+from harness.runner.plan import Options, Plan
 from harness.runner.provenance import Provenance, commit
 from harness.runner.recorder import Recorder, Watcher
 from harness.runner.resume import Ledger
@@ -21,8 +21,6 @@ from harness.runner.scheduler import Scheduler, run_serially
 from harness.runner.tasks import Machine, Worker
 from harness.runner.workers import ForkServer
 from harness.runner.workspace import Workspace
-
-__all__ = ["run_cases", "settled_without_running"]
 
 
 def run_cases(

@@ -165,6 +165,6 @@ def _natives_named(path: Path) -> list[Path]:
 def _places(name: str) -> Folders:
     with suppress(ImportError, ValueError):
         if spec := find_spec(name):
-            places = spec.submodule_search_locations or [spec.origin]
+            places = spec.submodule_search_locations or [spec.origin or ""]
             return tuple(Path(place) for place in places if place and Path(place).exists())
     return ()

@@ -148,9 +148,12 @@ class LocalWorker:
         backend, seconds = self._server.machine.device.kind, time.perf_counter() - started
         return Outcome(point_result(task.point, [row], backend, seconds=seconds) if row else None)
 
-    def release(self) -> int:
-        if self._pid is None:
-            return 0
+    def release(self) -> None:
+        if self._pid is not None:
+            self._stop()
+
+    def _stop(self) -> int:
+        assert self._pid
         pid, self._pid, self._case = self._pid, None, None
         try:
             return self._server.reap(pid)
@@ -199,7 +202,7 @@ class LocalWorker:
                 os.kill(self._pid, signal.SIGUSR1)  # asks for its stack
             time.sleep(STACK_DUMP_SECONDS)
         output = _tail(self._log)
-        return Death(stage, self.release(), output, self._timeout if timed_out else None)
+        return Death(stage, self._stop(), output, self._timeout if timed_out else None)
 
 
 def _scratch_file(mode: str, content: bytes = b"") -> IO[bytes]:

@@ -3,7 +3,9 @@ import os
 import shutil
 import signal
 import socket
+import threading
 from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import psutil
 import pytest
@@ -137,6 +139,12 @@ def test_an_address_where_nothing_answers_is_refused(tmp_path):
     with socket.socket() as deaf:
         deaf.bind((LOOPBACK, 0))
         assert "nothing answers there" in refusal(tmp_path, f"{LOOPBACK}:{deaf.getsockname()[1]}")
+
+
+def test_a_server_that_is_not_ray_is_refused(tmp_path):
+    with HTTPServer((LOOPBACK, 0), BaseHTTPRequestHandler) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        assert "is not a Ray head" in refusal(tmp_path, f"{LOOPBACK}:{server.server_port}")
 
 
 def test_without_ray_the_message_names_the_extra(tmp_path, monkeypatch):

@@ -50,9 +50,9 @@ def hung(folder, size, *arguments):
 def test_ctrl_c_however_often_leaves_a_report_and_no_process(tmp_path):
     with hung(tmp_path, 6) as (process, family):
         assert [result.shape for result in results_in(tmp_path)] == ["n=4", "n=5"]
-        for _ in range(5):
+        for number in (signal.SIGINT, signal.SIGINT, signal.SIGTERM, signal.SIGINT):
             with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGINT)
+                os.killpg(process.pid, number)
             time.sleep(0.01)
         status, output = ended(process)
     assert status == 130

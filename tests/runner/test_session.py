@@ -81,7 +81,8 @@ def test_those_rows_are_of_every_kind(folder):
 def test_a_probe_s_own_id_reruns_it_alone(folder):
     probe = next(result for result in results_in(folder, "one") if result.probe and result.status == "fail")
     run_here(folder, probe=True, keyword=probe.id)
-    assert [(result.id, result.rows) for result in results_in(folder)] == [(probe.id, probe.rows)]
+    (alone,) = results_in(folder)
+    assert untimed([alone.model_copy(update={"order": probe.order})]) == untimed([probe])
 
 
 def test_a_failing_point_is_reported_when_only_its_probes_were_selected(folder):

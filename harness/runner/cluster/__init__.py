@@ -15,7 +15,10 @@ from harness.runner.plan import Options
 from harness.runner.sources import Sources
 from harness.runner.tasks import Machine, Worker
 
-ANSWER_SECONDS = 5
+ANSWER_SECONDS = 10
+# Ray speaks gRPC, so it answers HTTP/2's greeting with a settings frame, whose type is its fourth byte.
+HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+SETTINGS_FRAME = b"\x04"
 
 
 @contextmanager
@@ -25,10 +28,10 @@ def cluster_workers(
     address = options.ray or ""
     if find_spec("ray") is None:
         raise UsageError("--ray needs Ray, which is not installed: pip install 'kernel-harness[ray]'")
+    peer = _reach(address)
     # Ray reads these when it is imported.
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    os.environ.setdefault("RAY_NUM_REDIS_GET_RETRIES", "2")  # by default it tries a wrong port for minutes
-    if _reach(address).is_loopback:
+    if peer.is_loopback:
         # Or Ray would look up this machine's outward address, and connect to that instead.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     from harness.runner.cluster.driver import connected, started_workers
@@ -44,6 +47,18 @@ def _reach(address: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
         raise UsageError(f"--ray {address!r}: expected the head node's HOST:PORT, such as 127.0.0.1:6379")
     try:
         with socket.create_connection((found[1].strip("[]"), int(found[2])), ANSWER_SECONDS) as connection:
+            if not _speaks_grpc(connection):
+                raise UsageError(
+                    f"--ray {address}: what answers there is not a Ray head, whose usual port is 6379"
+                )
             return ipaddress.ip_address(connection.getpeername()[0])
     except (OSError, UnicodeError) as error:
         raise UsageError(f"--ray {address}: nothing answers there ({error})") from None
+
+
+def _speaks_grpc(connection: socket.socket) -> bool:
+    """Ray itself would keep trying a wrong port for minutes."""
+    if os.environ.get("RAY_USE_TLS", "0").lower() in ("1", "true"):
+        return True
+    connection.sendall(HTTP2_GREETING)
+    return connection.recv(4, socket.MSG_WAITALL)[3:] == SETTINGS_FRAME
