@@ -132,13 +132,18 @@ class LocalWorker:
         self._environment = {} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu}
         self._pid: int | None = None
         self._case: Case | None = None  # the one that the process holds
+        self._packages: set[str] = set()  # that its cases have required
 
     def execute(self, task: Task) -> Outcome:
         started, timed_out = time.perf_counter(), False
+        packages = set(task.point.requires.packages)
         try:
-            if self._pid is None or self._channel.poll():  # an idle worker has nothing to say, unless it died
+            # An idle worker has nothing to say, unless it died. And a package may patch torch on import,
+            # which must not reach a case that never asked for it.
+            if self._pid is None or self._channel.poll() or not self._packages <= packages:
                 self.release()
                 self._start()
+            self._packages = packages
             return self._run(task)
         except TimeoutError:
             timed_out = True

@@ -1,9 +1,10 @@
+import os
 import re
 import sys
 from pathlib import Path
 
 import pytest
-from support.runs import case, results_in, run_command, write_project
+from support.runs import ENVIRONMENT, case, results_in, run_command, write_project
 
 from harness.results.store import read_run
 from harness.runner.deaths import Death
@@ -176,3 +177,15 @@ def test_the_working_directory_stays_on_the_path_only_when_asked_for(tmp_path, m
 def test_a_probe_is_a_finding_only_if_the_kernel_crashed(stage, exit_code, status):
     row = Death(stage, exit_code, "").row(is_probe=True)
     assert (row and row.status) == status
+
+
+def test_a_required_package_s_patches_do_not_reach_other_cases(tmp_path):
+    files = {
+        "site/patcher.py": "import torch\ntorch.twice = lambda x: x * 2\ntorch.mul = torch.add\n",
+        "patched.py": "import patcher, torch\nkernel = torch.twice\n",
+        "plain.py": "import torch\ndef kernel(x):\n    return torch.mul(x, 2)\n",
+    }
+    cases = [case("patched", "patched.py:kernel", requires="patcher"), case("plain", "plain.py:kernel")]
+    path = os.pathsep.join([str(tmp_path / "site"), ENVIRONMENT["PYTHONPATH"]])
+    status, output = run_command(write_project(tmp_path, cases, files), "--jobs", 1, env={"PYTHONPATH": path})
+    assert (status, [result.status for result in results_in(tmp_path)]) == (0, ["pass", "pass"]), output
