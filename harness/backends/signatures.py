@@ -4,7 +4,9 @@ import inspect
 import keyword
 from collections.abc import Callable, Collection, Mapping, Sequence
 from inspect import Parameter
+from types import FunctionType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 
@@ -12,6 +14,7 @@ from harness.errors import UsageError
 
 POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+_DECLARED: WeakKeyDictionary[FunctionType, tuple[Parameter, ...]] = WeakKeyDictionary()
 
 
 def is_autograd_function(function: object) -> bool:
@@ -26,7 +29,7 @@ def parameters_of(function: Any) -> tuple[Parameter, ...] | None:
         return parameters_of(function.__self__)
     if is_autograd_function(function):
         takes_context = function.setup_context is torch.autograd.Function.setup_context
-        forward = tuple(inspect.signature(function.forward).parameters.values())[takes_context:]
+        forward = _declared(function.forward)[takes_context:]
         # `apply` takes no keywords.
         return tuple(
             p.replace(kind=Parameter.POSITIONAL_ONLY) if p.kind in POSITIONAL else p for p in forward
@@ -37,9 +40,17 @@ def parameters_of(function: Any) -> tuple[Parameter, ...] | None:
     if isinstance(overload, torch._ops.OpOverload):
         return tuple(map(_schema_parameter, overload._schema.arguments))
     try:
-        return tuple(inspect.signature(function).parameters.values())
+        return _declared(function)
     except (TypeError, ValueError):
         return None
+
+
+def _declared(function: Any) -> tuple[Parameter, ...]:
+    if not isinstance(function, FunctionType):
+        return tuple(inspect.signature(function).parameters.values())
+    if function not in _DECLARED:
+        _DECLARED[function] = tuple(inspect.signature(function).parameters.values())
+    return _DECLARED[function]
 
 
 def _schema_parameter(argument: Any) -> Parameter:

@@ -18,6 +18,11 @@ def report(
     ] = None,
 ) -> None:
     """Rebuild the reports from results.jsonl, and print the table."""
+    present(directory, baseline)
+
+
+def present(directory: Path, baseline: Path | None) -> Exit:
+    """Writes and prints the reports. Returns what the run, and the gate if there is one, amount to."""
     from rich.console import Console
 
     from harness.gate import compare, print_changes
@@ -25,18 +30,20 @@ def report(
     from harness.report.github import publish
     from harness.report.terminal import print_report
     from harness.results.files import HTML, locked
-    from harness.results.store import read_results, read_run
+    from harness.results.outcome import gravest
+    from harness.results.store import read_run
 
-    info = read_run(directory)
+    read_run(directory)  # refuses a folder that holds no run, before it is locked
     console = Console()
     with locked(directory):
         changes = compare(directory, baseline) if baseline else None
-        write_reports(directory, changes)
-        print_report(read_results(directory), info, console)
-        if changes:
-            print_changes(changes, console)
-        publish(directory, changes)
+        summary = write_reports(directory, changes)
+    print_report(summary, console)
+    if changes:
+        print_changes(changes, console)
+    publish(summary, changes)
     typer.echo(f"Report: {directory / HTML}")
+    return gravest([summary.exit, Exit.FAILED]) if changes and changes.tripped else summary.exit
 
 
 def merge(

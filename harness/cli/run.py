@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from harness.cli.results import present
 from harness.errors import Exit, UsageError
 
 
@@ -80,14 +81,8 @@ def run(
     """Check kernels against eager and float64, forward and backward."""
     from rich.console import Console
 
-    from harness.gate import check_device, compare, load_baseline, print_changes
-    from harness.report import write_reports
-    from harness.report.github import publish
+    from harness.gate import check_device, load_baseline
     from harness.report.progress import Progress
-    from harness.report.terminal import print_report
-    from harness.results.files import HTML, locked
-    from harness.results.outcome import exit_status, gravest
-    from harness.results.store import read_results
     from harness.runner.plan import Options
     from harness.runner.session import run_cases
 
@@ -120,19 +115,8 @@ def run(
             progress,
             on_device=lambda found: check_device(expected, found) if expected else None,
         )
-    console = Console()
-    with locked(out):
-        changes = compare(out, baseline) if baseline else None
-        write_reports(out, changes)
-        print_report(read_results(out), info, console)
-        if changes:
-            print_changes(changes, console)
-        publish(out, changes)
-        status = exit_status(read_results(out), strict)
-    typer.echo(f"Report: {out / HTML}")
-    if info.state == "interrupted":
-        raise typer.Exit(Exit.INTERRUPTED)
-    raise typer.Exit(gravest([status, Exit.FAILED]) if changes and changes.tripped else status)
+    status = present(out, baseline)
+    raise typer.Exit(Exit.INTERRUPTED if info.state == "interrupted" else status)
 
 
 def case_paths(paths: list[str] | None, builtin: bool) -> list[str]:

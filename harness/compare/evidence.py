@@ -14,6 +14,7 @@ from harness.oracle.noise import Arithmetic, Noise
 
 GROSS = 3.0  # a mismatch this many times its tolerance may count towards a cluster
 SAMPLE = 1 << 20
+MOST_ULPS_TRUNCATED = 4.0  # a result further inwards than this has lost terms, not low bits
 
 
 @dataclass
@@ -114,7 +115,7 @@ class Evidence:
             return False
         got, host = self.sample()
         inward = (host.sign() * (host - got) / ulp(host, self.got.dtype))[(host != 0) & (got != 0)]
-        if len(inward) < 32:
+        if len(inward) < 32 or inward.median() > MOST_ULPS_TRUNCATED:
             return False
         within_one = ((inward > -0.02) & (inward < 1.02)).double().mean()
         fills_one = within_one > 0.98 and (inward > 0.55).double().mean() > 0.2 and len(got.unique()) >= 16

@@ -76,7 +76,8 @@ def _ramp(chunk: Chunk) -> torch.Tensor:
 
 def _outliers(chunk: Chunk) -> torch.Tensor:
     columns = chunk.shape[-1] if chunk.shape else 1
-    count = max(1, int(columns * chunk.number(chunk.spec.fraction)))
+    fraction = chunk.number(chunk.spec.fraction)
+    count = max(1, int(columns * fraction)) if fraction else 0
     chosen = uniform_from(torch.arange(columns), chunk.key + 1).argsort()[:count]
     values = _normal(chunk)
     is_outlier = torch.isin(chunk.positions() % columns, chosen.to(values.device))

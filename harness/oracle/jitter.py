@@ -24,6 +24,8 @@ SUMS = _ops(
 )
 # Their fast forms bound the absolute error, not the relative one.
 ABSOLUTE_ERROR = _ops("log log2 log10 log1p expm1 tanh sin cos erf polar softplus")
+# Their zero is what is left of a one, which a kernel's other algebra need not hit exactly.
+LOGARITHMS = _ops("log log2 log10")
 # They move, select or round to integers, so they lose nothing.
 EXACT = _ops(
     "clone _to_copy copy contiguous _unsafe_view lift_fresh_copy cat stack repeat flip roll tril triu "
@@ -111,6 +113,8 @@ class Jitter(Widening):
             kept = func._schema.is_mutable
             args = [*args[:kept], *(self._each(value, operands, 0.0) for value in args[kept:])]
         result = func(*args, **kwargs)
+        if op in LOGARITHMS and absolute:
+            result.masked_fill_(result == 0, absolute / 4 * (-1) ** self.key)
         if not func._schema.is_mutable:
             return self._each(result, eps, absolute)
         if (

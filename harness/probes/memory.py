@@ -10,7 +10,7 @@ from harness.case.point import Point
 from harness.case.schema import BareCuda, BareTriton, Call, Case
 from harness.inputs.draw import INITS
 from harness.inputs.layouts import far_axis
-from harness.probes.sizes import largest_affordable, with_size
+from harness.probes.sizes import largest_affordable, modest_dims, with_size
 from harness.probes.survey import Survey
 
 WIDE_ROW = 4096
@@ -57,7 +57,7 @@ def offset_probes(survey: Survey) -> Iterator[Point]:
         and largest
         and isinstance(point.dims.get(str(largest[0])), int)
     ):
-        lead, last, dims = str(largest[0]), str(largest[-1]), dict(point.dims)
+        lead, last, dims = str(largest[0]), str(largest[-1]), modest_dims(point)
         if last != lead and last in dims and largest_affordable(survey, last, dims) >= WIDE_ROW:
             wide = {**dims, last: with_size(point, last, WIDE_ROW)}
             dims = wide if survey.peak_elements(replace(point, dims=wide)) else dims

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from harness.case.expression import ExpressionError
 from harness.case.labels import label
 from harness.case.point import Point
 from harness.case.schema import Dim, DimLimits
@@ -17,6 +18,7 @@ EDGES_IN_OTHER_DTYPES = (1, 33, 70)
 LARGE = (257, 1025, 4097, 8192, 65537)
 LARGE_IN_OTHER_DTYPES = (4097,)
 SHRUNK = 3
+MODEST_ELEMENTS = 1 << 16
 MOST_ELEMENTS = {False: 1 << 19, True: 1 << 26}  # in the reference's largest tensor, by `on_gpu`
 
 
@@ -33,10 +35,30 @@ def size_probes(survey: Survey) -> Iterator[Point]:
             other: with_size(point, other, min(size_of(size), SHRUNK)) for other, size in point.dims.items()
         }
         if survey.peak_elements(replace(point, dims={**small, name: with_size(point, name, 64)})) is None:
-            small = dict(point.dims)
+            small = modest_dims(point)
         for size in LARGE if survey.thorough else LARGE_IN_OTHER_DTYPES:
             if size <= largest_affordable(survey, name, small):
                 yield from _at(survey, name, size, small)
+
+
+def modest_dims(point: Point) -> dict[str, Dim]:
+    """The point's own, halved while its inputs are too large for the reference to be tried on a CPU."""
+    dims = dict(point.dims)
+    while _input_elements(replace(point, dims=dims)) > MODEST_ELEMENTS:
+        halved = {name: with_size(point, name, size_of(size) // 2) for name, size in dims.items()}
+        reducible = [name for name in dims if 0 < size_of(halved[name]) < size_of(dims[name])]
+        if not reducible:
+            break
+        largest = max(reducible, key=lambda name: size_of(dims[name]))
+        dims[largest] = halved[largest]
+    return dims
+
+
+def _input_elements(point: Point) -> int:
+    try:
+        return sum(math.prod(point.sizes(spec.shape)) for spec in point.case.inputs.values())
+    except ExpressionError:  # a shape such as `hidden / 2` no longer divides
+        return 0
 
 
 def largest_affordable(survey: Survey, name: str, others: Mapping[str, Dim]) -> float:

@@ -1,13 +1,17 @@
 """Reports, all made from results.jsonl and run.json."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from harness.results.changes import Changes
 from harness.results.files import CSV, HTML, JUNIT, MARKDOWN, REPORTS, refuse_foreign, replacing
 from harness.results.store import read_results, read_run
 
+if TYPE_CHECKING:
+    from harness.report.summary import Summary
 
-def write_reports(directory: Path | str, changes: Changes | None = None) -> None:
+
+def write_reports(directory: Path | str, changes: Changes | None = None) -> "Summary":
     """Each format reads the results afresh, so none of them holds a run in memory."""
     # Imported here, so that `harness gate` does not wait for what it never uses.
     from harness.report.junit import write_junit
@@ -28,3 +32,4 @@ def write_reports(directory: Path | str, changes: Changes | None = None) -> None
         file.write(render_summary(summary, changes))
     with replacing(directory / HTML) as file:
         write_page(file, read_results(directory), summary, changes)
+    return summary

@@ -10,15 +10,13 @@ from harness.report.markdown import render_changes, render_summary
 from harness.report.summary import Summary
 from harness.report.text import printable
 from harness.results.changes import REGRESSIONS, Change, Changes
-from harness.results.store import read_results, read_run
 
 _MAX_ANNOTATIONS = 50  # all that GitHub shows for a job
 
 
-def publish(directory: Path | str, changes: Changes | None = None) -> None:
+def publish(summary: Summary, changes: Changes | None = None) -> None:
     """Does nothing outside Actions."""
     if _annotating() or os.environ.get("GITHUB_STEP_SUMMARY"):
-        summary = Summary(read_results(directory), read_run(directory))
         _send(render_summary(summary, changes), [*_findings(summary), *_regressions(changes)])
 
 

@@ -8,7 +8,7 @@ from rich.text import Text
 from harness.report.findings import Finding
 from harness.report.summary import CaseSummary, Excuse, Summary
 from harness.report.text import counted, error_figure, one_line, printable, tally, tier_figures
-from harness.results.records import PointResult, RunInfo
+from harness.results.records import PointResult
 
 STYLES = {
     "pass": "green",
@@ -23,8 +23,8 @@ _MAX_EXCUSES = 12
 _MAX_NAMED_CASES = 3
 
 
-def print_report(results: Iterable[PointResult], info: RunInfo | None, console: Console) -> None:
-    print_lines(_lines(Summary(results, info)), console)
+def print_report(summary: Summary, console: Console) -> None:
+    print_lines(_lines(summary), console)
 
 
 def render_text(results: Iterable[PointResult]) -> str:

@@ -11,9 +11,11 @@ from harness.case.schema import PROBE_FAMILIES
 from harness.case.select import keyword_filter
 from harness.dtypes import FLOATS, itemsize
 from harness.results.records import Device, PointResult, Row
-from harness.runner.footprint import least_bytes
+from harness.runner.footprint import input_elements, least_bytes
 from harness.runner.outcomes import point_result, unmet_requirement
 from harness.runner.tasks import Probing, Task
+
+LARGEST_CHEAP_BASE = 1 << 18  # input elements; a base is run again for each of a hundred probes
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,9 @@ def _probe_bases(points: Iterator[Point], device: Device) -> dict[tuple[str, int
 def _awkwardness(point: Point) -> tuple[int, ...]:
     sizes = [size for dim in point.dims.values() for size in (dim if isinstance(dim, tuple) else [dim])]
     frozen = sum(not needed for needed in point.requires_grad.values())
+    elements = input_elements(point)
     return (
+        elements if elements > LARGEST_CHEAP_BASE else 0,
         point.requires.cuda,
         frozen,
         len(point.layouts),

@@ -96,7 +96,8 @@ def _explain(
         return "", "it also changes with the contents of unwritten memory, or after the first call"
     if both_failed and (first.double() - second.double()).norm() < 0.01 * second.double().norm():
         return "", "it also varies a little from run to run"
-    return "race", "runs on the same inputs differ beyond the tolerance: a race, or state kept between calls"
+    causes = "a race, state kept between calls, or a read outside its inputs"
+    return "race", f"runs on the same inputs differ beyond the tolerance: {causes}"
 
 
 def _filled(like: torch.Tensor, poison: int) -> int:

@@ -1,7 +1,7 @@
 """Hands tasks to workers: a case's points stay together, and a device's memory is not overbooked."""
 
 import logging
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -13,6 +13,7 @@ from harness.runner.footprint import likely_bytes
 from harness.runner.tasks import Outcome, Task, Worker, WorkerLost
 
 BATCH = 32
+LOOK_AHEAD = 8  # tasks of a worker's queue, when the first has to wait for memory
 MEMORY_SHARE = 0.8
 
 # Hears each outcome, and returns the tasks that follow from it.
@@ -38,6 +39,7 @@ class Scheduler:
         self._batches = _batches(tasks)
         self._on_outcome = on_outcome
         self._idle = [_Slot(worker) for worker in workers]  # the one that has waited longest first
+        self._workers_at = Counter(worker.place for worker in workers)
         self._running: dict[Future[Outcome], tuple[_Slot, Task]] = {}
         self._orphans: list[Task] = []  # of workers that were lost
 
@@ -58,18 +60,20 @@ class Scheduler:
             threads.shutdown(wait=False, cancel_futures=True)
 
     def _admitted(self) -> Iterator[tuple[_Slot, Task]]:
-        """First come, first served on each device, so that small tasks cannot keep a large one waiting."""
-        draining = set()
+        """First come, first served on each device. Only tasks too small to delay a waiting one pass it."""
+        largest_passing: dict[str, float] = {}
         for slot in list(self._idle):
-            if slot.worker.place in draining:
-                continue
+            place = slot.worker.place
             if not slot.queue:
                 slot.queue.extend(self._more_work())
-            if slot.queue and self._book(slot, slot.queue[0]):
-                self._idle.remove(slot)
-                yield slot, slot.queue.popleft()
-            elif slot.queue:
-                draining.add(slot.worker.place)
+            for index, task in enumerate(list(islice(slot.queue, LOOK_AHEAD))):
+                needed = _needed(slot, task)
+                if needed <= largest_passing.get(place, needed) and self._book(slot, needed):
+                    self._idle.remove(slot)
+                    del slot.queue[index]
+                    yield slot, task
+                    break
+                largest_passing.setdefault(place, (_budget(slot) - needed) / self._workers_at[place])
 
     def _more_work(self) -> list[Task]:
         if self._orphans:
@@ -80,12 +84,10 @@ class Scheduler:
         longest = max((slot.queue for slot in slots), key=len)
         return [longest.pop() for _ in range((len(longest) + 1) // 2)][::-1]
 
-    def _book(self, slot: _Slot, task: Task) -> bool:
+    def _book(self, slot: _Slot, needed: int) -> bool:
         """An idle device takes any task, however large."""
-        budget = int(MEMORY_SHARE * slot.worker.memory_bytes)
-        needed = budget + 1 if task.alone else likely_bytes(task.point)
         beside = [other for other, _ in self._running.values() if other.worker.place == slot.worker.place]
-        if beside and needed + sum(other.booked for other in beside) > budget:
+        if beside and needed + sum(other.booked for other in beside) > _budget(slot):
             return False
         slot.booked = needed
         return True
@@ -114,6 +116,14 @@ class Scheduler:
             slot.queue.appendleft(replace(task, alone=True))
         else:
             slot.queue.extend(self._on_outcome(task, outcome))
+
+
+def _budget(slot: _Slot) -> int:
+    return int(MEMORY_SHARE * slot.worker.memory_bytes)
+
+
+def _needed(slot: _Slot, task: Task) -> int:
+    return _budget(slot) + 1 if task.alone else likely_bytes(task.point)
 
 
 def _execute(task: Task, worker: Worker, to_release: Iterable[Worker]) -> Outcome:

@@ -73,6 +73,9 @@ class Trial:
             if self.point.probe:
                 return None
             self.rows = [Row(status="skip", cause="nothing", reason="the case leaves no tensor to compare")]
+        if self.point.probe and all(row.status == "pass" for row in self.rows):
+            for stats in filter(None, (row.stats for row in self.rows)):
+                stats.error_map = None  # most of a result's size, and nobody looks at these
         return point_result(self.point, self.rows, seconds=time.perf_counter() - started, **self._coverage())
 
     def _enter(self, stage: Stage) -> None:

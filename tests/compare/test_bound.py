@@ -175,3 +175,12 @@ def test_a_truncating_cast_warns_and_a_scale_rounded_once_does_not():
         ).status
         == "pass"
     )
+
+
+@pytest.mark.parametrize(("residue", "status"), [(1e-8, "pass"), (1e-2, "fail")])
+def test_the_logarithm_of_one_need_not_come_out_as_exactly_zero(residue, status):
+    def kernel(x):
+        return x.log_softmax(-1) + residue
+
+    result = run(kernel, lambda x: x.log_softmax(-1), shape={"rows": 64, "cols": 1}, backward=False)
+    assert result.status == status, reasons(result)

@@ -51,6 +51,7 @@ def test_chunks_do_not_change_the_values(monkeypatch):
         ({"init": "zeros"}, lambda x: not x.any()),
         ({"init": "ramp", "start": 3}, lambda x: x[0, :2].tolist() == [-3.0, -17 / 16]),
         ({"init": "outliers"}, lambda x: (x == 6).all(0).sum() == 8),
+        ({"init": "outliers", "fraction": 0}, lambda x: not (x == 6).any()),
         ({"dtype": "bool"}, lambda x: 0.4 < x.float().mean() < 0.6),
         ({"dtype": "float8_e4m3fn", "std": 1000}, lambda x: x.float().abs().max() == 448),
         (

@@ -2,8 +2,10 @@
 
 import pytest
 import torch
-from support.trials import failing, probe, with_backward
+from support.trials import failing, point_of, probe, trial_of, with_backward
 from support.unseen import OPS, fused
+
+from harness.runner.surveying import derived_points
 
 SMALL = {"rows": 8, "cols": 64}
 TWO = {"x": {"shape": ["rows", "cols"]}, "w": {"shape": ["cols"]}}
@@ -218,3 +220,19 @@ def test_real_size_finds_an_overflow_that_dense_copies_hide():
     keys = {"shape": SMALL, "device": "cuda", "dtype": "float16", "backward": False, "probes": ["offsets"]}
     assert probe(torch.clone, torch.clone, **keys)["offsets:rows"].status == "pass"
     assert set(failing(probe(first_2_31, torch.clone, **keys))) == {"offsets:rows"}
+
+
+def test_a_large_point_s_probes_are_derived_without_running_the_reference_at_that_size():
+    sizes = []
+
+    def reference(x):
+        if x.shape[0] % 4:
+            raise ValueError("rows come in fours")
+        sizes.append(x.numel())
+        return x * 2
+
+    with point_of(double, reference, shape={"rows": 2048, "cols": 1024}, backward=False) as point:
+        trial, result = trial_of(point)
+        sizes.clear()
+        assert derived_points(trial, result)
+    assert max(sizes) <= 1 << 16

@@ -95,14 +95,14 @@ def test_rebuilding_gives_the_same_bytes_and_spares_a_foreign_file(run):
 def test_in_actions_the_summary_is_appended_and_findings_point_at_the_case(run, monkeypatch, capsys):
     for name in ("GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "GITHUB_WORKSPACE"):
         monkeypatch.delenv(name, raising=False)
-    publish(run)
+    publish(write_reports(run))
     assert capsys.readouterr().out == ""
 
     step = run / "step.md"
     step.write_text("earlier\n")
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(step))
-    publish(run)
+    publish(write_reports(run))
     assert step.read_text() == f"earlier\n{(run / MARKDOWN).read_text()}\n"
     failure, crash, warning = capsys.readouterr().out.splitlines()
     assert failure.startswith("::error file=cases/norm.yaml,line=1,title=norm%3A out wrong")

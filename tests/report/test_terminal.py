@@ -4,13 +4,14 @@ from rich.console import Console
 from support.results import GPU, auto, point, row, run_info, skipped, tier
 
 from harness.report.progress import Progress
+from harness.report.summary import Summary
 from harness.report.terminal import print_report, render_text
 from harness.results.records import Row
 
 
 def printed(results, info=None, **console):
     out = io.StringIO()
-    print_report(results, info, Console(file=out, **console))
+    print_report(Summary(results, info), Console(file=out, **console))
     return out.getvalue()
 
 
@@ -50,7 +51,7 @@ def test_piped_output_is_plain_and_nothing_is_wrapped_or_taken_for_markup():
 
 def test_an_ascii_terminal_gets_a_report_too():
     out = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
-    print_report([point(case="größe")], None, Console(file=out))
+    print_report(Summary([point(case="größe")]), Console(file=out))
     assert b"gr??e" in out.buffer.getvalue()
 
 

@@ -53,3 +53,8 @@ def test_a_task_s_size_does_not_grow_with_its_case(tasks_of):
     packed = pack(many, many.point.case)
     assert len(packed) == len(pack(few, few.point.case))
     assert unpack(packed, many.point.case) == many
+
+
+def test_a_large_point_is_no_base_while_a_small_one_is_declared(tasks_of):
+    tasks = tasks_of(case("a", sizes=[2, 1 << 20]), probe=True)
+    assert [task.point.dims for task in tasks if task.probing] == [{"n": 2}]

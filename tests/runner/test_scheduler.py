@@ -169,3 +169,18 @@ def test_losing_every_worker_says_how_to_go_on():
 def test_each_worker_is_shown_one_of_the_visible_gpus(monkeypatch, visible, gpus):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     assert visible_gpus(2) == gpus
+
+
+def test_small_tasks_go_on_while_a_large_one_waits_for_another():
+    small_ones_ran = threading.Event()
+
+    def work(task):
+        if task.order == 0:
+            assert small_ones_ran.wait(60)
+        elif task.order == 5:
+            small_ones_ran.set()
+
+    tasks = [task_of(0, 60), *(task_of(order, 60 if order == 1 else 1, "b") for order in range(1, 6))]
+    gpu = Gpu("a")
+    assert schedule(tasks, [FakeWorker(gpu, work) for _ in range(2)]) == passed(range(6))
+    assert gpu.starts[-1][0].order == 1

@@ -24,7 +24,7 @@ FAST = {"GOT": tl.bfloat16, "HOST": tl.float64, "EAGER": tl.bfloat16, "FLOORS": 
 @pytest.mark.parametrize(
     ("kernel", "constants"),
     [
-        (fast_pass, {**FAST, "SLOTS": 2, "LANES": 128, "UNROLL": 2, "PREFETCH": True}),
+        (fast_pass, {**FAST, "SLOTS": 2, "LANES": 32, "UNROLL": 2}),
         (general_pass, {"SLOTS": 4, "LANES": 128}),
         (reduce_partials, {"SLOTS": 4, "BLOCK": 512}),
     ],

@@ -47,7 +47,6 @@ def fast_pass(
     ON_GPU: tl.constexpr,
     LANES: tl.constexpr,
     UNROLL: tl.constexpr,
-    PREFETCH: tl.constexpr,
 ) -> None:
     """GOT, HOST and EAGER are dtypes; EAGER may be None."""
     strands, rules, thresholds = find_strands(table, LANES), read_rules(table), read_thresholds(table, SLOTS)
@@ -56,14 +55,10 @@ def fast_pass(
     against_host, against_eager, eager_own, host_tally = empty, empty, empty, new_host_tally(LANES)
 
     # Loading one batch ahead of the arithmetic hides latency, at the price of registers.
-    if PREFETCH:
-        batch = _load_batch(walkers, 0, strands.length, GOT, HOST, EAGER, UNROLL)
+    batch = _load_batch(walkers, 0, strands.length, GOT, HOST, EAGER, UNROLL)
     for start in range(0, tl.max(strands.length), UNROLL):
-        if PREFETCH:
-            current = batch
-            batch = _load_batch(walkers, start + UNROLL, strands.length, GOT, HOST, EAGER, UNROLL)
-        else:
-            current = _load_batch(walkers, start, strands.length, GOT, HOST, EAGER, UNROLL)
+        current = batch
+        batch = _load_batch(walkers, start + UNROLL, strands.length, GOT, HOST, EAGER, UNROLL)
         for offset in tl.static_range(UNROLL):
             step = start + offset
             active = step < strands.length

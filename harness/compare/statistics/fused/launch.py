@@ -32,9 +32,8 @@ class Tuning(NamedTuple):
     # The fast pass is compiled for each mix of dtypes, which small tensors would never repay.
     fast_from: int = 1 << 24
     strands: int | None = None  # by default, chosen from the size
-    lanes: int = 128  # of one program
+    lanes: int = 32  # of one program: a single warp, whose closing reductions need no barrier
     unroll: int = 4
-    prefetch: bool = True
     maxnreg: int | None = 168  # three warps to a scheduler, with nothing spilled in the loop
 
 
@@ -75,7 +74,6 @@ def queue(comparison: Comparison, tuning: Tuning) -> tuple[torch.Tensor, ...]:
             FLOORS=any(threshold.combine == "max" for threshold in comparison.thresholds),
             ON_GPU=device.type == "cuda",
             UNROLL=tuning.unroll,
-            PREFETCH=tuning.prefetch,
             maxnreg=tuning.maxnreg,
             **options,
         )

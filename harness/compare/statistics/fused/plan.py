@@ -22,7 +22,7 @@ from harness.dtypes import FLOATS, dtype_name
 
 WARP = 32
 # Long strands repay a program's closing reductions, once there are lanes enough to fill the GPU.
-FEW_LANES, MANY_LANES, SHORTEST_STRAND = 1 << 15, 1 << 19, 32
+FEW_LANES, MANY_LANES, SHORTEST_STRAND = 1 << 15, 1 << 17, 32
 
 # A record's fields are Python numbers here, and scalars of the same name in a kernel.
 Word = Any
