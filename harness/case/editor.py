@@ -140,7 +140,11 @@ _DIM_LIMITS = {
     "power_of_two": (FLAG, "Sizes stay powers of two."),
 }
 _PROBE_CHOICE = {"only": (PROBES, "Run these alone."), "skip": (PROBES, "Leave these out.")}
-_KNOWN_FAILURE = {**_MATCH, "reason": (TEXT, "Why it fails.")}
+_KNOWN_FAILURE = {
+    **_MATCH,
+    "reason": (TEXT, "Why it fails."),
+    "device": ({"enum": ["cpu", "cuda"]}, "Where it fails, if not on both."),
+}
 
 
 def _case_keys() -> dict[str, tuple[Schema, str]]:

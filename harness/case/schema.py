@@ -152,6 +152,7 @@ class Requires(Model):
 class KnownFailure(Model):
     match: Match
     reason: str
+    device: Literal["cpu", "cuda"] | None = None
 
 
 class ProbeChoice(Model):

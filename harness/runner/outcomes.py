@@ -34,7 +34,7 @@ def point_result(point: Point, rows: list[Row], backend: str, **figures: Any) ->
         file=shown(point.origin.path),
         line=point.origin.line,
         inputs_digest=_inputs_digest(point),
-        rows=_with_known_failures(point, rows),
+        rows=_with_known_failures(point, rows, "cuda" if backend == "cuda" else "cpu"),
         **figures,
     )
 
@@ -104,8 +104,10 @@ def _inputs_digest(point: Point) -> str:
     return digest(re.sub(r'"/[^"]*/', '"', json.dumps(described, sort_keys=True, default=str)))
 
 
-def _with_known_failures(point: Point, rows: list[Row]) -> list[Row]:
+def _with_known_failures(point: Point, rows: list[Row], device: str) -> list[Row]:
     for known in point.case.known_failures:
+        if known.device not in (None, device):
+            continue
         covered = [point.matches(known.match, row.tensor or None) for row in rows]
         failed = [
             is_covered and row.status in (*FAILING, "xfail") and row.cause not in ("case", "internal")

@@ -111,6 +111,13 @@ def test_known_failures():
     assert causes(run(double, double, known_failures=known)) == {"fixed"}
 
 
+@pytest.mark.parametrize(("device", "wrong", "right"), [("cpu", "xfail", "warn"), ("cuda", "fail", "pass")])
+def test_a_known_failure_of_one_device(device, wrong, right):
+    known = [{"device": device, "reason": "no backward yet"}]
+    assert run(lambda x: x.detach() * 2, double, known_failures=known).status == wrong
+    assert run(double, double, known_failures=known).status == right
+
+
 def test_an_excluded_tensor_is_not_compared():
     result = run(lambda x: x.detach() * 2, double, exclude=[{"tensor": "grad.x"}])
     assert {(row.tensor, row.status) for row in result.rows} == {("out", "pass")}

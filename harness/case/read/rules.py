@@ -120,13 +120,14 @@ def read_exclusion(node: Node, scope: Scope) -> Match:
 
 def read_known_failure(node: Node, scope: Scope) -> KnownFailure:
     entries = dict(values.mapping(node))
-    reason = entries.pop("reason", None)
+    reason, device = entries.pop("reason", None), entries.pop("device", None)
     if "match" in entries and not scope.is_scalar("match"):
         entries |= values.mapping(entries.pop("match"))
     match = read_match(replace(node, value=entries), scope)
     if reason is None:
         raise node.problem("`reason` is missing", "say why this is known to fail")
-    return KnownFailure(match=match, reason=values.text(reason))
+    kind = device and values.choice("device", ("cpu", "cuda"))(device)
+    return KnownFailure(match=match, reason=values.text(reason), device=kind)
 
 
 def read_probes(node: Node) -> ProbeChoice:
