@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run test lint gate
 
 run: .venv/.installed
 	$(BIN)/harness run cases/*.yaml
+
+gate: .venv/.installed
+	$(BIN)/harness run cases/*.yaml --device cpu --baseline reports/baselines/cpu.csv
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -n 2

@@ -74,14 +74,13 @@ class Evidence:
     def nonfinite(self) -> torch.Tensor:
         return self.mask(lambda got, host: nonfinite_apart(got, host, self.got.dtype), self.host)
 
-    def nonfinite_is_excused(self) -> bool:
-        """Eager overflows at each such element too, or the true value is within rounding of overflowing."""
+    def nonfinite_is_excused(self, inaccuracy: float) -> bool:
+        """Eager overflows at each such element too, or rounding or the relative `inaccuracy` may make it."""
         number = FLOATS[dtype_name(self.got.dtype)]
+        edge = number.largest * (1 - min(max(4 * number.eps, inaccuracy), 1 / 16))
 
         def unexcused(got: torch.Tensor, host: torch.Tensor, eager: torch.Tensor) -> torch.Tensor:
-            at_the_edge = (got * host == torch.inf) & (
-                host.abs() > number.largest * (1 - min(4 * number.eps, 1 / 16))
-            )
+            at_the_edge = (got * host == torch.inf) & (host.abs() > edge)
             return (
                 nonfinite_apart(got, host, self.got.dtype) & ~got.isfinite() & eager.isfinite() & ~at_the_edge
             )

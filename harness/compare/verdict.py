@@ -115,7 +115,8 @@ def _safety(evidence: Evidence, rule: Rule) -> Verdict | None:
             f"{errors.unexpected_nonfinite} of {elements} elements are NaN or infinite where float64 is "
             f"finite{where}"
         )
-        if evidence.nonfinite_is_excused():
+        known = [limit.most for limit in rule.limits if rule.derived and limit.kind == "max_rel_rms"]
+        if evidence.nonfinite_is_excused(max(known, default=0.0)):
             return Verdict("warn", "overflow", f"{reason}; eager overflows there too, or nearly does")
         return Verdict("fail", "non-finite", reason)
     if (

@@ -105,7 +105,7 @@ class Jitter(Widening):
             absolute = self.precision.absolute if op in ABSOLUTE_ERROR else SMALLEST_NORMAL_FLOAT32
         if op in PRODUCTS or op in SUMS or accumulates:
             # Partial sums are rounded too, and may be far larger than a total that cancels.
-            growth = self.precision.sums * math.sqrt(_terms(func, op, args, kwargs))
+            growth = self.precision.sums * math.sqrt(max(_terms(func, op, args, kwargs), 1))
             operands = max(growth, self.precision.products if op in PRODUCTS else 0.0)
             eps = max(eps, operands)
             self.has_products |= op in PRODUCTS

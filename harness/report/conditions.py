@@ -20,6 +20,7 @@ _MAX_THRESHOLDS = 24  # per dimension; keeps the search over pairs of conditions
 _MAX_CONDITIONS = 4
 _MAX_NAMED_PROBES = 3
 _NEARLY_EVERYWHERE = 0.8
+_EXACT_SIZE = re.compile(r" is \d+$")
 _FAMILY_PHRASES = {
     "indices": "indices repeat",
     "upstream": "the upstream gradient is scaled",
@@ -59,8 +60,12 @@ class Explainer:
         everywhere = (1 << len(traits)) - 1
         plainest: dict[int, Condition] = {}
         for condition in self._candidates():
-            if condition.points not in (0, everywhere):
-                plainest.setdefault(condition.points, condition)
+            if condition.points in (0, everywhere):
+                continue
+            first = plainest.setdefault(condition.points, condition)
+            # Sizes that only ever occur together cannot be told apart, so none is singled out.
+            if first is not condition and all(_EXACT_SIZE.search(each.text) for each in (first, condition)):
+                plainest[first.points] = Condition(f"{first.text} and {condition.text}", first.points)
         self._conditions = list(plainest.values())
 
     def partition(self, failing: int, passing: int, given: tuple[str, ...] = ()) -> Iterator[Condition]:

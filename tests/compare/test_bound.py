@@ -184,3 +184,10 @@ def test_the_logarithm_of_one_need_not_come_out_as_exactly_zero(residue, status)
 
     result = run(kernel, lambda x: x.log_softmax(-1), shape={"rows": 64, "cols": 1}, backward=False)
     assert result.status == status, reasons(result)
+
+
+def test_an_empty_sum_in_the_reference_has_no_noise_to_add():
+    def reference(x):
+        return x + x[:, :0].sum(-1, keepdim=True)
+
+    assert run(lambda x: x * 1.01, reference).status == "fail"

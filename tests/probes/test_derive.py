@@ -236,3 +236,13 @@ def test_a_large_point_s_probes_are_derived_without_running_the_reference_at_tha
         sizes.clear()
         assert derived_points(trial, result)
     assert max(sizes) <= 1 << 16
+
+
+@pytest.mark.parametrize(("gain", "fails"), [(64, False), (40, True)])
+def test_an_approximate_kernel_may_overflow_only_where_the_truth_nearly_does(gain, fails):
+    def kernel(x):
+        return (x.float() * 64 * 1.03).half() * (gain / 64) if x.mean() > 500 else x * gain * 1.03
+
+    keys = {"dtype": "float16", "backward": False, "tolerances": [{"max_rel_rms": 0.05}]}
+    results = probe(kernel, lambda x: x * gain, shape=SMALL, probes=["values:x+1000"], **keys)
+    assert bool(failing(results)) == fails

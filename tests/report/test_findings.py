@@ -60,6 +60,15 @@ def test_a_condition_that_one_passing_point_contradicts_is_not_claimed():
     assert headlines([*results, *passing, point(dims={"hidden": 65})]) == ["out wrong (3 points)"]
 
 
+def test_sizes_that_always_change_together_are_named_together():
+    results = [
+        point(row(status), dims={"rows": rows, "hidden": hidden}, dtype=dtype)
+        for dtype in ("float32", "bfloat16")
+        for status, rows, hidden in (("pass", 2, 64), ("fail", 3, 33))
+    ]
+    assert headlines(results) == ["out wrong whenever rows is 3 and hidden is 33 (2 points)"]
+
+
 def test_no_condition_rests_on_one_point_however_many_seeds_it_has():
     results = [point(row("fail"), dims={"hidden": 33}, seed=seed) for seed in range(3)]
     assert headlines([*results, point()]) == ["out wrong (3 points)"]
