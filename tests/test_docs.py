@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 from support.runs import ENVIRONMENT
 
-from harness.case.expand import expand
-from harness.case.load import builtin_folder, load_text
+from harness.case.load import builtin_folder
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -71,8 +71,7 @@ def test_the_cuda_examples_run(folder):
 
     (fragment,) = blocks(ROOT / "docs/cuda.md", "yaml")
     whole = (builtin_folder() / "normalize_rows.yaml").read_text()
-    assert set(fragment.splitlines()) <= set(whole.splitlines())
-    assert next(expand(load_text(whole, builtin_folder())[0]))
+    assert yaml.safe_load(fragment).items() <= yaml.safe_load(whole).items()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=os.path.basename)

@@ -134,7 +134,10 @@ class KernelRun:
         first = ["upstream"] if len(upstream) == 1 else list(upstream)
         with self._watched():
             gradients = call_kernel(kernel, call, self.case, names, [*first, *self.case.inputs, *buffers])
-        return {name: None if gradients.get(name) is None else gradients[name].detach() for name in wanted}
+        return {
+            name: _unflattened(gradients.get(name), self.inputs.names[name.removeprefix("grad.")])
+            for name in wanted
+        }
 
     def _overwritten_outputs(self) -> list[Row]:
         declared = {name for call in (self.call, self._explicit) if call for name in call.mutates}
@@ -174,6 +177,14 @@ class KernelRun:
                     yield
             finally:
                 self.launches += launches
+
+
+def _unflattened(gradient: torch.Tensor | None, like: torch.Tensor) -> torch.Tensor | None:
+    """Backward kernels commonly work on rows, with the leading axes merged."""
+    if gradient is None:
+        return None
+    is_rows = like.ndim > 2 and gradient.shape == (like.shape[:-1].numel(), like.shape[-1])
+    return gradient.detach().reshape(like.shape) if is_rows else gradient.detach()
 
 
 @contextmanager

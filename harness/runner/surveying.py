@@ -16,6 +16,8 @@ from harness.probes.survey import Survey
 from harness.results.records import FAILING, PointResult
 from harness.runner.trial import Trial
 
+MOST_AVERAGING = 4.0
+
 
 def derived_points(
     trial: Trial, result: PointResult, thorough: bool = True, narrowest: bool = True
@@ -25,11 +27,7 @@ def derived_points(
         return []
     tensors = {name: trial.inputs.names[name] for name in trial.point.case.inputs}
     tensors |= {f"upstream.{name}": gradient for name, gradient in trial.upstream.items()}
-    approximate = {
-        item.name: item.measurement.host.stats.rel_rms
-        for item in trial.evidence
-        if trial.expected and _is_approximate(item, trial.expected.rule(item.name, item.got))
-    }
+    approximate = _usual_errors(trial, result)
     peaks: dict[str, int | None] = {}
 
     def peak_elements(point: Point) -> int | None:
@@ -53,6 +51,19 @@ def derived_points(
             narrowest=narrowest,
         )
     )
+
+
+def _usual_errors(trial: Trial, result: PointResult) -> dict[str, float]:
+    """The relative RMS error of each tensor that is approximate by design."""
+    errors = {
+        item.name: item.measurement.host.stats.rel_rms
+        for item in trial.evidence
+        if trial.expected and _is_approximate(item, trial.expected.rule(item.name, item.got))
+    }
+    known_to_fail = {row.tensor for row in result.rows if row.status == "xfail"}
+    coarsest = max((error for name, error in errors.items() if name not in known_to_fail), default=0.0)
+    # A long sum averages its terms' errors away, which a probe's shorter or repetitive one does not.
+    return {name: max(error, min(coarsest, MOST_AVERAGING * error)) for name, error in errors.items()}
 
 
 def _is_approximate(item: Evidence, rule: Rule) -> bool:

@@ -7,10 +7,12 @@ NARROW = ("float16", "bfloat16")
 FLOAT32, FLOAT16, BFLOAT16 = (("float32",), ("float16",), ("bfloat16",))
 
 WRONG = r"rounding noise"
-NOT_FINITE = r"NaN|inf|finite"
-UNWRITTEN = r"unwritten|never written|uninitiali[sz]ed|stale|poison|NaN"
-OVERWRITTEN = r"overwr|modifi|mutat|wrote"
-OUT_OF_BOUNDS = r"out.of.bounds|outside|guard"
+NOT_FINITE = r"NaN or infinite"
+UNWRITTEN = r"unwritten memory"
+OVERWRITTEN = r"was overwritten"
+OUT_OF_BOUNDS = r"out.of.bounds"
+NO_GRADIENT = r"gave no gradient"
+RACE = r"a race, state kept between calls"
 FACTOR = r"constant factor"
 
 
@@ -54,7 +56,7 @@ FAULTS = (
     Fault("cross_entropy", "reads_ignored_label", "out of bounds", OUT_OF_BOUNDS, "size"),
     Fault("cross_entropy", "narrow_log_sum", "narrow intermediate", WRONG, "values", NARROW),
     Fault("embedding", "unzeroed_gradient", "unwritten output", UNWRITTEN),
-    Fault("embedding", "stale_accumulator", "state kept between calls", r"second run|repeat|" + WRONG),
+    Fault("embedding", "stale_accumulator", "state kept between calls", RACE),
     Fault("embedding", "no_atomics", "repeated indices", WRONG, "indices"),
     Fault("embedding", "offsets_in_32_bits", "32-bit offsets", OUT_OF_BOUNDS, "offsets"),
     Fault("layer_norm", "mean_held_constant", "wrong gradient", WRONG),
@@ -64,7 +66,7 @@ FAULTS = (
     Fault("layer_norm", "dense_upstream", "assumes dense memory", NOT_FINITE + "|" + OUT_OF_BOUNDS, "layout"),
     Fault("layer_norm", "one_pass_variance", "extreme values", WRONG + "|" + NOT_FINITE, "values"),
     Fault("layer_norm", "narrow_statistics", "narrow intermediate", WRONG, "values", NARROW),
-    Fault("layer_norm", "unlocked_accumulation", "race", r"second run|race|" + WRONG, needs_gpu=True),
+    Fault("layer_norm", "unlocked_accumulation", "race", RACE, needs_gpu=True),
     Fault("matmul", "tf32", "TF32", "TF32", dtypes=FLOAT32),
     Fault("matmul", "narrow_accumulator", "16-bit accumulation", WRONG, "size", NARROW),
     Fault("matmul", "unmasked_k", "out of bounds", OUT_OF_BOUNDS, "size"),
@@ -77,7 +79,7 @@ FAULTS = (
     Fault("quantize_fp8", "divides_by_zero", "quantiser range", NOT_FINITE, "values"),
     Fault("quantize_fp8", "capped_scale", "quantiser range", WRONG, "values"),
     Fault("rms_norm", "scale_held_constant", "wrong gradient", WRONG),
-    Fault("rms_norm", "no_weight_grad", "missing gradient", r"no gradient|None|missing"),
+    Fault("rms_norm", "no_weight_grad", "missing gradient", NO_GRADIENT),
     Fault("rms_norm", "overwrites_upstream", "overwrites its caller's tensors", OVERWRITTEN),
     Fault("rms_norm", "truncating_cast", "truncating cast", "truncat", dtypes=BFLOAT16, status="warn"),
     Fault("rms_norm", "narrow_atomics", "16-bit accumulation", WRONG, "size", NARROW),
@@ -86,9 +88,7 @@ FAULTS = (
     Fault("rms_norm", "eps_outside_root", "missing eps", WRONG, "values"),
     Fault("rms_norm", "narrow_squares", "narrow intermediate", WRONG + "|zero", "values", FLOAT16),
     Fault("rms_norm", "narrow_projection", "narrow intermediate", NOT_FINITE, "upstream", FLOAT16),
-    Fault(
-        "rms_norm", "skips_frozen_input", "requires_grad subset", r"no gradient|None|missing", "requires_grad"
-    ),
+    Fault("rms_norm", "skips_frozen_input", "requires_grad subset", NO_GRADIENT, "requires_grad"),
     Fault("rms_norm", "shared_workspace", "shared workspace", WRONG, "interleaved"),
     Fault("rope", "interleaved_pairs", "wrong formula", WRONG),
     Fault("rope", "backward_not_inverted", "wrong gradient", WRONG),
@@ -106,12 +106,11 @@ FAULTS = (
     Fault("softmax", "online_unguarded", "extreme values", NOT_FINITE, "values"),
     Fault("swiglu", "no_product_rule", "wrong gradient", WRONG),
     Fault("swiglu", "overwrites_saved", "overwrites its caller's tensors", OVERWRITTEN),
-    # Its values are right, so it has no finding: the result shows a count of zero launches.
-    Fault("swiglu", "falls_back_to_host", "no launch", "", status="pass"),
+    Fault("swiglu", "falls_back_to_host", "no launch", "no launch", status="warn", needs_gpu=True),
     Fault("swiglu", "mask_off_by_one", "out of bounds", OUT_OF_BOUNDS, "size"),
     Fault("swiglu", "output_keeps_strides", "assumes dense memory", WRONG, "layout"),
     Fault("swiglu", "overflowing_sigmoid", "extreme values", NOT_FINITE, "values"),
-    Fault("swiglu", "default_stream", "wrong stream", "stream|" + UNWRITTEN, "stream", needs_gpu=True),
+    Fault("swiglu", "default_stream", "wrong stream", UNWRITTEN, "stream", needs_gpu=True),
 )
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from .routing import Routing
 from .tiles import load_tile, locate, span, store_tile, tile_grid
 
-TILE = 64
+TILE, WARPS = 64, 8
 
 
 @triton.jit
@@ -105,6 +105,7 @@ def grouped_product(
         n,
         tensor_cores,
         TILE,
+        num_warps=WARPS,
     )
     return out
 
@@ -114,6 +115,16 @@ def grouped_grad_weights(grad: Tensor, x: Tensor, routing: Routing, tensor_cores
     experts, m, n = len(routing.counts), grad.shape[1], x.shape[1]
     out = x.new_empty((experts, m, n), dtype=torch.float32)
     _grad_weights_kernel[tile_grid(m, n, (TILE, TILE), experts)](
-        grad, grad.stride(), x, x.stride(), out, *_groups(routing, x), m, n, tensor_cores, TILE
+        grad,
+        grad.stride(),
+        x,
+        x.stride(),
+        out,
+        *_groups(routing, x),
+        m,
+        n,
+        tensor_cores,
+        TILE,
+        num_warps=WARPS,
     )
     return out

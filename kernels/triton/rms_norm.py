@@ -7,7 +7,16 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .tiles import as_rows, expect_one_float_dtype, expect_shape, load_tile, span, store_tile, tile_shape
+from .tiles import (
+    TILE_WARPS,
+    as_rows,
+    expect_one_float_dtype,
+    expect_shape,
+    load_tile,
+    span,
+    store_tile,
+    tile_shape,
+)
 
 
 @triton.jit
@@ -112,7 +121,18 @@ def _forward(x: Tensor, weight: Tensor, eps: float, gemma: bool) -> tuple[Tensor
     out, inverse_rms = x.new_empty(x.shape), x.new_empty(height, dtype=torch.float32)
     tile = tile_shape(width)
     _forward_kernel[(triton.cdiv(height, tile[0]),)](
-        x, x.stride(), weight, weight.stride(0), out, inverse_rms, height, width, eps, gemma, *tile
+        x,
+        x.stride(),
+        weight,
+        weight.stride(0),
+        out,
+        inverse_rms,
+        height,
+        width,
+        eps,
+        gemma,
+        *tile,
+        num_warps=TILE_WARPS,
     )
     return out, inverse_rms
 
@@ -131,6 +151,7 @@ def _grad_x(grad: Tensor, x: Tensor, weight: Tensor, inverse_rms: Tensor, gemma:
         *x.shape,
         gemma,
         *tile,
+        num_warps=TILE_WARPS,
     )
     return grad_x
 
@@ -138,7 +159,7 @@ def _grad_x(grad: Tensor, x: Tensor, weight: Tensor, inverse_rms: Tensor, gemma:
 def _grad_weight(grad: Tensor, x: Tensor, inverse_rms: Tensor) -> Tensor:
     grad_weight, tile = x.new_empty(x.shape[1]), tile_shape(x.shape[1])
     _grad_weight_kernel[(triton.cdiv(x.shape[1], tile[1]),)](
-        grad, grad.stride(), x, x.stride(), inverse_rms, grad_weight, *x.shape, *tile
+        grad, grad.stride(), x, x.stride(), inverse_rms, grad_weight, *x.shape, *tile, num_warps=TILE_WARPS
     )
     return grad_weight
 

@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .tiles import expect_shape, load_tile, locate, store_tile, tile_grid, tile_shape
+from .tiles import TILE_WARPS, expect_shape, load_tile, locate, store_tile, tile_grid, tile_shape
 
 
 @triton.jit
@@ -52,7 +52,19 @@ def _rotate(x: Tensor, cos: Tensor, sin: Tensor, transposed: bool) -> Tensor:
     half = head_dim // 2
     out, tile = x.new_empty(x.shape), tile_shape(half)
     _rotate_kernel[tile_grid(seq, half, tile, batch * heads)](
-        x, x.stride(), cos, cos.stride(), sin, sin.stride(), out, heads, seq, half, transposed, *tile
+        x,
+        x.stride(),
+        cos,
+        cos.stride(),
+        sin,
+        sin.stride(),
+        out,
+        heads,
+        seq,
+        half,
+        transposed,
+        *tile,
+        num_warps=TILE_WARPS,
     )
     return out
 

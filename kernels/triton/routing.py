@@ -11,7 +11,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .tiles import load_tile, locate, span, store_tile, tile_grid, tile_shape
+from .tiles import TILE_WARPS, load_tile, locate, span, store_tile, tile_grid, tile_shape
 
 MOST_EXPERTS = 1024
 SLOTS_PER_STEP = 1024
@@ -159,7 +159,15 @@ def route(logits: Tensor, top_k: int) -> Routing:
     )
     tile = _expert_tile(experts)
     _choose_kernel[tile_grid(tokens, experts, tile)](
-        logits, logits.stride(), routing.chosen, routing.shares, tokens, experts, top_k, *tile
+        logits,
+        logits.stride(),
+        routing.chosen,
+        routing.shares,
+        tokens,
+        experts,
+        top_k,
+        *tile,
+        num_warps=TILE_WARPS,
     )
     _dispatch_kernel[(experts,)](routing.chosen, routing.slots, routing.counts, tokens, top_k, SLOTS_PER_STEP)
     return routing
@@ -169,7 +177,9 @@ def combine(parts: Tensor, shares: Tensor | None, dtype: torch.dtype) -> Tensor:
     """Sums dense float32 parts of shape (tokens, parts a token, width) over their middle axis."""
     tokens, per_token, width = parts.shape
     out, tile = parts.new_empty((tokens, width), dtype=dtype), tile_shape(width)
-    _combine_kernel[tile_grid(tokens, width, tile)](parts, shares, out, tokens, per_token, width, *tile)
+    _combine_kernel[tile_grid(tokens, width, tile)](
+        parts, shares, out, tokens, per_token, width, *tile, num_warps=TILE_WARPS
+    )
     return out
 
 
@@ -179,10 +189,28 @@ def combine_backward(grad: Tensor, parts: Tensor, routing: Routing) -> tuple[Ten
     height, tile = tokens * top_k, tile_shape(width)
     grad_parts, grad_shares = grad.new_empty((height, width)), torch.empty_like(routing.shares)
     _uncombine_kernel[tile_grid(height, 1, tile)](
-        grad, grad.stride(), parts, routing.shares, grad_parts, grad_shares, height, top_k, width, *tile
+        grad,
+        grad.stride(),
+        parts,
+        routing.shares,
+        grad_parts,
+        grad_shares,
+        height,
+        top_k,
+        width,
+        *tile,
+        num_warps=TILE_WARPS,
     )
     grad_logits, tile = grad.new_empty((tokens, experts)), _expert_tile(experts)
     _grad_logits_kernel[tile_grid(tokens, experts, tile)](
-        grad_shares, routing.chosen, routing.shares, grad_logits, tokens, experts, top_k, *tile
+        grad_shares,
+        routing.chosen,
+        routing.shares,
+        grad_logits,
+        tokens,
+        experts,
+        top_k,
+        *tile,
+        num_warps=TILE_WARPS,
     )
     return grad_parts, grad_logits

@@ -8,6 +8,7 @@ import triton.language as tl
 from torch import Tensor
 
 from .tiles import (
+    TILE_WARPS,
     as_rows,
     expect_one_float_dtype,
     expect_shape,
@@ -73,7 +74,7 @@ def swiglu_forward(gate: Tensor, up: Tensor, out: Tensor) -> Tensor:
     height, width = gate.shape
     tile = tile_shape(width)
     _forward_kernel[tile_grid(height, width, tile)](
-        gate, gate.stride(), up, up.stride(), out, out.stride(), height, width, *tile
+        gate, gate.stride(), up, up.stride(), out, out.stride(), height, width, *tile, num_warps=TILE_WARPS
     )
     return out
 
@@ -82,7 +83,18 @@ def swiglu_backward(grad: Tensor, gate: Tensor, up: Tensor) -> tuple[Tensor, Ten
     height, width = gate.shape
     grad_gate, grad_up, tile = gate.new_empty(gate.shape), up.new_empty(up.shape), tile_shape(width)
     _backward_kernel[tile_grid(height, width, tile)](
-        grad, grad.stride(), gate, gate.stride(), up, up.stride(), grad_gate, grad_up, height, width, *tile
+        grad,
+        grad.stride(),
+        gate,
+        gate.stride(),
+        up,
+        up.stride(),
+        grad_gate,
+        grad_up,
+        height,
+        width,
+        *tile,
+        num_warps=TILE_WARPS,
     )
     return grad_gate, grad_up
 

@@ -8,6 +8,7 @@ import triton.language as tl
 from torch import Tensor
 
 TILE_ELEMENTS = 4096
+TILE_WARPS = 16  # eight elements a thread; with Triton's default of 32, compiling takes three times as long
 
 
 @triton.jit

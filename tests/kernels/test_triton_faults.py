@@ -6,10 +6,12 @@ import pytest
 import torch
 from harness_kernels.faults.catalogue import ALL, FAULTS, SOUND
 from harness_kernels.faults.swiglu import swiglu
+from support.trials import reasons, trial_of
 
 import harness
 from harness.case.expand import expand
 from harness.case.load import builtin_folder, load_cases
+from harness.runner.surveying import derived_points
 
 CASES = builtin_folder() / "faults"
 
@@ -45,12 +47,34 @@ def test_sound_variants_pass(rows):
 
 @pytest.mark.parametrize(
     "fault",
-    [fault for fault in FAULTS if not (fault.probe or fault.needs_gpu or fault.status == "pass")],
+    [fault for fault in FAULTS if not (fault.probe or fault.needs_gpu)],
     ids=lambda fault: f"{fault.op}-{fault.name}",
 )
 def test_fault_shows_at_its_declared_point(rows, fault):
     mine = rows[(rows.case == f"faulty_{fault.op}") & rows.id.str.contains(rf"variant={fault.name}\b")]
     assert any(re.search(fault.reason, reason) for reason in mine[mine.status == fault.status].reason)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        pytest.param(fault, id=f"{fault.op}-{fault.name}", marks=[pytest.mark.gpu] * fault.needs_gpu)
+        for fault in FAULTS
+        if fault.probe or fault.needs_gpu
+    ],
+)
+def test_fault_shows_under_its_probes_or_on_a_gpu(fault):
+    (loaded,) = load_cases([CASES / f"{fault.op}.yaml"])
+    device = "cuda" if fault.needs_gpu else "cpu"
+    point = next(point for point in expand(loaded) if point.params["variant"] == fault.name)
+    trial, declared = trial_of(point, device)
+    results = [declared]
+    if fault.probe:
+        assert declared.status == "pass", reasons(declared)
+        probes = (each for each in derived_points(trial, declared) if each.probe.name.startswith(fault.probe))
+        results = filter(None, (trial_of(each, device)[1] for each in probes))
+    found = (row.reason for result in results for row in result.rows if row.status == fault.status)
+    assert any(re.search(fault.reason, reason) for reason in found)
 
 
 def test_a_misspelt_variant_is_an_error():

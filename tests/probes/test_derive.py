@@ -246,3 +246,13 @@ def test_an_approximate_kernel_may_overflow_only_where_the_truth_nearly_does(gai
     keys = {"dtype": "float16", "backward": False, "tolerances": [{"max_rel_rms": 0.05}]}
     results = probe(kernel, lambda x: x * gain, shape=SMALL, probes=["values:x+1000"], **keys)
     assert bool(failing(results)) == fails
+
+
+@pytest.mark.parametrize(("error_of_one_row", "fails"), [(0.02, False), (0.1, True)])
+def test_an_approximate_tensor_may_become_as_coarse_as_its_point_s_coarsest(error_of_one_row, fails):
+    def backward(x, upstream):
+        return upstream * 2 * (1 + (error_of_one_row if len(x) == 1 else 0.002))
+
+    kernel = with_backward(lambda x: x * 2.02, backward)
+    results = probe(kernel, double, shape=SMALL, probes=["size:rows=1"], tolerances=[{"max_rel_rms": 0.02}])
+    assert bool(failing(results)) == fails

@@ -151,3 +151,9 @@ def test_real_size_checks_the_last_rows_of_what_repeats_with_them(monkeypatch):
 
     assert statuses(torch.mul) == {"out": "pass", "grad.x": "pass"}
     assert statuses(wrapping) == {"out": "fail", "grad.x": "fail"}
+
+
+@pytest.mark.parametrize(("rows", "status"), [((-1, 4), "pass"), ((2, -1), "fail")])
+def test_a_backward_kernel_may_return_rows(rows, status):
+    backward = {"kernel": lambda upstream: (upstream * 2).view(rows), "args": ["$upstream.out"]}
+    assert run(double, double, {"x": {"shape": [2, 3, "n"]}}, {"n": 4}, backward=backward).status == status
