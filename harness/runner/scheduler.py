@@ -1,6 +1,7 @@
 """Hands tasks to workers: a case's points stay together, and a device's memory is not overbooked."""
 
 import logging
+import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,6 +16,7 @@ from harness.runner.tasks import Outcome, Task, Worker, WorkerLost
 BATCH = 32
 LOOK_AHEAD = 8  # tasks of a worker's queue, when the first has to wait for memory
 MEMORY_SHARE = 0.8
+_REQUEST = re.compile(r"Tried to allocate ([\d.]+) GiB")
 
 # Hears each outcome, and returns the tasks that follow from it.
 OnOutcome = Callable[[Task, Outcome], Iterable[Task]]
@@ -112,7 +114,7 @@ class Scheduler:
             self._orphans += [task, *slot.queue]
             return
         self._idle.append(slot)
-        if _ran_out_of_memory(outcome) and not task.alone:
+        if _might_fit_alone(outcome, slot.worker) and not task.alone:
             slot.queue.appendleft(replace(task, alone=True))
         else:
             slot.queue.extend(self._on_outcome(task, outcome))
@@ -132,8 +134,11 @@ def _execute(task: Task, worker: Worker, to_release: Iterable[Worker]) -> Outcom
     return worker.execute(task)
 
 
-def _ran_out_of_memory(outcome: Outcome) -> bool:
-    return outcome.result is not None and any(row.cause == "memory" for row in outcome.result.rows)
+def _might_fit_alone(outcome: Outcome, worker: Worker) -> bool:
+    """A retry stops all of a device's workers, which one allocation larger than the device is not worth."""
+    reasons = [row.reason for row in outcome.result.rows if row.cause == "memory"] if outcome.result else []
+    requests = [float(gib) * 2**30 for reason in reasons for gib in _REQUEST.findall(reason)]
+    return bool(reasons) and max(requests, default=0) <= worker.memory_bytes
 
 
 def _batches(tasks: Iterable[Task]) -> Iterator[list[Task]]:

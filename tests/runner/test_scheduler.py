@@ -28,8 +28,9 @@ UNIT = likely_bytes(task_of(0).point)
 BUDGET = 100  # in units of size
 
 
-def outcome_with(cause=""):
-    rows = [Row(status="error" if cause else "pass", cause=cause)]
+def outcome_with(finding=""):
+    cause, _, reason = finding.partition(": ")
+    rows = [Row(status="error" if cause else "pass", cause=cause, reason=reason)]
     return Outcome(PointResult(id="a", case="a", op="a", dtype="", shape="", backend="cpu", rows=rows))
 
 
@@ -126,6 +127,12 @@ def test_a_task_that_is_short_of_memory_even_alone_is_reported_once():
     worker = FakeWorker(Gpu("a"), lambda task: "memory")
     assert schedule([task_of(0)], [worker]) == [(0, "memory")]
     assert [task.alone for task in worker.ran] == [False, True]
+
+
+def test_an_allocation_larger_than_the_device_is_not_tried_again():
+    worker = FakeWorker(Gpu("a"), lambda task: "memory: CUDA out of memory. Tried to allocate 127.99 GiB.")
+    assert schedule([task_of(0)], [worker]) == [(0, "memory")]
+    assert len(worker.ran) == 1
 
 
 @pytest.mark.parametrize("large", [task_of(-1, 500, "large"), replace(task_of(-1, name="large"), alone=True)])
