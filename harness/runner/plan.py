@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -40,6 +41,9 @@ class Plan:
     def __init__(self, cases: Sequence[LoadedCase], options: Options) -> None:
         self.cases, self.options = cases, options
         self.selects = keyword_filter(options.keyword) if options.keyword else lambda point_id: True
+        # A probe's name is known only once its point has run, so those that -k spells out stand in for them.
+        spelt = re.findall(rf"\b(?:{'|'.join(PROBE_FAMILIES)}):[^\s()]+", options.keyword)
+        self._likely_probes = [*(f"{family}:" for family in PROBE_FAMILIES), *spelt]
         everything = hashlib.sha256()
         self.count = 0
         for order, point in enumerate(point for loaded in cases for point in self._points(loaded)):
@@ -68,7 +72,7 @@ class Plan:
         if not self.options.probe:
             return False
         return f"{point.id}@" in self.options.keyword or any(
-            self.selects(f"{point.id}@{family}:") for family in PROBE_FAMILIES
+            self.selects(f"{point.id}@{probe}") for probe in self._likely_probes
         )
 
     def _in_shard(self, order: int) -> bool:

@@ -35,8 +35,9 @@ def test_a_shard_keeps_the_order_and_the_probes_of_the_whole_run(tasks_of):
     assert tasks_of(case("a", sizes=range(1, 8)), probe=True, shard=(1, 2)) == whole[::2]
 
 
-def test_selecting_probes_runs_their_point_without_recording_it(tasks_of):
-    (task,) = tasks_of(case("a", sizes=[4, 5]), probe=True, keyword="layout")
+@pytest.mark.parametrize("keyword", ["layout", "size:n=33", "(float32 and layout:x=strided)"])
+def test_selecting_probes_runs_their_point_without_recording_it(tasks_of, keyword):
+    (task,) = tasks_of(case("a", sizes=[4, 5]), probe=True, keyword=keyword)
     assert (task.record, task.probing is not None) == (False, True)
 
 
