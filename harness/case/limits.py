@@ -2,7 +2,7 @@
 
 FILE_BYTES = 2**20
 NESTING = 32
-VALUES = 100_000  # in one file, with every alias written out
+VALUES = 25_000  # in one file, with every alias written out; this many are read in half a second
 EXPRESSION_CHARACTERS = 1000
 EXPRESSION_DEPTH = 100
 INTEGER_BITS = 1024  # of any number that an expression computes

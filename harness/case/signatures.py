@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 import warnings
 from dataclasses import dataclass
 from functools import lru_cache
@@ -40,20 +41,37 @@ class Signature:
 
 
 def _source_file(module: str) -> Path | None:
-    """The file of a target's first half. Of installed packages, only this project's are searched."""
+    """The file of a target's first half. Others' import hooks are not asked, as they may run a build."""
     if module.endswith(".py"):
         return Path(module)
     package, *parts = module.split(".")
-    spec = find_spec(package) if package in _OWN_PACKAGES else None
-    if spec is None or spec.origin is None:
+    if package not in _OWN_PACKAGES:
+        stems = [Path(folder, package, *parts) for folder in (*sys.path, ".")] if package else []
+    elif (spec := find_spec(package)) and spec.origin:
+        stems = [Path(spec.origin).parent.joinpath(*parts)]
+    else:
         return None
-    stem = Path(spec.origin).parent.joinpath(*parts)
-    return next((path for path in (stem / "__init__.py", stem.with_suffix(".py")) if path.is_file()), None)
+    files = (path for stem in stems for path in (stem / "__init__.py", stem.with_suffix(".py")))
+    return next(filter(Path.is_file, files), None)
+
+
+def is_foreign(module: str) -> bool:
+    """Whether its source depends on what is installed."""
+    return not module.endswith((".py", ".cu")) and module.partition(".")[0] not in _OWN_PACKAGES
+
+
+def definitions_in(module: str) -> list[str]:
+    """The public functions and classes at the top of a module."""
+    tree = _parse(_source(module) or b"")
+    found = (
+        [node.name for node in tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef)] if tree else []
+    )
+    return [name for name in found if not name.startswith("_")]
 
 
 def names_instead_of(name: str, module: str) -> set[str] | None:
     """What the module binds, if its source shows that `name` is not among it."""
-    source = _source(module)
+    source = None if is_foreign(module) else _source(module)
     # Most targets are right, and a search is much quicker than a parse.
     if source is None or re.search(rb"^(def|class) %b\b" % name.encode(), source, re.MULTILINE):
         return None
@@ -102,7 +120,7 @@ def signature_of(target: str) -> Signature | None:
 def _source(module: str) -> bytes | None:
     try:
         return path.read_bytes() if (path := _source_file(module)) else None
-    except OSError:
+    except (OSError, ValueError):
         return None
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from harness.case.expression import words_in
 from harness.case.schema import BareCuda, BareTriton, Built, Call, Case, Init, Model
-from harness.case.signatures import signature_of
+from harness.case.signatures import is_foreign, signature_of
 
 _NUMBER_FIELDS = (
     *("shape", "dtype", "mean", "std", "low", "high", "start", "fraction", "value"),
@@ -45,11 +45,19 @@ def unused_names(case: Case) -> list[str]:
     used = names_in_expressions(case)
     unused = [name for name in (*dimensions(case), *case.params) if name not in used]
     for target in _called_by_name(case) if unused else ():
-        signature = signature_of(target)
+        # With too old a release installed the case is to be skipped, whatever that release takes.
+        is_doubtful = is_foreign(target.rpartition(":")[0]) and _requires_a_release(case)
+        signature = None if is_doubtful else signature_of(target)
         if signature is None or signature.variadic:
             return []
-        unused = [name for name in unused if name not in signature.names]
+        if not (unused := [name for name in unused if name not in signature.names]):
+            break
     return unused
+
+
+def _requires_a_release(case: Case) -> bool:
+    requirements = [case.requires, *(row["requires"] for row in case.shapes if "requires" in row)]
+    return any(set(package) & set("<>=") for each in requirements for package in each.packages)
 
 
 def _called_by_name(case: Case) -> Iterator[str]:

@@ -19,6 +19,7 @@ MISTAKES = [
     ({"op": "nrom.yaml"}, "nrom", "no such file.*did you mean `norm.yaml`"),
     ({"kernel": "cod.py:kernel"}, "cod.py", "no such file.*did you mean `code.py`"),
     ({"kernel": "code.py:kernle"}, "code.py", "does not define `kernle`.*did you mean `kernel`"),
+    ({"kernel": "code.py:f"}, "code.py", "does not define `f`.*choose from anything, kernel"),
     ({"kernel": "code.py"}, "code.py", "add the function"),
     ({"kernel": "package.module.f"}, "package", "`package.module:f`"),
     ({"kernel": "{cuda: code.cu:scale, grid: 1}"}, "kernel", "`block` is missing"),
@@ -75,6 +76,8 @@ MISTAKES = [
     ({"tolerances": "{atol: 1, max_mismatch: 1,5%}"}, "1,5%", "decimal point: 1.5%"),
     ({"tolerances": "{atol: 1, max_mismatch: 5}"}, "5}", "5 percent, or 5 elements"),
     ({"tolerances": "{atol: 1, max_mismatch: 100%}"}, "100%", "every element"),
+    ({"tolerances": "1e-3"}, "1e-3", "say which limit it is: `{atol: 1e-3"),
+    ({"atol": "1e-3"}, "atol", "belongs in a tier under `tolerances`"),
     ({"tolerances": "{atol: -1}"}, "-1", "0 or more"),
     ({"tolerances": "{atol: .inf}"}, ".inf", "finite"),
     ({"tolerances": "{atol: .nan}"}, ".nan", "finite"),
@@ -157,6 +160,16 @@ def test_a_param_of_the_op_that_nothing_takes(folder):
     assert "`params: {eps: null}`" in folder.error(kernel="plain.py:f", reference="plain.py:f")
 
 
+@pytest.mark.parametrize("is_installed", [False, True])
+def test_a_package_is_read_but_not_imported_to_find_an_unused_dimension(folder, monkeypatch, is_installed):
+    folder.write("package/__init__.py", "raise SystemExit")
+    folder.write("package/ops.py", "def f(x, weight, groups): ...")
+    (monkeypatch.syspath_prepend if is_installed else monkeypatch.chdir)(folder.path)
+    keys = {"kernel": "package.ops:f", "shapes": "{rows: 1, hidden: 2, groups: 3, depth: 4}"}
+    assert re.findall("error: (.*)", folder.error(**keys)) == ["unused dimension `depth`"]
+    assert folder.points(**keys, requires="package>=2")[0].dims["depth"] == 4
+
+
 ALIASES = "a0: &a0 [1, 1]\n" + "".join(
     f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}, *a{n}]\n" for n in range(25)
 )
@@ -168,9 +181,13 @@ SIZES = list(range(1, 1002))
     [
         ("#" * (limits.FILE_BYTES + 1), "at most 1,048,576 bytes"),
         ("[" * 500, "nest at most 32"),
-        (ALIASES, "at most 100,000 values"),
+        (ALIASES, "at most 25,000 values"),
         ("a: &a [*a]", "no anchor"),
         (case_text(shapes=f"{{rows: {'1+' * 999}1, hidden: 1}}"), "at most 1000 characters"),
+        (
+            case_text(shapes=f"{{rows: {'(' * 400}1{')' * 400}, hidden: 1}}"),
+            "is not a number or an expression",
+        ),
         (case_text(shapes="{rows: 9**9**9, hidden: 1}"), "too large"),
         (case_text(shapes=f"{{rows: {SIZES}, hidden: {SIZES}}}"), "1,002,001 points"),
         (case_text(seeds="1e12"), "the limit is 1,000,000"),

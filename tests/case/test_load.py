@@ -95,6 +95,8 @@ def test_files_folders_and_globs(folder):
         ("nrom.yaml", "did you mean `norm.yaml`"),
         ("*.yml", "no .yaml or .yml file matches"),
         ("empty", "has no"),
+        ("code.py", "not a case file"),
+        ("code.py:kernel", "`harness new"),
     ],
 )
 def test_a_path_that_gives_no_file(folder, path, message):

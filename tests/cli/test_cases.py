@@ -202,7 +202,7 @@ def test_new_never_overwrites(folder):
         ("mine.py:Nrom", "rms_norm", "did you mean `Norm`"),
         ("mien.py:Norm", "rms_norm", "did you mean `mine.py`"),
         ("mine.cu:nothing", "gelu", "no __global__"),
-        ("mine.py", "rms_norm", "FILE.py:name"),
+        ("mine.py", "rms_norm", "FILE.py:name. It has same_names, other_names"),
     ],
 )
 def test_new_refuses_before_writing(folder, kernel, op, message):

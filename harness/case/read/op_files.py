@@ -13,6 +13,11 @@ from harness.case.text.problems import Place, Problem, Problems
 from harness.ops.catalogue import op_names, op_path
 
 _REFERENCE_KEYS = ("reference", "host_reference", "same_as")
+_HOMES = {
+    **dict.fromkeys(("atol", "rtol", "max_mismatch", "max_rel_rms"), "in a tier under `tolerances`"),
+    **dict.fromkeys(("grid", "block", "template"), "under `kernel`, beside `triton` or `cuda`"),
+    **dict.fromkeys(("layout", "init", "requires_grad"), "to one of the `inputs`"),
+}
 
 
 def read_op_file(path: Path, problems: Problems) -> Node:
@@ -25,7 +30,7 @@ def read_op_file(path: Path, problems: Problems) -> Node:
 
 def tidied(case: Node) -> Node:
     """Known keys only, and `x: [rows]` as `x: {shape: [rows]}`, so that it merges like the long form."""
-    entries = values.known_entries(case, Case.model_fields)
+    entries = values.known_entries(case, Case.model_fields, _HOMES)
     if inputs := entries.get("inputs"):
         with inputs.gathering():
             shaped = {

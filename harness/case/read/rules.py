@@ -19,6 +19,9 @@ _TIER_KINDS = (("atol", "rtol"), ("max_rel_rms",), ("eager_factor",), ("auto",))
 def read_tier(node: Node, scope: Scope) -> Tier:
     if node.text == "auto":
         node = replace(node, value={"auto": replace(node, text="true")})
+    if node.text and values.numeric(node) is not None:
+        advice = f"say which limit it is: `{{atol: {node.text}, rtol: {node.text}}}`"
+        raise node.expected("a tier", advice)
     problems = node.place.source.problems
     before, first_use = problems.count, len(scope.uses)
     readers: dict[str, values.Reader[Any]] = {

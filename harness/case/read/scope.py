@@ -11,7 +11,7 @@ from harness.case.expression import GRAMMAR_WORDS, ExpressionError, names_in, wo
 from harness.case.point import is_size
 from harness.case.read import values
 from harness.case.schema import Match, Number, Tier
-from harness.case.signatures import names_instead_of
+from harness.case.signatures import definitions_in, names_instead_of
 from harness.case.spelling import canonical_dtype, nearest, suggest
 from harness.case.text.node import Node
 from harness.case.text.problems import Source
@@ -181,7 +181,7 @@ def target(node: Node) -> str:
         raise node.expected(forms, advice)
     first = name.split(".")[0]
     if (defined := names_instead_of(first, module)) is not None:
-        advice = suggest(first, sorted(defined)) if nearest(first, defined) else ""
+        advice = suggest(first, sorted(defined if nearest(first, defined) else definitions_in(module)))
         raise node.problem(f"`{written.rpartition(':')[0]}` does not define `{first}`", advice)
     return f"{module}:{name}"
 

@@ -27,13 +27,21 @@ def mapping(node: Node) -> dict[str, Node]:
     return node.entries
 
 
-def known_entries(node: Node, keys: Collection[str]) -> dict[str, Node]:
-    """A misspelt key is reported and then read as the key it resembles, so that it is the only error."""
+def known_entries(
+    node: Node, keys: Collection[str], homes: Mapping[str, str] | None = None
+) -> dict[str, Node]:
+    """A misspelt key is reported and then read as the key it resembles, so that it is the only error.
+
+    `homes` says where the keys go that are often written at the wrong level.
+    """
     written = mapping(node)
     entries = {}
     for key, value in written.items():
         if key in keys:
             entries[key] = value
+            continue
+        if homes and key in homes:
+            value.key_place.report(f"unknown key `{key}`", f"it belongs {homes[key]}")
             continue
         no_space = ":" in key and value.value is None
         advice = "put a space after the colon" if no_space else suggest(key, keys)

@@ -9,7 +9,7 @@ from typing import Any
 
 from harness.case.expression import next_pow2, words_in
 from harness.case.outline import Outline, outline_of_file, outline_of_reference
-from harness.case.signatures import Signature, names_instead_of, signature_of
+from harness.case.signatures import Signature, definitions_in, names_instead_of, signature_of
 from harness.case.spelling import suggest
 from harness.case.starter.guess import THREADS, Guess, guess_bare, guess_function
 from harness.case.text.files import SUFFIXES, nearest_file
@@ -70,6 +70,8 @@ def write_starter(kernel: str, op: str | None, reference: str | None, directory:
                 *(f"  {name}: {{absent: true}}" for name in left_out),
             ]
             to_check.append(f"that the reference works without {', '.join(left_out)}")
+    if "backward: false" not in lines:
+        lines.append("# backward: false  # for a kernel with no gradients")
     lines += _grid_lines(outline, declared)
     lines += [f"dtypes: [{', '.join(_dtypes(kernel, signature))}]", *_TOLERANCE_NOTE]
     return Starter("\n".join(lines) + "\n", to_check)
@@ -104,6 +106,8 @@ def _absolute(target: str) -> str:
     if target.startswith("torch.ops."):
         return target
     module, _, name = target.replace("::", ":").rpartition(":")
+    if target.endswith(".py") and (defined := definitions_in(target)):
+        raise UsageError(f"{target}: add the kernel's name, as in FILE.py:name. It has {', '.join(defined)}")
     if not module or not name:
         raise UsageError(
             f"`{target}` is not FILE.py:name, FILE.cu:name, package.module:name or torch.ops.ns.name"

@@ -47,6 +47,11 @@ def _files_at(written: str) -> list[Path]:
         raise Problem(
             f"{written}: this folder has no .yaml or .yml file", "folders below it are not searched"
         )
+    if Path(written.partition(":")[0]).suffix in (".py", ".cu"):
+        raise Problem(
+            f"{written}: this is source code, not a case file",
+            "`harness new FILE:name --op OP` writes a case for a kernel",
+        )
     if os.path.exists(path):  # noqa: PTH110
         return [path]
     if re.search(r"[*?[]", written):

@@ -6,6 +6,7 @@ Scalars follow YAML 1.2, which PyYAML does not: `1e-5` is a number, and `no` and
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import yaml
@@ -63,15 +64,15 @@ def parse(source: Source) -> list[Node]:
 
 
 def _syntax_problem(source: Source, error: yaml.MarkedYAMLError) -> Problem:
-    tabs = [
+    tabs = (
         Problem("a tab in the indentation", "YAML indents with spaces", Place(source, number, found.end()))
         for number, line in enumerate(source.lines, 1)
-        if (found := re.match(r"[ -]*\t(?=\s*[^\s#])", line))
-    ]
-    for problem in tabs[1:]:
-        source.problems.add(problem)
-    if tabs:
-        return tabs[0]
+        if "\t" in line and (found := re.match(r"[ -]*\t(?=\s*[^\s#])", line))
+    )
+    if first := next(tabs, None):
+        for problem in chain([first], tabs):
+            source.problems.add(problem)
+        return first
     mark, opened = error.problem_mark, error.context_mark
     place = Place(source, mark.line + 1, mark.column + 1) if mark else Place(source)
     found_there = "".join(source.lines[place.line - 1 : place.line])[place.column - 1 : place.column]

@@ -55,7 +55,7 @@ class Problem(Exception):
         self.message, self.advice, self.place = message, advice, place
 
     def __str__(self) -> str:
-        message = _printable(self.message[:400])
+        message = _printable(_shortened(self.message))
         lines = [f"{self.place}: error: {message}", *self.place.excerpt()] if self.place else [message]
         return "\n".join([*lines, f"  help: {_printable(self.advice)}"] if self.advice else lines)
 
@@ -90,6 +90,11 @@ class Problems:
             return (str(place.source.path), place.line, place.column) if place else ("", 0, 0)
 
         return "\n\n".join(sorted(self._found, key=position))
+
+
+def _shortened(message: str) -> str:
+    """The middle goes: a long value usually comes before what is wrong with it."""
+    return message if len(message) <= 400 else f"{message[:150]} ... {message[-150:]}"
 
 
 def _printable(text: str) -> str:
