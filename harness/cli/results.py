@@ -47,7 +47,7 @@ def present(directory: Path, baseline: Path | None) -> Exit:
 
 
 def merge(
-    directories: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Every shard of one run.")],
+    directories: Annotated[list[Path], typer.Argument(metavar="DIR", help="Every shard of one run.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the joined run goes.")],
 ) -> None:
     """Join the shards of one run, and write its reports."""

@@ -26,7 +26,7 @@ class OracleChoice(StrEnum):
     device = "device"
 
 
-Paths = Annotated[list[str] | None, typer.Argument(metavar="PATH...", help="Case files, or folders of them.")]
+Paths = Annotated[list[str] | None, typer.Argument(metavar="PATH", help="Case files, folders or globs.")]
 Keyword = Annotated[
     str, typer.Option("-k", metavar="EXPR", help="Only the points whose ids match, as in pytest.")
 ]
@@ -116,6 +116,11 @@ def run(
             on_device=lambda found: check_device(expected, found) if expected else None,
         )
     status = present(out, baseline)
+    if keyword and not shard and info.state == "complete" and not info.recorded:
+        advice = (
+            "a probe's id needs --probe" if "@" in keyword and not probe else "`harness list` prints the ids"
+        )
+        typer.echo(f"no point matches -k {keyword!r}: {advice}", err=True)
     raise typer.Exit(Exit.INTERRUPTED if info.state == "interrupted" else status)
 
 

@@ -45,7 +45,7 @@ def shrink(
         bool, typer.Option("--builtin", help="Look among the cases that ship with the harness.")
     ] = False,
 ) -> None:
-    """Find the smallest point that fails in the same way, and write a script that shows it."""
+    """Reduce a failure to its smallest point and a standalone script."""
     from harness.report.text import one_line
     from harness.runner.plan import Options
     from harness.shrink.session import shrink_point

@@ -3,6 +3,7 @@
 import csv
 import math
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -74,7 +75,7 @@ def gated_rows(result: PointResult) -> dict[RowKey, Row]:
 
 
 def point_key(result: PointResult) -> PointKey:
-    return _plain(result.id), result.seed
+    return _composed(_plain(result.id)), result.seed
 
 
 def entries_of(result: PointResult, info: RunInfo) -> Entries:
@@ -137,6 +138,11 @@ def load_baseline(path: Path | str) -> Baseline:
 
 
 def _read_entry(cells: dict[str, str], place: str) -> Entry:
+    # Before the version, which a row of totals would make look like a later one.
+    if "[" not in cells.get("id", "["):
+        raise UsageError(
+            f"{place}: id is {cells['id']!r}; expected a point's id. Delete any line of totals or notes."
+        )
     values: dict[str, Any] = {}
     for name in ("format", *Entry._fields[:-1]):  # a newer format may have other columns
         if name not in cells:
@@ -156,6 +162,11 @@ def _read_entry(cells: dict[str, str], place: str) -> Entry:
 
 def _plain(text: str) -> str:
     return one_line(text).strip()
+
+
+def _composed(text: str) -> str:
+    """An accent is one character or two, depending on the system that named the case's file."""
+    return unicodedata.normalize("NFC", text)
 
 
 def _cell(value: object) -> object:
@@ -203,6 +214,7 @@ def _choice(choices: dict[str, Any]) -> tuple[Callable[[str], Any], str]:
 
 
 _READERS: dict[str, tuple[Callable[[str], Any], str]] = {
+    "id": (lambda cell: _composed(_text(cell)), ""),
     **dict.fromkeys(("seed", "run_seed", "format"), (_whole, "a whole number")),
     "against": _choice({name: name for name in ("eager", "host", "same_as", "")}),
     "status": _choice({name: name for name in SEVERITY}),

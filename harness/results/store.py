@@ -130,9 +130,18 @@ def _open(path: Path) -> BinaryIO:
     try:
         return path.open("rb")
     except OSError as error:
+        advice = f" Did you mean {near}?" if (near := _run_near(path.parent)) else ""
         raise UsageError(
-            f"{path}: {error.strerror}. Expected a folder that `harness run --out` wrote."
+            f"{path}: {error.strerror}. Expected a folder that `harness run --out` wrote.{advice}"
         ) from error
+
+
+def _run_near(given: Path) -> Path | None:
+    """The results folder around a file that was named in its place, or one just inside a folder."""
+    with suppress(OSError):
+        folders = [given.parent] if given.is_file() else sorted(given.iterdir())
+        return next((folder for folder in folders if (folder / RUN).is_file()), None)
+    return None
 
 
 def _parse(model: type[Stored], data: bytes, place: str) -> Stored:

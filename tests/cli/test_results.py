@@ -58,6 +58,8 @@ def test_merge_and_report_write_every_report(harness, tmp_path):
     ("arguments", "message"),
     [
         (("report", "nowhere"), "nowhere/run.json: No such file"),
+        (("report", "run/results.jsonl"), "Did you mean run?"),
+        (("accept", ".", "--baseline", "new.csv"), "Did you mean run?"),
         (("gate", "run", "--baseline", "none.csv"), "none.csv: no such baseline"),
     ],
 )

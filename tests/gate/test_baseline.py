@@ -1,6 +1,7 @@
 import csv
 import io
 import re
+from unicodedata import normalize
 
 import pytest
 from support.results import auto, point, row, skipped, tier, write_run
@@ -65,6 +66,7 @@ def test_a_baseline_resaved_by_a_spreadsheet_reads_the_same(baseline, name):
         (",cpu,1\nbig", "\nbig", r"csv:2: .* cut short"),
         ("big[", "<<<<<<< HEAD\nbig[", r"csv:3: a merge conflict"),
         (",eager,", ",host,", r"csv:5: a second, different line"),
+        ("big[", "Total,6,,,,,,,,,,,,4\nbig[", r"csv:3: id is 'Total'.*totals"),
         ("id,", "name,", r"not a baseline"),
     ],
 )
@@ -95,6 +97,14 @@ def test_accept_rewrites_only_the_lines_that_really_changed(tmp_path):
     assert accepted(1.9e-3, 1.5e-3) == before
     (changed,) = accepted(1.9e-3, 9e-3) - before
     assert ",grad.x,host,pass,9.00e-03," in changed
+
+
+@pytest.mark.parametrize(("written", "edited"), [("NFC", "NFD"), ("NFD", "NFD"), ("NFD", "NFC")])
+def test_an_accent_matches_however_it_is_composed(tmp_path, written, edited):
+    run, path = write_run(tmp_path / "run", [point(case=normalize(written, "été"))]), tmp_path / "cpu.csv"
+    accept(run, path)
+    path.write_text(normalize(edited, path.read_text(encoding="utf-8")), encoding="utf-8")
+    assert compare(run, path).unchanged == 1
 
 
 def test_an_emptied_baseline_cannot_hold_the_gate_open(baseline):
