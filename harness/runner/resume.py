@@ -12,7 +12,7 @@ from harness.runner.plan import Plan
 from harness.runner.tasks import Machine
 
 # These say more about the machine's state at the time than about the point.
-_WORTH_ANOTHER_TRY = ("memory", "internal")
+_WORTH_ANOTHER_TRY = ("memory", "internal", "not-run")
 
 
 class _Wanted(NamedTuple):

@@ -56,12 +56,14 @@ class SourceFinder:
 
     def of(self, case: Case) -> Sources:
         sources, strings = Sources(), set(_strings(case.model_dump()))
-        include_folders = tuple(Path(text[2:]) for text in sorted(strings) if text.startswith("-I/"))
+        include_folders = [text[2:].strip() for text in sorted(strings) if text.startswith("-I")]
         pending: list[tuple[Path, Folders]] = []
         for text in sorted(strings):
             if text.startswith("/"):
                 found = _FILE_TARGET.fullmatch(text)
-                pending.append((Path(found[1] if found else text), include_folders))
+                file = Path(found[1] if found else text)
+                # As for the compiler, a relative -I starts from the source's folder.
+                pending.append((file, tuple(file.parent / folder for folder in include_folders)))
             elif found := _MODULE_TARGET.fullmatch(text):
                 pending += [(path, ()) for path in self._by_name(found[1], sources)]
         while pending:

@@ -40,6 +40,16 @@ def test_the_fingerprint_follows_the_code_to_its_last_file(tmp_path, kernel, fil
     assert [name for name in before if before[name] != after[name]] == ["changes"]
 
 
+@pytest.mark.parametrize("option", ["-Iinclude", "-I include", "-I{folder}/src/include"])
+def test_the_fingerprint_follows_a_header_through_an_include_folder(tmp_path, option):
+    kernel = {"cuda": "src/k.cu:f", "grid": 1, "block": 1, "options": option.format(folder=tmp_path)}
+    files = {"src/k.cu": '#include "factor.h"\n__global__ void f(float* x) {}', "src/include/factor.h": ""}
+    write_project(tmp_path, [case("bare", kernel)], files)
+    before = provenance_of(tmp_path).fingerprints
+    (tmp_path / "src/include/factor.h").write_text("// changed")
+    assert provenance_of(tmp_path).fingerprints != before
+
+
 def test_code_that_does_not_parse_or_import_is_left_for_the_worker_to_report(tmp_path):
     files = {"k.py": "from nobody import f\nfrom ................. import x\nimport bad", "bad.py": "def ("}
     write_project(tmp_path, [case("a", "k.py:f")], files)

@@ -107,8 +107,8 @@ def test_only_the_selected_points_stay(folder):
     assert [result.id for result in results_in(folder)] == ["second[float32-n=4]", "second[float32-n=5]"]
 
 
-@pytest.mark.parametrize(("cause", "rerun"), [("crash", 0), ("memory", 1), ("timeout", 1)])
-def test_an_error_is_kept_unless_more_memory_or_time_might_mend_it(folder, cause, rerun):
+@pytest.mark.parametrize(("cause", "rerun"), [("crash", 0), ("memory", 1), ("timeout", 1), ("not-run", 1)])
+def test_an_error_is_kept_unless_another_try_might_mend_it(folder, cause, rerun):
     def fail(result):
         result.rows = [Row(status="error", cause=cause)]
 
