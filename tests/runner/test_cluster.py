@@ -6,6 +6,8 @@ import socket
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -32,6 +34,7 @@ from harness.runner.tasks import Machine
 
 pytest.importorskip("ray")
 
+from harness.runner.cluster import driver
 from harness.runner.cluster.driver import common_machine, sites_of
 
 # The second node never finishes a point. The head waits for the test's word.
@@ -149,7 +152,7 @@ def test_a_server_that_is_not_ray_is_refused(tmp_path):
 
 def test_without_ray_the_message_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setattr(cluster, "find_spec", lambda name: None)
-    assert "kernel-harness[ray]" in refusal(tmp_path, "")
+    assert "the `ray` extra" in refusal(tmp_path, "")
 
 
 def node(name, alive=True, **resources):
@@ -189,3 +192,13 @@ def test_nodes_that_differ_are_refused(other, message):
 def test_alike_nodes_read_as_one_machine_with_all_their_gpus():
     device = common_machine({"a": described(), "b": described(memory=79)}).device
     assert (device.name, device.count, device.memory_bytes) == ("H100", 2, 79)
+
+
+def test_a_busy_site_is_left_out_and_its_place_in_the_queue_given_up(monkeypatch):
+    free, busy = sites_of([node("free", GPU=1), node("busy", GPU=1)], Options())
+    hosts, killed = {free: Mock(), busy: Mock()}, []
+    answers = [[host.describe.remote()] for host in hosts.values()]
+    fake = SimpleNamespace(wait=lambda *_, **__: answers, get=lambda _: described(), kill=killed.append)
+    monkeypatch.setattr(driver, "ray", fake)
+    assert list(driver._describe(hosts)) == [free]
+    assert killed == [hosts[busy]]

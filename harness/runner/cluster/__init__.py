@@ -27,7 +27,7 @@ def cluster_workers(
 ) -> Iterator[tuple[Machine, Sequence[Worker]]]:
     address = options.ray or ""
     if find_spec("ray") is None:
-        raise UsageError("--ray needs Ray, which is not installed: pip install 'kernel-harness[ray]'")
+        raise UsageError("--ray needs Ray, which is not installed: install the `ray` extra of kernel-harness")
     peer = _reach(address)
     # Ray reads these when it is imported.
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"

@@ -147,6 +147,7 @@ def _describe(hosts: dict[Site, Any]) -> dict[Site, tuple[Machine, dict[str, str
     ready, late = ray.wait(list(asked), num_returns=len(asked), timeout=LATECOMER_SECONDS)
     for answer in late:
         _log.warning("%s is busy, so the run goes on without it", asked[answer].name)
+        ray.kill(hosts[asked[answer]])  # or it would take the site once that is free, and leave it idle
     described = {}
     for answer in ready:
         try:
