@@ -117,3 +117,10 @@ def test_unasked_it_collects_and_imports_nothing(project, tmp_path):
         "    assert loaded == {'harness', 'harness.pytest_plugin'}\n"
     )
     assert re.search(r"= 1 passed in", project())
+
+
+def test_pytest_s_own_process_does_not_import_torch(project, tmp_path):
+    hook = "import sys\ndef pytest_unconfigure():\n    print('has torch:', 'torch' in sys.modules)\n"
+    (tmp_path / "conftest.py").write_text(hook)
+    output = project("--harness", f"cases.yaml::sound{SHAPE}")
+    assert outcomes(output) == {"sound": "PASSED"} and "has torch: False" in output

@@ -38,7 +38,7 @@ class CaseCollection:
         config.addinivalue_line("markers", "harness: a point of a kernel-harness case")
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> "CaseFile | None":
-        if file_path.suffix in SUFFIXES and (
+        if file_path.suffix.lower() in SUFFIXES and (
             parent.session.isinitpath(file_path) or self._is_case(file_path)
         ):
             return CaseFile.from_parent(parent, path=file_path, runner=self._runner)

@@ -7,11 +7,12 @@ from harness.api.verdicts import Checked
 from harness.case.point import Point
 from harness.errors import UsageError
 from harness.results.records import Device, PointResult
-from harness.runner.in_process import InProcessWorker
 from harness.runner.outcomes import rerun_command
 from harness.runner.plan import Options, Plan, settled_without_running
+from harness.runner.recorder import rerun_flags
 from harness.runner.tasks import Outcome, Probing, Task, Worker
 from harness.runner.workers import ForkServer
+from harness.runner.workspace import Workspace
 
 
 class PointRunner:
@@ -25,6 +26,10 @@ class PointRunner:
 
     def run(self, plan: Plan, point: Point) -> Checked:
         """`plan` says which of its points are probed."""
+        with Workspace().importable():
+            return self._run(plan, point)
+
+    def _run(self, plan: Plan, point: Point) -> Checked:
         _, device = self._started
         if self.options.oracle == "device" and device.kind != "cuda":
             raise UsageError("the oracle `device` needs a GPU, and this run has none")
@@ -38,18 +43,15 @@ class PointRunner:
             outcome = self._execute(task)
             tasks += [Task(derived, 0, self.options.oracle) for derived in outcome.derived]
             if outcome.result:
-                outcome.result.rerun = rerun_command(task.point, self._rerun_options)
+                outcome.result.rerun = rerun_command(task.point, rerun_flags(self.options))
                 results.append(outcome.result)
         return Checked(results, self.options.strict)
-
-    @property
-    def _rerun_options(self) -> list[str]:
-        chosen = {name: getattr(self.options, name) for name in ("device", "oracle")}
-        return [f"--{name}={value}" for name, value in chosen.items() if value != "auto"]
 
     @cached_property
     def _started(self) -> tuple[Worker, Device]:
         if self.options.in_process:
+            from harness.runner.in_process import InProcessWorker
+
             worker = InProcessWorker(self.options.device)
             return worker, worker.machine.device
         self.close()  # a server that could not offer the device, when the last point asked

@@ -7,9 +7,15 @@ from typing import Protocol
 from harness.results.records import FAILING, Device, PointResult
 from harness.results.store import ResultWriter
 from harness.runner.outcomes import rerun_command, shown
-from harness.runner.plan import Plan, settled_without_running
+from harness.runner.plan import Options, Plan, settled_without_running
 from harness.runner.resume import Ledger
 from harness.runner.tasks import Outcome, Task
+
+
+def rerun_flags(options: Options) -> list[str]:
+    """Those of a run's flags that one of its points needs to give the same rows again."""
+    chosen = {"--device": options.device, "--oracle": options.oracle}
+    return [word for flag, value in chosen.items() if value != "auto" for word in (flag, value)]
 
 
 class Watcher(Protocol):
@@ -25,8 +31,6 @@ class Recorder:
         self.planned = 0  # grows as probes are derived
         self._plan, self._device, self._ledger = plan, device, ledger
         self._writer, self._watcher = writer, watcher
-        chosen = {"--device": plan.options.device, "--oracle": plan.options.oracle}
-        self._rerun_options = [word for pair in chosen.items() if pair[1] != "auto" for word in pair]
 
     def tasks(self) -> Iterator[Task]:
         self._expect(self._plan.count)
@@ -69,7 +73,7 @@ class Recorder:
     def _record(self, task: Task, result: PointResult) -> None:
         result.order, result.fingerprint = task.order, self._ledger.fingerprint(result)
         result.file = shown(task.point.origin.path)  # a worker's working directory may be another
-        result.rerun = rerun_command(task.point, self._rerun_options)
+        result.rerun = rerun_command(task.point, rerun_flags(self._plan.options))
         self._writer.append(result)
         if self._watcher:
             self._watcher.advance(result)

@@ -13,8 +13,10 @@ from harness.report.text import one_line
 from harness.results.files import locked
 from harness.results.records import Device, PointResult, Row
 from harness.runner.plan import Options
+from harness.runner.recorder import rerun_flags
 from harness.runner.tasks import Job, Machine, Task, Worker
 from harness.runner.workers import ForkServer
+from harness.runner.workspace import Workspace
 from harness.shrink.case_file import case_text, needs_probe
 from harness.shrink.confirm import why_unconfirmed
 from harness.shrink.files import Files, write
@@ -44,7 +46,7 @@ def shrink_point(
     on_found: Callable[[PointResult, Row], None] = lambda result, row: None,
 ) -> Shrunk:
     attempt = Job("harness.shrink.jobs:attempt", (options.oracle,))
-    with ForkServer(options.device) as server:
+    with Workspace().importable(), ForkServer(options.device) as server:
         cases = load_cases(paths)
         machine, worker = server.machine, server.workers(1, options.timeout)[0]
         found, result = find_failure(cases, options, machine.device, worker)
@@ -107,8 +109,7 @@ def _write_script(export: Export, path: Path, row: Row, device: Device, timeout:
 
 def _command(case: Path, options: Options) -> str:
     words = ["harness", "run", str(case), *(["--seed", str(options.seed)] if options.seed else [])]
-    words += ["--device", options.device] if options.device != "auto" else []
-    return shlex.join([*words, *(["--probe"] if options.probe else [])])
+    return shlex.join([*words, *rerun_flags(options), *(["--probe"] if options.probe else [])])
 
 
 def _comments(*paragraphs: str) -> str:

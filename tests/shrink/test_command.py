@@ -104,6 +104,12 @@ def test_a_bare_kernel_s_store_out_of_bounds_shows_without_the_harness(folder):
     assert run_script(folder).returncode == 0
 
 
+def test_the_script_finds_a_module_that_the_run_took_from_the_working_directory(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    (folder / "cases.yaml").write_text(CASES.replace("my_kernels.py:row_sum", "my_kernels:row_sum"))
+    assert "rows=1-cols=3," in shrink(folder, "tail")
+
+
 def test_a_crash_is_shrunk_too(folder):
     assert "rows=1-cols=3," in shrink(folder, "crash")
     again = Files.claim(folder / "out", next(expand(load_cases([folder / "cases.yaml"])[1])))

@@ -34,6 +34,18 @@ def imported(module: Module, target: str) -> str:
     return name + dot + rest
 
 
+def working_directory_in_use() -> list[str]:
+    """The working directory, if a module came from there: a worker looks in it last, and a script never."""
+    here = Path.cwd()
+    for name, module in list(sys.modules.items()):
+        spec = vars(module).get("__spec__") if isinstance(module, ModuleType) else None
+        if spec and "." not in name and name != "harness":
+            places = spec.submodule_search_locations or [spec.origin]
+            if {str(here / name), str(here / f"{name}.py")}.intersection(places):
+                return [str(here)]
+    return []
+
+
 def copied_or_imported(module: Module, target: str, name: str, widen: bool = False) -> str:
     """A library's function is imported. With `widen`, a copy's float32 casts become float64 ones."""
     function, place = resolve(target), target.rpartition(":")[0]

@@ -14,6 +14,7 @@ from harness.oracle.references import Tensors
 from harness.runner.manners import OTHER_SEED
 from harness.shrink.script import checks
 from harness.shrink.script.failure import Failure
+from harness.shrink.script.imports import working_directory_in_use
 from harness.shrink.script.passes import Pass
 from harness.shrink.script.source import HELPERS, Module, NoScript, names_read
 from harness.shrink.script.tensors import inputs_function, stored_form, tensor_source
@@ -122,6 +123,11 @@ class _Writer:
             'device = "cuda" if torch.cuda.is_available() else "cpu"',
             interpret if self.row.cause == "out-of-bounds" else f'if device == "cpu":\n    {interpret}',
             *(f"sys.path.insert(0, {folder!r})" for folder in module.folders),
+            *(
+                f"sys.path.append({here!r})"
+                for here in working_directory_in_use()
+                if here not in module.folders
+            ),
         ]
         top = ["\n".join(lines) for lines in (opening, module.imports, constants) if lines]
         return "\n\n\n".join(["\n\n".join([*top, *self._switches]), *parts]) + "\n"
