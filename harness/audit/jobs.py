@@ -77,7 +77,7 @@ def _describe(rule: Rule) -> str:
 
 def _accuracy(item: Evidence) -> Accuracy:
     errors, is_float = item.measurement.host, item.got.is_floating_point()
-    if errors.missing_nonfinite or (errors.unexpected_nonfinite and not item.nonfinite_is_excused()):
+    if errors.missing_nonfinite or (errors.unexpected_nonfinite and not item.nonfinite_is_excused(0.0)):
         return Accuracy(item.name, is_float, False, math.inf, math.inf)
     if is_float:
         is_sound = item.bound_scores().excess <= COMFORTABLY_INSIDE

@@ -17,6 +17,7 @@ from harness.runner.plan import Options, settled_without_running
 from harness.runner.scheduler import Scheduler
 from harness.runner.tasks import Job, Outcome, Task, Worker
 from harness.runner.workers import ForkServer
+from harness.runner.workspace import Workspace
 
 AUDIT = Job("harness.audit.jobs:audit_point")
 MEASURE = Job("harness.audit.jobs:measure_point")
@@ -24,7 +25,7 @@ MEASURE = Job("harness.audit.jobs:measure_point")
 
 def audit_cases(paths: Sequence[str | Path], options: Options, suggests: bool) -> Iterator[CaseAudit]:
     selects = keyword_filter(options.keyword)
-    with ForkServer(options.device) as server:
+    with Workspace().importable(), ForkServer(options.device) as server:
         cases = load_cases(paths)
         workers = server.workers(options.jobs, options.timeout)
         for loaded in cases:

@@ -22,6 +22,7 @@ def exact(x): return 2 * x
 def coarse(x): return 2 * x + (2 * x.to(torch.float8_e4m3fn).to(x.dtype) - 2 * x).detach()
 def wrong(x): return coarse(x) * 1.1
 def useless(x): return -x
+def overflows(x): return x * 1e5 / 1e5 * 2
 def dies(x): os._exit(9)
 """
 
@@ -129,3 +130,15 @@ def test_the_published_gradient_tiers_accept_all_zeros():
 def test_a_kernel_that_ends_its_process_is_reported(tmp_path):
     result = audit(write_case(tmp_path, "dies"))
     assert result.exit_code == 1 and "exit status 9" in result.output
+
+
+def test_no_tier_is_suggested_for_a_kernel_that_overflows(tmp_path):
+    suggestion = suggested(write_case(tmp_path, "overflows", "dtypes: float16"))
+    assert not suggestion.complete and "No tier fits out in float16" in suggestion.text
+
+
+def test_a_required_module_is_found_in_the_working_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "only_here.py").touch()
+    result = audit(write_case(tmp_path, more="requires: only_here"))
+    assert result.exit_code == 0, result.output
