@@ -54,8 +54,7 @@ def check(
     keys = {"tolerances": tolerances, "mutates": mutates, "arithmetic": arithmetic, "outputs": outputs}
     options = {**keys, "backward": backward, "seed": seed, "probe": probe or None, "strict": strict or None}
     _refuse_bad_call(kernel, reference, len(args), keywords, options)
-    # A capture that fails would leave the caller's allocator broken, so that probe has to be asked for.
-    probes = {"skip": ["graph"]} if probe is True else probe or False
+    probes = _without_unasked_graph(probe) if probe else False
     arguments = Arguments(kernel, reference, args, keywords, taken=_output_names(outputs))
     guessed = backward is not False and not any(arguments.tensors[n].requires_grad for n in arguments.passed)
 
@@ -92,6 +91,15 @@ def _refuse_bad_call(
                 )
     if options["seed"] is not None and not (isinstance(options["seed"], int) and options["seed"] >= 0):
         raise UsageError(f"harness.check: `seed` is a whole number, 0 or more, not {options['seed']!r}")
+
+
+def _without_unasked_graph(probe: Any) -> Any:
+    """A capture that fails would leave the caller's allocator broken, so that probe has to be named."""
+    choice = {} if probe is True else probe
+    if not isinstance(choice, Mapping) or choice.get("only") is not None:
+        return choice
+    skipped = choice.get("skip") or []
+    return {**choice, "skip": [*(skipped if isinstance(skipped, list | tuple | set) else [skipped]), "graph"]}
 
 
 def _output_names(outputs: Any) -> set[str]:

@@ -10,6 +10,8 @@ from support.trials import with_backward
 
 import harness
 from harness.errors import Unsupported
+from harness.probes.derive import derive
+from harness.probes.survey import Survey
 
 
 def randn(*shape, dtype=torch.float32, device="cpu", seed=0):
@@ -298,6 +300,23 @@ def test_probes_keep_indices_valid_and_domains_whole():
     assert {"size:dim0=1", "size:dim1=10", "indices:target=highest", "values:logits*30"} <= probes.keys()
     assert not [name for name in probes if name.startswith("values:weight")]
     assert {result.status for result in checked.results} == {"pass"}
+
+
+@pytest.mark.parametrize(
+    ("probe", "captured"),
+    [(True, False), ({"skip": "size"}, False), ({"skip": ["size"]}, False), (["graph"], True)],
+)
+def test_the_graph_probe_runs_only_when_it_is_named(probe, captured, monkeypatch):
+    derived = []
+
+    def as_on_a_gpu(trial, result):
+        survey = Survey(trial.point, True, {}, (), {}, 0, False, lambda point: None)
+        derived.extend(point.probe.name for point in derive(survey))
+        return []
+
+    monkeypatch.setattr("harness.api.checking.derived_points", as_on_a_gpu)
+    harness.check(torch.neg, torch.neg, randn(5), probe=probe)
+    assert derived and ("graph" in derived) == captured
 
 
 def test_a_size_that_is_also_an_argument_is_not_probed():
