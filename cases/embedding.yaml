@@ -1,4 +1,4 @@
-# Shapes and tolerances are those of cpm_kernels' tests.
+# The tolerances, the first shape and those under `requires: cuda` are from cpm_kernels' tests.
 - name: embedding
   op: embedding
   kernel: harness_kernels.cuda.embedding:embedding

@@ -36,7 +36,8 @@
     b: {layout: [contiguous, transposed], requires_grad: false}
   tolerances: [*forward_bulk, *forward_tail, *grad_a]
 
-# The mean squared error's gradient is so small that the gradient tiers above accept all zeros.
+# The mean squared error's gradient is so small that the tiers above accept all zeros for grad.a, and for
+# grad.b too unless outlier columns enlarge it.
 - name: llm_int8_unit_upstream
   op: llm_int8
   kernel: harness_kernels.triton.llm_int8:llm_int8

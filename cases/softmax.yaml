@@ -1,4 +1,4 @@
-# Over the middle axis. Shapes and tolerances are those of cpm_kernels' tests.
+# Over the middle axis. The tolerances, and the shapes but for hidden 19 and 37, are those of cpm_kernels' tests.
 - &softmax
   name: softmax
   op: softmax
