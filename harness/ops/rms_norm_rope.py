@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-FP8_LARGEST = 448.0
+from harness.ops.products import FP8_LARGEST
 
 
 def rms_norm_rope(

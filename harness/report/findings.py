@@ -78,7 +78,7 @@ class _Sighting:
     examples: dict[Symptom, dict[str, Example]] = field(default_factory=dict)  # by tensor
 
 
-class Evidence:
+class CaseEvidence:
     """Collects the points of one case."""
 
     def __init__(self, first: PointResult) -> None:

@@ -4,11 +4,11 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby
 
 from harness.dtypes import DTYPES
 from harness.errors import Exit
-from harness.report.findings import Evidence, Finding
+from harness.report.findings import CaseEvidence, Finding
 from harness.report.text import counted, strain, tally, without_numbers
 from harness.results.outcome import exit_status, gravest, incompleteness
 from harness.results.records import SEVERITY, PointResult, Row, RunInfo, Status, TierResult
@@ -98,14 +98,14 @@ class Summary:
         self.exit = Exit.NOTHING_COMPARED
         self._excuses: dict[tuple[Status, str], Excuse] = {}
         for name, points in groupby(results, key=lambda result: result.case):
-            case, evidence = CaseSummary(name), None
-            for result in points:
-                evidence = evidence or Evidence(result)
+            first = next(points)
+            case, evidence = CaseSummary(name), CaseEvidence(first)
+            for result in chain([first], points):
                 evidence.add(result)
                 case.add(result)
                 self._add(result)
             self.cases.append(case)
-            self.findings.extend(evidence.findings() if evidence else [])
+            self.findings.extend(evidence.findings())
         self.findings.sort(key=lambda finding: finding.status == "warn")
 
     def _add(self, result: PointResult) -> None:
