@@ -201,6 +201,7 @@ def test_new_never_overwrites(folder):
         ("mine.py:Norm", None, "--reference"),
         ("mine.py:Nrom", "rms_norm", "did you mean `Norm`"),
         ("mien.py:Norm", "rms_norm", "did you mean `mine.py`"),
+        ("src/mine:Norm", "rms_norm", "is not FILE.py:name"),
         ("mine.cu:nothing", "gelu", "no __global__"),
         ("mine.py", "rms_norm", "FILE.py:name. It has same_names, other_names"),
     ],

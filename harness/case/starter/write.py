@@ -106,9 +106,10 @@ def _absolute(target: str) -> str:
     if target.startswith("torch.ops."):
         return target
     module, _, name = target.replace("::", ":").rpartition(":")
-    if target.endswith(".py") and (defined := definitions_in(target)):
-        raise UsageError(f"{target}: add the kernel's name, as in FILE.py:name. It has {', '.join(defined)}")
-    if not module or not name:
+    if target.endswith(".py") and (names := definitions_in(target)):
+        raise UsageError(f"{target}: add the kernel's name, as in FILE.py:name. It has {', '.join(names)}")
+    is_module = module.endswith((".py", ".cu")) or all(part.isidentifier() for part in module.split("."))
+    if not is_module or not name:
         raise UsageError(
             f"`{target}` is not FILE.py:name, FILE.cu:name, package.module:name or torch.ops.ns.name"
         )
