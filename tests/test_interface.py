@@ -60,6 +60,7 @@ BY_STATUS = [
 def harness(tmp_path, monkeypatch, capfd):
     """Calls the real entry point in this process, and returns its status and output."""
     monkeypatch.chdir(write_project(tmp_path, BY_STATUS, {"kernels.py": KERNELS}))
+    monkeypatch.setattr(sys, "path", list(sys.path))  # a kernel's folder is put on it
     monkeypatch.setattr(signal, "signal", lambda *_: signal.SIG_DFL)
     for name in ("GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY"):
         monkeypatch.delenv(name, raising=False)
@@ -275,3 +276,23 @@ def test_settings_of_inputs_and_outputs(run, tmp_path, upstream, status):
     compared = [row for row in rows_in() if row["against"]]
     assert {row["tensor"] for row in compared} == {"a", "b", "grad.x", "grad.bias"}
     assert {row["id"] for row in compared} == {"c[float32-n=3]", "c[float32-n=3-bias=None]"}
+
+
+BARE_CUDA = """
+    template <typename T>
+    __global__ void scale(const T* x, T* out) {
+        extern __shared__ float staged[];
+        staged[threadIdx.x] = x[threadIdx.x];
+        out[threadIdx.x] = FACTOR * staged[threadIdx.x];
+    }
+"""
+
+
+@pytest.mark.parametrize(("factor", "shared_bytes", "status"), [(2, "4 * n", 0), (3, "4 * n", 1), (2, 4, 1)])
+def test_a_bare_cuda_kernel_gets_its_options_and_shared_memory(run, tmp_path, factor, shared_bytes, status):
+    launch = {"template": "$dtype", "grid": 1, "block": "n", "shared_bytes": shared_bytes}
+    kernel = {"cuda": "scale.cu:scale", "options": [f"-DFACTOR={factor}"], **launch}
+    keys = {"args": ["$x", "$out"], "outputs": {"out": {"shape": "n"}}, "backward": False}
+    write_project(tmp_path, [case("bare", kernel, **keys)], {"scale.cu": BARE_CUDA})
+    ended, output = run()
+    assert (ended, rows_in()[0]["backend"]) == (status, "cuda-emulator"), output
