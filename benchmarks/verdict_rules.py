@@ -105,7 +105,7 @@ def _points() -> Iterator[tuple[bool, Point]]:
     folder = builtin_folder() / "faults"
     for loaded in load_cases([folder, folder / "sound"]):
         for point in expand(loaded):
-            op, variant = point.case.op, point.params["variant"]
+            op, variant = point.origin.path.stem, point.params["variant"]
             if (op, variant) in faulty or variant in SOUND[op]:
                 yield variant in SOUND[op], point
 

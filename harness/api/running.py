@@ -16,6 +16,7 @@ from harness.report.table import to_frame
 from harness.results.files import locked
 from harness.results.outcome import exit_status, gravest
 from harness.results.store import read_results
+from harness.runner.interrupts import repeats_ignored
 from harness.runner.session import run_cases
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ def run(
         ray=ray,
     )
     expected = load_baseline(Path(baseline)) if baseline else None
-    with ExitStack() as stack:
+    with repeats_ignored(lasting=False), ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()) if out is None else out)
         info = run_cases(
             files,

@@ -11,8 +11,8 @@ GRACE_SECONDS = 10.0
 
 
 @contextmanager
-def repeats_ignored() -> Iterator[None]:
-    """Once it has fired the handler stays, since the caller writes the reports after the block."""
+def repeats_ignored(lasting: bool = True) -> Iterator[None]:
+    """A `lasting` handler stays once it has fired, for the reports. Of nested blocks the outer one counts."""
     fired = -math.inf
 
     def interrupt(number: int, frame: object) -> None:
@@ -32,5 +32,5 @@ def repeats_ignored() -> Iterator[None]:
     try:
         yield
     finally:
-        for number in numbers if fired == -math.inf else ():
+        for number in () if lasting and fired > -math.inf else numbers:
             signal.signal(number, signal.default_int_handler)

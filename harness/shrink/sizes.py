@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from harness.case.expand import Row, combinations
+from harness.case.formulas import Formulas
 from harness.case.point import Point
 from harness.case.schema import Dim, DimLimits
 from harness.probes.sizes import nearest_allowed
@@ -16,14 +16,14 @@ class Sizes:
     """Dimensions and params that the point's row computes from others are computed again."""
 
     def __init__(self, point: Point) -> None:
-        self._row = max(combinations(point.case), key=lambda found: _shared(found[1], point))[0]
+        self._formulas = Formulas(point)
         self._limits = point.case.dims
 
     def axes(self, point: Point) -> list[Axis]:
         return [
             (name, place)
             for name, dim in point.dims.items()
-            if not _is_computed(self._row, name)
+            if not self._formulas.computes(name)
             for place in (range(len(dim)) if isinstance(dim, tuple) else [None])
         ]
 
@@ -48,23 +48,11 @@ class Sizes:
 
     def completed(self, point: Point) -> Point | None:
         """None where the case has no such point."""
-        names = point.names
-        try:
-            for name in self._row.derived():
-                if _is_computed(self._row, name):
-                    [names[name]] = self._row.computed(name, names).values()
-                    if name in point.dims and not self._is_allowed(name, names[name]):
-                        return None
-            point = replace(
-                point,
-                dims={name: names[name] for name in point.dims},
-                params={name: names[name] for name in point.params},
-            )
-            for spec in point.case.inputs.values():
-                point.sizes(spec.shape)
-        except ValueError:
+        whole = self._formulas.applied(point)
+        if whole is None or any(map(whole.matches, point.case.exclude)):
             return None
-        return None if any(map(point.matches, point.case.exclude)) else point
+        computed = filter(self._formulas.computes, whole.dims)
+        return whole if all(self._is_allowed(name, whole.dims[name]) for name in computed) else None
 
     def _is_allowed(self, name: str, dim: Dim) -> bool:
         return isinstance(dim, tuple) or self.allowed((name, None), dim) == dim
@@ -73,12 +61,3 @@ class Sizes:
 def size_at(point: Point, axis: Axis) -> int:
     dim = point.dims[axis[0]]
     return dim[axis[1] or 0] if isinstance(dim, tuple) else dim
-
-
-def _is_computed(row: Row, name: str) -> bool:
-    return bool(row.needs.get(name)) and len(row.choices[name]) == 1
-
-
-def _shared(scalars: Mapping[str, object], point: Point) -> int:
-    """A derived point is in no row, and is nearest to its parent's."""
-    return sum(scalars.get(name) == value for name, value in point.names.items())

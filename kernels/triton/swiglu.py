@@ -128,4 +128,5 @@ def swiglu_(gate: Tensor, up: Tensor) -> Tensor:
     if gate.numel() and (copied or overlaps):
         raise ValueError(f"cannot write in place to a gate with strides {gate.stride()}")
     swiglu_forward(rows, as_rows(up), rows)
+    torch.autograd.graph.increment_version(gate)
     return gate

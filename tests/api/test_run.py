@@ -56,13 +56,13 @@ def test_it_runs_from_a_thread_and_leaves_no_files(cases):
 
 def test_an_unguarded_script_runs_once_without_torch_and_hears_ctrl_c(cases):
     script = """
-        import os, sys, harness
+        import os, signal, sys, harness
         print("started")
         os.environ["CALLER"] = str(os.getpid())
         try:
             harness.run(["sound.yaml", "interrupting.yaml"], out="out", jobs=1)
         except KeyboardInterrupt:
-            print("interrupted", "torch" in sys.modules)
+            print("interrupted", "torch" in sys.modules, signal.getsignal(signal.SIGINT).__name__)
     """
     (cases / "script.py").write_text(textwrap.dedent(script))
     done = subprocess.run(
@@ -72,7 +72,7 @@ def test_an_unguarded_script_runs_once_without_torch_and_hears_ctrl_c(cases):
         env=os.environ,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
     )
-    assert done.stdout.splitlines() == ["started", "interrupted False"], done.stderr
+    assert done.stdout.splitlines() == ["started", "interrupted False default_int_handler"], done.stderr
     assert set(pandas.read_csv(cases / "out/results.csv").case) == {"sound"}
 
 
