@@ -14,6 +14,12 @@ from harness.results.records import SEVERITY, PointResult, Row, Status
 # One fault trips several of these rules, depending on the size and the values.
 _WRONG_VALUES = frozenset({"tolerance", "bound", "cluster", "non-finite", "all-zero"})
 _TOLD_BY_MESSAGE = frozenset({"exception", "crash", "case", "internal", "reference", ""})
+_IN_WORDS = {
+    "case": "bad case",
+    "memory": "out of memory",
+    "internal": "fault in the harness",
+    "fixed": "known failure that passes",
+}
 _LABEL = re.compile(r"([A-Za-z_][\w.]*)=(.*?)(?=-[A-Za-z_][\w.]*=|\]$)")
 _GRAD_LABELS = {"grad": "true", "nograd": "false"}
 _MAX_EVIDENCE = 5000  # distinct points of one case; past it no condition is claimed
@@ -64,7 +70,7 @@ class Finding:
         if self.cause == "values":
             what = f"{tensors} {'doubtful' if self.status == 'warn' else 'wrong'}"
         else:
-            what = (self.cause or self.status) + (f" ({tensors})" if tensors else "")
+            what = _IN_WORDS.get(self.cause, self.cause or self.status) + (f" ({tensors})" if tensors else "")
         others = f"; at some, {', '.join(self.occasional)} too" if self.tensors and self.occasional else ""
         return f"{what} {self.condition}".strip() + f" ({counted(self.points, 'point')}{others})"
 
