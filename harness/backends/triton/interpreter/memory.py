@@ -96,15 +96,20 @@ class MemoryBuilder(InterpreterBuilder):
         addresses = self._checked("atomic", pointers, active)
         values = [_lanes(operand, pointers)[active] for operand in operands]
         found = np.empty(addresses.size, numpy_type(dtype))
-        waiting = np.arange(addresses.size)
-        while waiting.size:
-            _, firsts = np.unique(addresses[waiting], return_index=True)
-            turn, waiting = waiting[firsts], np.delete(waiting, firsts)
+        for turn in _turns(addresses):
             found[turn] = _read(addresses[turn], found.dtype)
             _write(addresses[turn], update(found[turn], *(value[turn] for value in values)))
         result = np.zeros(active.shape, found.dtype)
         result[active] = found
         return TensorHandle(result, dtype)
+
+
+def _turns(addresses: np.ndarray) -> list[np.ndarray]:
+    """The first lane at each address, then the second at each, and so on."""
+    by_address = np.argsort(addresses, kind="stable")
+    ordered = addresses[by_address]
+    ranks = np.arange(ordered.size) - np.searchsorted(ordered, ordered)
+    return np.split(by_address[np.argsort(ranks, kind="stable")], np.bincount(ranks).cumsum())[:-1]
 
 
 def _lanes(operand: TensorHandle | np.ndarray, pointers: TensorHandle) -> np.ndarray:
