@@ -11,6 +11,7 @@ from harness.results.records import Stats
 
 FEWEST_FOR_A_FIT = 8
 UNEXPLAINED_SHARE = 0.25  # of the error's RMS, that a fitted pattern may leave over
+SPREAD_OF_A_CONSTANT = 1 / 16  # a factor that varies by more than this share of itself is not one
 
 
 def diagnose(evidence: Evidence, wrong: torch.Tensor, stats: Stats) -> str:
@@ -42,6 +43,7 @@ def _likeness(evidence: Evidence, wrong: torch.Tensor, is_local: bool) -> str:
         lambda: _truncated(evidence),
         lambda: _factor_per_row(*whole),
         lambda: _narrow_arithmetic(evidence, *whole),
+        lambda: _narrow_step(evidence),
     ]
     return next(filter(None, (pattern() for pattern in patterns)), "")
 
@@ -55,7 +57,7 @@ def _constant(got: torch.Tensor, host: torch.Tensor) -> str:
         return ""
     factor = ((got * host).sum() / host.square().sum()).item()
     left_over, error = got - factor * host, got - host
-    if _explains(left_over, error) and _explains(left_over, got):
+    if _explains(left_over, error) and left_over.norm() < SPREAD_OF_A_CONSTANT * got.norm():
         digits = (
             f"{factor:.4g}"
             if abs(factor - 1) > 0.01
@@ -75,7 +77,7 @@ def _factor_per_row(got: torch.Tensor, host: torch.Tensor) -> str:
     got, host = got * weights, host * weights
     factors = ((got * host).sum(-1, keepdim=True) / host.square().sum(-1, keepdim=True)).nan_to_num(1)
     left_over = got - factors * host
-    if _explains(left_over, got - host) and _explains(left_over, got):
+    if _explains(left_over, got - host) and left_over.norm() < SPREAD_OF_A_CONSTANT * got.norm():
         return "each row is off by a factor of its own, as a wrong normaliser would make it"
     return ""
 
@@ -95,7 +97,24 @@ def _narrower_dtype(evidence: Evidence, got: torch.Tensor, host: torch.Tensor) -
 
 
 def _truncated(evidence: Evidence) -> str:
-    return "it looks truncated towards zero, not rounded" if evidence.looks_truncated() else ""
+    if not evidence.looks_truncated():
+        return ""
+    if evidence.measurement.host.stats.max_ulp > 2:
+        return "it looks truncated towards zero, or scaled by a factor just below 1"
+    return "it looks truncated towards zero, not rounded"
+
+
+def _narrow_step(evidence: Evidence) -> str:
+    """For a float32 result of 16-bit inputs, such as a loss or a log-sum-exp."""
+    if evidence.got.itemsize <= 2 or evidence.point_dtype not in ("float16", "bfloat16"):
+        return ""
+    scores = evidence.scores("narrow-steps")
+    if evidence.scores().holds or not 0.05 < scores.whole <= 1 or not scores.holds:
+        return ""
+    return (
+        f"errors of this size fit a step rounded to {evidence.point_dtype}, or a slightly wrong formula. "
+        "If that rounding is meant, give this tensor a `max_rel_rms`"
+    )
 
 
 def _narrow_arithmetic(evidence: Evidence, got: torch.Tensor, host: torch.Tensor) -> str:
@@ -125,8 +144,9 @@ def _narrow_arithmetic(evidence: Evidence, got: torch.Tensor, host: torch.Tensor
         )
     if not noise.has_sums or noise.declared == "float16":
         return ""
+    # Size alone cannot tell these from a wrong count or mask.
     if evidence.point_dtype in ("float16", "bfloat16") and fits("narrow-sums", 0.1):
-        return "errors of this size fit 16-bit accumulation, or another narrow intermediate"
+        return "errors of this size fit 16-bit accumulation, another narrow step, or a slightly wrong formula"
     if evidence.point_dtype == "float32" and fits("float16", 0.1):
-        return "errors of this size fit 16-bit accumulation, or another narrow intermediate"
+        return "errors of this size fit a slightly wrong formula, 16-bit accumulation or another narrow step"
     return ""

@@ -30,7 +30,8 @@ def describe_place(mask: torch.Tensor) -> str:
     for axis, size in enumerate(mask.shape):
         others = [other for other in range(mask.ndim) if other != axis]
         touched = (mask.any(dim=others) if others else mask).nonzero().flatten()
-        if _beyond_chance(len(touched), size, marked, _is_regular(touched)):
+        fills_the_last = size > 3 and marked * size == elements and touched.tolist() == [size - 1]
+        if fills_the_last or _beyond_chance(len(touched), size, marked, _is_regular(touched)):
             parts.append(_describe_axis(touched, size, _axis_noun(axis, mask.ndim)))
     tail = mask.flatten()[-min(2 * marked, elements) :]
     length = len(tail) - int(tail.to(torch.uint8).argmax())

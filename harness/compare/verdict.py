@@ -217,9 +217,10 @@ def _inexact_integers(evidence: Evidence, tier: TierResult) -> Verdict:
             "as-eager",
             f"{tier.mismatches} elements differ from float64, where eager gives the same as the kernel",
         )
-    return Verdict(
-        "fail", "tolerance", describe_breach(tier, stats.elements) + diagnose(evidence, wrong, stats)
-    )
+    reason, unexplained = describe_breach(tier, stats.elements), int(wrong.count_nonzero())
+    if unexplained < (tier.mismatches or 0):
+        reason += f"; ties explain all but {unexplained}"
+    return Verdict("fail", "tolerance", reason + diagnose(evidence, wrong, stats))
 
 
 def _past_the_bound(evidence: Evidence, rule: Rule) -> Verdict:
@@ -235,7 +236,11 @@ def _past_the_bound(evidence: Evidence, rule: Rule) -> Verdict:
                 "warn", "as-eager", f"{reason}, but within twice eager's error{_suspects(evidence)}"
             )
     # Over a few elements eager's own error is a matter of luck, so its expected error stands in.
-    if scores.samples < FEW_SAMPLES and evidence.point_dtype in ("float16", "bfloat16"):
+    if (
+        scores.samples < FEW_SAMPLES
+        and evidence.point_dtype in ("float16", "bfloat16")
+        and (evidence.got.itemsize <= 2 or evidence.noise.references.has_narrow_steps)
+    ):
         stepwise = evidence.scores("narrow-steps")
         if stepwise.whole <= 3 and stepwise.holds:
             return Verdict(

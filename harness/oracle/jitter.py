@@ -7,9 +7,10 @@ from typing import Any
 
 import torch
 from torch._decomp import decomposition_table
-from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from harness.inputs.bits import uniform_from
+from harness.inputs.copies import storage_id
 from harness.oracle.widening import Widening, aten
 
 
@@ -23,7 +24,11 @@ SUMS = _ops(
     "index_add scatter_add scatter_reduce embedding_dense_backward nll_loss_forward avg_pool2d mse_loss"
 )
 # Their fast forms bound the absolute error, not the relative one.
-ABSOLUTE_ERROR = _ops("log log2 log10 log1p expm1 tanh sin cos erf polar softplus")
+ABSOLUTE_ERROR = _ops(
+    "log log2 log10 log1p expm1 tanh sin cos erf polar softplus log_sigmoid_forward elu celu sinh asinh "
+    "acosh atanh logit logaddexp logsumexp logcumsumexp binary_cross_entropy "
+    "binary_cross_entropy_with_logits soft_margin_loss"
+)
 # Their zero is what is left of a one, which a kernel's other algebra need not hit exactly.
 LOGARITHMS = _ops("log log2 log10")
 # They move, select or round to integers, so they lose nothing.
@@ -40,8 +45,10 @@ EXACT = _ops(
 OPENED = _ops(
     "native_layer_norm native_layer_norm_backward native_group_norm native_group_norm_backward "
     "_softmax _softmax_backward_data _log_softmax _log_softmax_backward_data gelu gelu_backward "
-    "silu_backward tanh_backward sigmoid_backward"
+    "silu_backward tanh_backward sigmoid_backward mish mish_backward glu_backward"
 )
+# They subtract a saved mean from their saved input.
+CENTRING = _ops("native_layer_norm_backward native_group_norm_backward native_batch_norm_backward")
 SMALLEST_NORMAL_FLOAT32 = 2.0**-126
 
 
@@ -66,6 +73,7 @@ class Jitter(Widening):
         self.precision = precision
         self.key = key
         self.has_products = self.has_sums = False
+        self._saved: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}  # moved and as it was, by storage
 
     def by_position(self, values: torch.Tensor, eps: float, key: int) -> torch.Tensor:
         """For inputs: equal values move apart, so that ties show."""
@@ -89,10 +97,34 @@ class Jitter(Widening):
 
     def saved(self, tensor: torch.Tensor) -> torch.Tensor:
         with _disable_current_modes():
-            return self.by_value(tensor.detach(), self.precision.stored)
+            moved = self.by_value(tensor.detach(), self.precision.stored)
+            self._saved[storage_id(moved)] = moved, tensor.detach()
+            return moved
+
+    def _with_exact_centre(self, func: Any, args: list[Any]) -> list[Any]:
+        """An input loses nothing by being saved, and a mean belongs in float32.
+
+        Moving either would hide any fault in the gradients of inputs that lie far from zero.
+        """
+
+        def restored(value: torch.Tensor) -> torch.Tensor:
+            moved, original = self._saved.get(storage_id(value), (value, value))
+            return original if moved.shape == value.shape else value
+
+        given = restored(args[1])
+        if not torch.allclose(given.to(self.point_dtype).double(), given, self.precision.inputs, 0):
+            return args  # an intermediate, which a kernel does round to save it
+        return [
+            restored(value)
+            if argument.name in ("input", "mean", "save_mean") and value is not None
+            else value
+            for argument, value in zip(func._schema.arguments, args, strict=False)
+        ]
 
     def compute(self, func: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         op = _functional(func)
+        if op in CENTRING and self.precision.stored > self.precision.inputs:
+            args = self._with_exact_centre(func, args)
         if op in OPENED and func in decomposition_table and args[0].numel():
             with self:
                 return decomposition_table[func](*args, **kwargs)
@@ -131,6 +163,21 @@ class Jitter(Widening):
         if isinstance(value, tuple):
             return tuple(self._each(item, eps, absolute) for item in value)
         return value
+
+
+class NarrowSteps(TorchDispatchMode):
+    """Notes whether any op rounds its result to 16 bits or fewer."""
+
+    seen = False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        first = result[0] if isinstance(result, tuple) else result
+        if isinstance(first, torch.Tensor) and first.is_floating_point() and first.itemsize <= 2:
+            moves = func.is_view or _functional(func) in EXACT
+            dtypes = {value.dtype for value in args if isinstance(value, torch.Tensor)}
+            self.seen |= not moves or torch.float32 in dtypes
+        return result
 
 
 def _may_move(values: torch.Tensor, largest_exact: float) -> torch.Tensor:

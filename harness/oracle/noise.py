@@ -1,6 +1,9 @@
 """How much of a tensor's error rounding explains, estimated from jittered float64 runs on demand."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import Literal
 
 import torch
@@ -17,6 +20,7 @@ MOST_RERUNS_FOR_TIES = 32
 WIDE_WEIGHT = 16
 # A sum gets this share of what adding its terms one by one would lose; the bound's width covers the rest.
 SUM_SHARE = 1 / 16
+MOST_FROM_PARAMS = 2.0**-10  # of a tensor's norm
 
 # What a case may declare, then two hypotheses that only explain a failure: sums kept in the point's
 # dtype, and every step rounded to it.
@@ -93,20 +97,48 @@ class Noise:
                 if name in centre and moved.shape == centre[name].shape:
                     change = (moved - centre[name]).nan_to_num(0, 0, 0)
                     totals[name].addcmul_(change, change, value=1 / RERUNS)
+        for name, moved in self._with_float32_params.items():
+            if name in centre and moved.shape == centre[name].shape:
+                change = (moved - centre[name]).nan_to_num(0, 0, 0)
+                # A larger change is a jump, as when a count is `int(0.7 * n)`, and would hide any fault.
+                if change.norm() <= MOST_FROM_PARAMS * centre[name].nan_to_num(0, 0, 0).norm():
+                    totals[name].addcmul_(change, change)
         return totals
+
+    @cached_property
+    def _with_float32_params(self) -> Tensors:
+        """A kernel gets its scalars as float32, so its `1 - beta` has few right digits."""
+        inputs, case = self.references.inputs, self.references.case
+        rounded = {
+            name: narrow
+            for name in case.params
+            if isinstance(value := inputs.names.get(name), float)
+            and (narrow := torch.tensor(value, dtype=torch.float32).item()) != value
+        }
+        tensors: Tensors = {}
+        if rounded and case.reference and inputs.point.dtype != "float64":
+            with _unless_refused():
+                tensors = self.references.widened(**rounded)
+        return tensors
 
     def _precision(self, arithmetic: Arithmetic) -> Precision:
         return precision_for(self.references.inputs.point.dtype, arithmetic)
 
     def _rerun(self, precision: Precision, index: int) -> Tensors:
         self.reruns += 1
-        try:
+        tensors: Tensors = {}
+        with _unless_refused():
             tensors, mode = self.references.jittered(precision, key_of("jitter", index))
-        except (AssertionError, ValueError, IndexError, RuntimeError) as error:
-            if "memory" in str(error) or "CUDA" in str(error):
-                raise
-            # A reference may check its domain, which jitter can leave. Less noise only tightens the bound.
-            return {}
-        self.has_products |= mode.has_products
-        self.has_sums |= mode.has_sums
+            self.has_products |= mode.has_products
+            self.has_sums |= mode.has_sums
         return tensors
+
+
+@contextmanager
+def _unless_refused() -> Iterator[None]:
+    """A reference may check its domain, which jitter can leave. Less noise only tightens the bound."""
+    try:
+        yield
+    except (AssertionError, ValueError, LookupError, RuntimeError) as error:
+        if "memory" in str(error) or "CUDA" in str(error):
+            raise

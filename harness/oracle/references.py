@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from harness.inputs.bits import key_of
 from harness.inputs.copies import copy_tensors
 from harness.inputs.upstream import draw_upstream
 from harness.oracle.dtype_queries import DtypeQueries
-from harness.oracle.jitter import Jitter, Precision
+from harness.oracle.jitter import Jitter, NarrowSteps, Precision
+from harness.oracle.ties import Following
 from harness.oracle.widening import Widening, widened
 
 Tensors = dict[str, torch.Tensor]
@@ -32,6 +34,7 @@ class References:
         self.float64_device = float64_device
         self.upstream: Tensors | None = None
         self.suspects: set[str] = set()
+        self.ties: Following | None = None
         self._dtype = TORCH_DTYPES[inputs.point.dtype]
         self._queries = DtypeQueries(self._dtype)
 
@@ -47,11 +50,22 @@ class References:
             tensors |= {name: value for name, value in self.widened().items() if name.startswith("grad.")}
         return tensors
 
-    def widened(self) -> Tensors:
+    def widened(self, **replaced: float) -> Tensors:
         mode = Widening(self._dtype, self.float64_device)
-        tensors = self._under(mode, lambda _, values: values)
+        tensors = self._under(mode, lambda _, values: values, replaced)
         self.suspects |= mode.suspects
         return tensors
+
+    @cached_property
+    def has_narrow_steps(self) -> bool:
+        """Whether eager's forward pass rounds anything to 16 bits. Without eager, it may."""
+        if not (target := self.case.reference):
+            return True
+        names = copy_tensors(self._names())
+        track(names, self.inputs.differentiated, writable_names(self.case))
+        with NarrowSteps() as steps:
+            call_by_name(resolve(target), names, target, list(self.case.inputs), self.case.params)
+        return steps.seen
 
     def jittered(self, precision: Precision, key: int) -> tuple[Tensors, Jitter]:
         """Of `reference` where there is one; a NumPy function shows only its inputs to the jitter."""
@@ -81,7 +95,12 @@ class References:
         buffers = blank_buffers(self.case, self.inputs.point, self.inputs.device, only=taken)
         return self.inputs.names | {name: buffer.zero_() for name, buffer in buffers.items()}
 
-    def _under(self, mode: Widening, move: Callable[[str, torch.Tensor], torch.Tensor]) -> Tensors:
+    def _under(
+        self,
+        mode: Widening,
+        move: Callable[[str, torch.Tensor], torch.Tensor],
+        replaced: Mapping[str, float] | None = None,
+    ) -> Tensors:
         device = self.float64_device
 
         def wide_upstream(upstream: Mapping[str, torch.Tensor]) -> Tensors:
@@ -90,7 +109,7 @@ class References:
             }
 
         names = copy_tensors(self._names(), lambda name, flat: move(name, widened(flat, device)))
-        tensors = self._differentiate(names | {"device": device}, wide_upstream, mode)
+        tensors = self._differentiate({**names, **(replaced or {}), "device": device}, wide_upstream, mode)
         return {name: mode.unrounded(value).to(self.inputs.device) for name, value in tensors.items()}
 
     def _differentiate(
@@ -115,6 +134,8 @@ class References:
     @contextmanager
     def _context(self, mode: Widening | None) -> Iterator[None]:
         with ExitStack() as stack:
+            if self.ties:
+                stack.enter_context(self.ties)
             if mode:
                 stack.enter_context(self._queries.replaying())
                 stack.enter_context(mode.applied())

@@ -19,6 +19,7 @@ from harness.dtypes import FLOATS, dtype_name
 from harness.errors import UsageError
 from harness.inputs.copies import as_bits
 from harness.oracle.noise import Noise
+from harness.oracle.ties import INDEX_DTYPES, Following
 from harness.results.records import Row
 
 Returned = Mapping[str, torch.Tensor | None]
@@ -30,6 +31,26 @@ class Expected:
     host: dict[str, torch.Tensor]
     eager: dict[str, torch.Tensor]
     noise: Noise
+
+    def with_ties_as_in(self, tensors: Returned) -> "Expected":
+        """Where returned indices pick other elements that are as good, all else must follow from those."""
+        references = self.noise.references
+        choices = [
+            got
+            for name, truth in self.host.items()
+            if (got := tensors.get(name)) is not None
+            and got.dtype in INDEX_DTYPES
+            and (got.shape, got.device) == (truth.shape, truth.device)
+            and (got != truth).any()
+        ]
+        if not choices or references.case.host_reference:
+            return self
+        references.ties = Following(choices)
+        host = references.host()
+        if not references.ties.followed:
+            references.ties = None
+            return self
+        return Expected(self.point, host, references.eager(), Noise(references, host))
 
     def rows(self, tensors: Returned) -> tuple[list[Row], list[Evidence]]:
         rows, comparable = _sort_out(self.point, tensors, self.host, self.eager)

@@ -82,10 +82,13 @@ def _explain(
         & (as_bits(second) == _filled(second, POISONS[1]))
     )
     if count := int(untouched.count_nonzero()):
-        return (
-            "unwritten",
-            f"unwritten memory: {count} elements were never written {describe_place(untouched)}".rstrip(),
-        )
+        place = describe_place(untouched).removesuffix("everywhere")
+        if count == 1:
+            return (
+                "unwritten",
+                f"unwritten memory: element {untouched.nonzero()[0].tolist()} was never written",
+            )
+        return "unwritten", f"unwritten memory: {count} elements were never written {place}".rstrip()
     follows_poison = first.is_floating_point() and (first.double().isnan() & ~second.double().isnan()).any()
     if follows_poison or _same(second, third):
         if follows_poison or not both_failed:

@@ -97,6 +97,8 @@ class Trial:
             self._check_at_real_size(dim)
             return
         self.run = self._run_kernel(POISONS[0])
+        if self.expected:
+            self.expected = self.expected.with_ties_as_in(self.run.tensors)
         self.rows = self._judge(self.run)
         failed = any(row.status in FAILING for row in self.rows)
         # Emulation cannot race, and the declared point has already met the second poison.

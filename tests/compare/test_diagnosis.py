@@ -29,6 +29,7 @@ NOISE = torch.randn(32, 64, generator=torch.Generator().manual_seed(0))
         (lambda y: y + 0.01 * NOISE, None, "wrong everywhere; worst at"),
         # Errors of TF32's size, in an op that has no product to blame.
         (lambda y: y * (1 + 5e-4 * NOISE), None, "wrong everywhere; worst at"),
+        (lambda y: y * (0.5 + 0.08 * NOISE), None, "wrong everywhere; worst at"),
         (lambda y: y.roll(1, 0), None, "wrong everywhere; worst at"),
     ],
 )
@@ -36,6 +37,10 @@ def test_a_pattern_is_named_only_when_it_is_there(kernel, pattern, words):
     reason = reasons(run(lambda x: kernel(x / 3), lambda x: x / 3, backward=False))
     assert words in reason
     assert [named for named in PATTERNS if named in reason] == ([pattern] if pattern else [])
+
+
+def test_a_wrong_last_column_is_named_however_few_its_rows():
+    assert describe_place((torch.arange(65) == 64).repeat(2, 1)) == "in the last column"
 
 
 @pytest.mark.parametrize(
