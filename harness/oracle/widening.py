@@ -39,7 +39,7 @@ class Widening(TorchDispatchMode):
         self.point_dtype = point_dtype
         self.device = device
         self.suspects: set[str] = set()
-        self._before_float8: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
+        self._before_float8: dict[int, tuple[torch.Tensor, torch.Tensor, torch.dtype]] = {}
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -66,6 +66,9 @@ class Widening(TorchDispatchMode):
             return func(*args, **kwargs)
         if func is aten._to_copy.default and kwargs.get("dtype") in _FLOAT8:
             return self._quantise(args[0], kwargs["dtype"])
+        if func is aten._scaled_mm.default and _scales_broadcast(*args[:4]):
+            with self:
+                return _scaled_product(*args, **kwargs)
         if _is_random(func):
             self.suspects.add("the reference draws random numbers, which differ in float64")
         kept = _writes_first_argument(func)
@@ -98,12 +101,14 @@ class Widening(TorchDispatchMode):
         rounded = values.to(dtype).double()
         largest = FLOATS[dtype_name(dtype)].largest
         exact = torch.where(rounded.isfinite(), values.double().clamp(-largest, largest), rounded)
-        self._before_float8[storage_id(rounded)] = (rounded, torch.empty_like(rounded).copy_(exact))
+        self._before_float8[storage_id(rounded)] = (rounded, torch.empty_like(rounded).copy_(exact), dtype)
         return rounded
 
     def _bit_cast(self, tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
         if tensor.dtype != torch.float64 or dtype.itemsize == 8:
             return aten.view.dtype(tensor, dtype)
+        if cast := self._before_float8.get(storage_id(tensor)):
+            return aten.view.dtype(tensor.to(cast[2]), dtype)
         self.suspects.add("the reference reinterprets the bits of a float")
         narrow = self.point_dtype if self.point_dtype.itemsize == dtype.itemsize else torch.float32
         return aten.view.dtype(tensor.to(narrow), dtype)
@@ -127,6 +132,30 @@ class _MixedCalls(TorchFunctionMode):
             if isinstance(value, torch.Tensor) and value.dtype in WIDER
             else value
         )
+
+
+def _scales_broadcast(a: torch.Tensor, b: torch.Tensor, scale_a: torch.Tensor, scale_b: torch.Tensor) -> bool:
+    """One scale for each tensor, or for each row and column. Those of blocks have layouts of their own."""
+    return scale_a.numel() == scale_b.numel() == 1 or (
+        scale_a.shape == (a.shape[0], 1) and scale_b.shape == (1, b.shape[1])
+    )
+
+
+def _scaled_product(
+    a: torch.Tensor,
+    b: torch.Tensor,
+    scale_a: torch.Tensor,
+    scale_b: torch.Tensor,
+    bias: torch.Tensor | None = None,
+    scale_result: torch.Tensor | None = None,
+    out_dtype: torch.dtype | None = None,
+    use_fast_accum: bool = False,
+) -> torch.Tensor:
+    """`torch._scaled_mm`, which has no float64 form."""
+    if scale_result is not None or out_dtype in (None, *_FLOAT8):
+        raise NotImplementedError("torch._scaled_mm can be widened only with a 16-bit or float32 out_dtype")
+    product = a.mm(b) * scale_a * scale_b
+    return product if bias is None else product + bias
 
 
 @cache

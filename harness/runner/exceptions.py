@@ -96,7 +96,7 @@ def _user_traceback(error: BaseException) -> str:
         for frame in described.stack
         if not frame.filename.startswith(_PLUMBING) or "/ops/" in frame.filename
     ]
-    if not own and isinstance(error, KernelFault | OutOfBounds):
+    if not own and isinstance(error, KernelFault):
         return ""  # a bare kernel has no Python frames, and the message names its line
     described.stack[:] = own or described.stack
     return "".join(described.format())

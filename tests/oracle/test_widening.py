@@ -126,3 +126,24 @@ def test_a_numpy_reference_judges_gradients(with_eager):
 def test_gradients_that_nothing_judges_are_reported_as_skipped():
     result = run(torch.tanh, None, host_reference=lambda x: np.tanh(x))
     assert causes(result) == {"no-backward"}
+
+
+@pytest.mark.parametrize(("factor", "status"), [(1, "pass"), (1.05, "fail")])
+def test_a_scaled_float8_product_can_be_the_reference(factor, status):
+    def reference(a, b, scale):
+        return torch._scaled_mm(a, b.T, scale, scale, out_dtype=torch.bfloat16)
+
+    def kernel(a, b, scale):
+        return (a.float() @ b.float().T * scale * scale * factor).bfloat16()
+
+    operand = {"shape": ["rows", "cols"], "dtype": "float8_e4m3fn"}
+    inputs = {"a": operand, "b": operand, "scale": {"shape": [], "init": "uniform", "low": 0.5}}
+    assert run(kernel, reference, inputs, backward=False).status == status
+
+
+@pytest.mark.parametrize(("factor", "status"), [(3, "pass"), (3.1, "fail")])
+def test_float8_may_be_returned_as_bytes(factor, status):
+    def packed(x, factor=3):
+        return (x * factor).to(torch.float8_e4m3fn).view(torch.uint8)
+
+    assert run(lambda x: packed(x, factor), lambda x: packed(x)).status == status
