@@ -123,6 +123,15 @@ class Scorer:
         samples = 1 / concentration if concentration else math.inf
         return Scores(math.sqrt(squared_error / noise), element, samples, math.sqrt(signal / noise))
 
+    def bulk(self) -> float:
+        """The whole-tensor score without squares, so that a few large elements do not drown many small."""
+        error = noise = 0.0
+        for block in self._blocks():
+            smooth = ~self._is_discontinuous(block)
+            error += (block.squared_error.sqrt() * smooth).sum().item()
+            noise += (block.noise.sqrt() * smooth).sum().item()
+        return error / max(noise, math.ulp(0))
+
     def beyond(self, score: float) -> Iterator[tuple[int, int, torch.Tensor]]:
         """Blocks of a mask: the elements that score above `score`."""
         for block in self._blocks():

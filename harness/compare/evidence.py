@@ -1,20 +1,23 @@
 """One tensor's measurements. The statistics come first; costlier ones are taken only when a verdict asks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 
-from harness.compare.bound import WHOLE_BOUND, Scorer, Scores, quick_scores
-from harness.compare.measurement import Measurement, Threshold
+from harness.compare.bound import WHOLE_BOUND, Scorer, Scores, far_ulps, quick_scores
+from harness.compare.measurement import Comparison, Measurement, Threshold
 from harness.compare.places import find_cluster, mask_from
-from harness.compare.statistics import row_blocks, ulp
+from harness.compare.statistics import measure, row_blocks, ulp
 from harness.dtypes import FLOATS, dtype_name
 from harness.oracle.noise import Arithmetic, Noise
 
 GROSS = 3.0  # a mismatch this many times its tolerance may count towards a cluster
 SAMPLE = 1 << 20
 MOST_ULPS_TRUNCATED = 4.0  # a result further inwards than this has lost terms, not low bits
+SMALLEST_FILL = 2.0**13  # masks fill with -1e4, -1e9 or the dtype's lowest number
+FILL_GAP = 64.0  # fill values agree to one part in this, and are this many times larger than any other
+NEGLIGIBLE_BESIDE_FILL = 2.0**-14  # what saturation leaves, and no mask's doing
 
 
 @dataclass
@@ -26,6 +29,7 @@ class Evidence:
     eager: torch.Tensor | None
     measurement: Measurement
     noise: Noise
+    left_out: torch.Tensor | None = None
     _scores: dict[tuple[bool, Arithmetic], Scores] = field(default_factory=dict)
 
     def bound_scores(self) -> Scores:
@@ -37,19 +41,42 @@ class Evidence:
         if (of_eager, arithmetic) not in self._scores:
             tensor = self.eager if of_eager else self.got
             assert tensor is not None
-            scorer = self._scorer(tensor, self.noise.variance(self.name, arithmetic))
+            scorer = self._scorer(tensor, self._variance(arithmetic))
             self._scores[of_eager, arithmetic] = scorer.scores()
         return self._scores[of_eager, arithmetic]
+
+    def without_fill(self) -> "Evidence | None":
+        """The same, with zeros for a mask's fill values. None if there are no such values."""
+        fill = _fill_values(self.host) if self.measurement.host.squared_reference > SMALLEST_FILL**2 else None
+        if fill is None:
+            return None
+        got, host = self.got.masked_fill(fill, 0), self.host.masked_fill(fill, 0)
+        eager = None if self.eager is None else self.eager.masked_fill(fill, 0)
+        (measured,) = measure([Comparison(got, host, eager, (), far_ulps(got.dtype))])
+        return replace(self, got=got, host=host, eager=eager, measurement=measured, left_out=fill, _scores={})
+
+    def bulk_score(self, of_eager: bool = False) -> float:
+        tensor = self.eager if of_eager else self.got
+        assert tensor is not None
+        return self._scorer(tensor, self._variance()).bulk()
+
+    def summed_error(self) -> float:
+        """The sum of the errors' sizes, as a share of that of the true values'."""
+        sums = self.host.new_zeros(2, dtype=torch.float64)
+        for _, _, (got, host) in row_blocks(self.got, self.host, limit=1 << 22):
+            sums += torch.stack([part.abs().nan_to_num_(0, 0, 0).sum() for part in (got - host, host)])
+        error, size = sums.tolist()
+        return error / size if size else 0.0
 
     def agrees_with_eager(self) -> bool:
         """For when float64 cannot be trusted: the bound, with eager taken as the truth."""
         assert self.eager is not None
-        variance = self.noise.variance(self.name, "narrow-steps")
+        variance = self._variance("narrow-steps")
         return Scorer(self.got, self.eager, self.got.dtype, self.point_dtype, variance).scores().holds
 
     def beyond_noise(self) -> torch.Tensor:
         """A mask of the elements that stand out; rounding's own outliers are left out beside gross errors."""
-        scorer = self._scorer(self.got, self.noise.variance(self.name))
+        scorer = self._scorer(self.got, self._variance())
         return mask_from(scorer.beyond(min(max(4.0, (self.scores().element or 0) / 32), 64.0)), self.got)
 
     def mask(self, marks: Callable[..., torch.Tensor], *references: torch.Tensor) -> torch.Tensor:
@@ -120,8 +147,23 @@ class Evidence:
         fills_one = within_one > 0.98 and (inward > 0.55).double().mean() > 0.2 and len(got.unique()) >= 16
         return bool(fills_one or (len(inward) >= 256 and inward.clamp(-1, 1).mean() > 0.8))
 
+    def _variance(self, arithmetic: Arithmetic = None) -> torch.Tensor:
+        variance = self.noise.variance(self.name, arithmetic)
+        return variance if self.left_out is None else variance.masked_fill(self.left_out, 0)
+
     def _scorer(self, tensor: torch.Tensor, variance: torch.Tensor | None) -> Scorer:
         return Scorer(tensor, self.host, self.got.dtype, self.point_dtype, variance)
+
+
+def _fill_values(truth: torch.Tensor) -> torch.Tensor | None:
+    if torch.linalg.vector_norm(truth, torch.inf) < SMALLEST_FILL:  # the usual case, and it needs no copy
+        return None
+    sizes = truth.abs().nan_to_num_(0, 0, 0)
+    largest = sizes.max().item()
+    fill = sizes > largest / FILL_GAP
+    is_constant = 1 < int(fill.count_nonzero()) == int((sizes > largest - largest / FILL_GAP).count_nonzero())
+    is_rest_real = sizes.masked_fill_(fill, 0).max() > NEGLIGIBLE_BESIDE_FILL
+    return fill if largest >= SMALLEST_FILL and is_constant and is_rest_real else None
 
 
 def tolerance(expected: torch.Tensor, threshold: Threshold) -> torch.Tensor:

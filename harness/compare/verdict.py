@@ -1,6 +1,6 @@
 """Judges one tensor against eager and float64: a rule and the evidence in, rows out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.compare.bound import ELEMENT_BOUND, WHOLE_BOUND, Scores, weight
 from harness.compare.diagnosis import describe_worst, diagnose
@@ -16,6 +16,8 @@ from harness.results.records import SEVERITY, Row, Status, TierResult
 ALL_CANCELLATION = 4.0  # a true result within this many units of its own noise
 MOST_EXCESS_IN_CANCELLATION = 64.0
 FEW_SAMPLES = 32
+FEWEST_FOR_BULK = 256
+LEAST_BULK_ERROR = 0.01
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,8 @@ def _verdict(
         elif not (safety and safety.cause == "overflow" and _only_nonfinite_miss(evidence, tier)):
             verdicts.append(_breach(evidence, rule, limit, tier, reference))
     if reference == "host" and evidence.got.is_floating_point():
+        if AUTO in rule.limits and not any(verdict.status == "fail" for verdict in verdicts):
+            verdicts += filter(None, [_beside_fill(evidence, rule) or _drowned(evidence, rule)])
         verdicts += _cautions(evidence, rule)
     return max(verdicts, key=lambda verdict: SEVERITY[verdict.status], default=Verdict())
 
@@ -252,6 +256,39 @@ def _past_the_bound(evidence: Evidence, rule: Rule) -> Verdict:
     reason += diagnose(evidence, evidence.beyond_noise(), stats)
     # An error this small may be the reference's own, if it holds something that cannot be widened.
     return Verdict("fail", "bound", reason + (_suspects(evidence) if stats.rel_rms < 1e-3 else ""))
+
+
+def _beside_fill(evidence: Evidence, rule: Rule) -> Verdict | None:
+    """One rounding of a mask's -1e9 outweighs any error in the elements that it keeps."""
+    if rule.excess_allowed or evidence.got.itemsize == 1 or (rest := evidence.without_fill()) is None:
+        return None
+    if rest.bound_scores().holds:
+        return None
+    verdict = _past_the_bound(rest, rule)
+    return replace(verdict, reason=f"with the far larger values left out, {verdict.reason}")
+
+
+def _drowned(evidence: Evidence, rule: Rule) -> Verdict | None:
+    """In a cross-entropy gradient, one rounding of the target's entry outweighs all the other entries."""
+    errors = evidence.measurement.host
+    if (
+        rule.derived  # the probes try small sizes, where nothing drowns
+        or evidence.got.itemsize != 2
+        or errors.finite < FEWEST_FOR_BULK
+        or not evidence.measurement.far_max_abs
+        or (share := evidence.summed_error()) < LEAST_BULK_ERROR
+        or (score := evidence.bulk_score()) <= WHOLE_BOUND
+        or evidence.scores().signal <= ALL_CANCELLATION
+        or (evidence.eager is not None and score <= 2 * evidence.bulk_score(of_eager=True))
+    ):
+        return None
+    reason = (
+        f"many small elements are wrong: the errors add up to {100 * share:.2g}% of the values, and to "
+        f"{score:.3g} times the rounding noise (bound {WHOLE_BOUND:g})"
+    )
+    wrong = evidence.mismatching(evidence.host, Threshold(0, share / 2))
+    place = describe_place(wrong)
+    return Verdict("fail", "bound", reason + (f"; wrong {place}" if place else ""))
 
 
 def _describe_scores(scores: Scores, unit: int) -> str:

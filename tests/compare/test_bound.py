@@ -1,6 +1,6 @@
 import pytest
 import torch
-from support.trials import causes, point_of, reasons, row_of, run, trial_of
+from support.trials import causes, point_of, reasons, row_of, run, trial_of, with_backward
 from support.unseen import OPS, fused
 
 DTYPES = ["float32", "float16", "bfloat16"]
@@ -191,3 +191,30 @@ def test_an_empty_sum_in_the_reference_has_no_noise_to_add():
         return x + x[:, :0].sum(-1, keepdim=True)
 
     assert run(lambda x: x * 1.01, reference).status == "fail"
+
+
+@pytest.mark.parametrize(("factor", "status"), [(1, "pass"), (1.3, "fail")])
+def test_one_large_element_does_not_hide_errors_in_the_many_small(factor, status):
+    def loss(x):
+        return -x.float().log_softmax(-1)[:, 0]
+
+    def backward(x, upstream):
+        gradient = x.float().softmax(-1) * factor
+        gradient[:, 0] -= 1
+        return gradient.to(x.dtype) * upstream[:, None].to(x.dtype)
+
+    result = run(with_backward(loss, backward), loss, shape={"rows": 2, "cols": 32000}, dtype="bfloat16")
+    assert result.status == status
+    assert ("many small elements are wrong" in reasons(result)) == (status == "fail")
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("fill_for", [lambda dtype: torch.finfo(dtype).min, lambda dtype: -1e4])
+def test_a_masks_fill_value_hides_no_error_in_what_it_keeps(fill_for, dtype):
+    def masked(x, factor=0.3):
+        return (x * factor).masked_fill(torch.ones(x.shape).triu(1) > 0, fill_for(x.dtype))
+
+    assert run(lambda x: masked(x), lambda x: masked(x), dtype=dtype, backward=False).status == "pass"
+    wrong = run(lambda x: masked(x, 0.31), lambda x: masked(x), dtype=dtype, backward=False)
+    assert wrong.status == "fail"
+    assert "constant factor of 1.03" in reasons(wrong)
