@@ -13,10 +13,6 @@ _NUMBER_FIELDS = (
 )
 
 
-def params_in_expressions(case: Case) -> set[str]:
-    return names_in_expressions(case) & set(case.params)
-
-
 def names_in_expressions(case: Case) -> set[str]:
     """Every name in a shape, an expression, a `dtype` key or a match."""
     texts: list[str] = []

@@ -10,7 +10,6 @@ from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from harness.inputs.bits import uniform_from
-from harness.inputs.copies import storage_id
 from harness.oracle.widening import Widening, aten
 
 
@@ -47,8 +46,6 @@ OPENED = _ops(
     "_softmax _softmax_backward_data _log_softmax _log_softmax_backward_data gelu gelu_backward "
     "silu_backward tanh_backward sigmoid_backward mish mish_backward glu_backward"
 )
-# They subtract a saved mean from their saved input.
-CENTRING = _ops("native_layer_norm_backward native_group_norm_backward native_batch_norm_backward")
 SMALLEST_NORMAL_FLOAT32 = 2.0**-126
 
 
@@ -73,7 +70,6 @@ class Jitter(Widening):
         self.precision = precision
         self.key = key
         self.has_products = self.has_sums = False
-        self._saved: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}  # moved and as it was, by storage
 
     def by_position(self, values: torch.Tensor, eps: float, key: int) -> torch.Tensor:
         """For inputs: equal values move apart, so that ties show."""
@@ -97,34 +93,10 @@ class Jitter(Widening):
 
     def saved(self, tensor: torch.Tensor) -> torch.Tensor:
         with _disable_current_modes():
-            moved = self.by_value(tensor.detach(), self.precision.stored)
-            self._saved[storage_id(moved)] = moved, tensor.detach()
-            return moved
-
-    def _with_exact_centre(self, func: Any, args: list[Any]) -> list[Any]:
-        """An input loses nothing by being saved, and a mean belongs in float32.
-
-        Moving either would hide any fault in the gradients of inputs that lie far from zero.
-        """
-
-        def restored(value: torch.Tensor) -> torch.Tensor:
-            moved, original = self._saved.get(storage_id(value), (value, value))
-            return original if moved.shape == value.shape else value
-
-        given = restored(args[1])
-        if not torch.allclose(given.to(self.point_dtype).double(), given, self.precision.inputs, 0):
-            return args  # an intermediate, which a kernel does round to save it
-        return [
-            restored(value)
-            if argument.name in ("input", "mean", "save_mean") and value is not None
-            else value
-            for argument, value in zip(func._schema.arguments, args, strict=False)
-        ]
+            return self.by_value(tensor.detach(), self.precision.stored)
 
     def compute(self, func: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         op = _functional(func)
-        if op in CENTRING and self.precision.stored > self.precision.inputs:
-            args = self._with_exact_centre(func, args)
         if op in OPENED and func in decomposition_table and args[0].numel():
             with self:
                 return decomposition_table[func](*args, **kwargs)

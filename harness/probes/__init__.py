@@ -1,1 +1,1 @@
-"""Contract checks, derived points, shrinking and the audit."""
+"""Contract checks, and the points that probes derive."""

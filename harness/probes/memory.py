@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from harness.backends.gradients import writable_names
 from harness.case.point import Point
@@ -60,13 +59,13 @@ def offset_probes(survey: Survey) -> Iterator[Point]:
         lead, last, dims = str(largest[0]), str(largest[-1]), modest_dims(point)
         if last != lead and last in dims and largest_affordable(survey, last, dims) >= WIDE_ROW:
             wide = {**dims, last: with_size(point, last, WIDE_ROW)}
-            dims = wide if survey.peak_elements(replace(point, dims=wide)) else dims
+            dims = wide if survey.peak_at(wide, last) else dims
         if (
             (lead not in case.dims or case.dims[lead].max is None)
             and largest_affordable(survey, lead, dims) > 0
             and not point.layouts
         ):
-            yield survey.derive(f"offsets:{lead}", {"real_size": lead}, dims=dims)
+            yield from survey.derive_at(f"offsets:{lead}", {"real_size": lead}, dims, lead)
 
 
 def _can_be_told(case: Case, name: str, changed: set[int], axes: int) -> bool:

@@ -34,7 +34,7 @@ def size_probes(survey: Survey) -> Iterator[Point]:
         small = {
             other: with_size(point, other, min(size_of(size), SHRUNK)) for other, size in point.dims.items()
         }
-        if survey.peak_elements(replace(point, dims={**small, name: with_size(point, name, 64)})) is None:
+        if survey.peak_at({**small, name: with_size(point, name, 64)}, name) is None:
             small = modest_dims(point)
         for size in LARGE if survey.thorough else LARGE_IN_OTHER_DTYPES:
             if size <= largest_affordable(survey, name, small):
@@ -65,7 +65,7 @@ def largest_affordable(survey: Survey, name: str, others: Mapping[str, Dim]) -> 
     """Extrapolated from two small sizes, since attention's cost grows with the square of its length."""
     point = survey.point
     sizes = [with_size(point, name, size) for size in (64, 128)]
-    low, high = (survey.peak_elements(replace(point, dims={**others, name: size})) for size in sizes)
+    low, high = (survey.peak_at({**others, name: size}, name) for size in sizes)
     if not low or not high or high <= low:
         return math.inf
     power = max(1, round(math.log(high / low, size_of(sizes[1]) / size_of(sizes[0]))))
@@ -103,4 +103,4 @@ def _at(
     if size != survey.point.dims[name]:
         probe = f"size:{name}={label(size)}" + (f"+values:{shifted}+10" if shifted else "")
         settings = {"values": {shifted: ("shift", 10)}} if shifted else {}
-        yield survey.derive(probe, settings, dims={**others, name: size})
+        yield from survey.derive_at(probe, settings, {**others, name: size}, name)

@@ -1,10 +1,13 @@
 """What a run of a declared point shows about it, for probes to start from."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
+from harness.case.formulas import Formulas
 from harness.case.point import Point, Probe
+from harness.case.schema import Dim
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,24 @@ class Survey:
     # others get those that range, precision and alignment bear on.
     thorough: bool = True
     narrowest: bool = True
+
+    @cached_property
+    def _formulas(self) -> Formulas:
+        return Formulas(self.point)
+
+    def resized(self, dims: Mapping[str, Dim], varied: str) -> Point | None:
+        """With the dimensions and params that the case computes from others computed again."""
+        return self._formulas.applied(replace(self.point, dims=dims), keep=varied)
+
+    def peak_at(self, dims: Mapping[str, Dim], varied: str) -> int | None:
+        point = self.resized(dims, varied)
+        return self.peak_elements(point) if point else None
+
+    def derive_at(
+        self, name: str, settings: Mapping[str, Any], dims: Mapping[str, Dim], varied: str
+    ) -> Iterator[Point]:
+        if point := self.resized(dims, varied):
+            yield self.derive(name, settings, dims=point.dims, params=point.params)
 
     def derive(self, name: str, settings: Mapping[str, Any] | None = None, **changes: Any) -> Point:
         probe = Probe(name, {"approximate": self.approximate, **(settings or {})}, parent=self.point.id)

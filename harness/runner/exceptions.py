@@ -12,7 +12,7 @@ from harness.results.records import Row
 
 Stage = Literal["import", "inputs", "reference", "kernel", "comparison"]
 
-_PACKAGE = str(Path(__file__).parents[1])
+_PACKAGE = f"{Path(__file__).parents[1]}/"
 _PLUMBING = (
     _PACKAGE,
     "<frozen importlib",
@@ -26,6 +26,7 @@ _DEVICE_FAULT = re.compile(
 _NO_MEMORY = re.compile(
     r"out of memory|can't allocate memory|cannot allocate memory|ALLOC_FAILED|bad_alloc", re.I
 )
+_NOT_CAPTURABLE = re.compile(r"(graph|during|stream).?capture|capturing", re.I)
 # These are mistakes, never a way of saying that an input is unsupported.
 _BUGS = (ArithmeticError, LookupError, AttributeError, NameError, ImportError, SystemExit)
 _AUTOGRAD_COMPLAINT = re.compile(
@@ -73,7 +74,7 @@ def row_for(error: BaseException, stage: Stage, is_probe: bool) -> Row | None:
 
 def _is_refusal(error: BaseException) -> bool:
     text = str(error)
-    if "capture" in text.lower():
+    if _NOT_CAPTURABLE.search(text):
         return True  # a host synchronisation cannot be captured in a graph, which is a limit and no fault
     if isinstance(error, (*_BUGS, KernelFault)) or _DEVICE_FAULT.search(text):
         return False

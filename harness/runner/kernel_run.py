@@ -36,6 +36,7 @@ class KernelRun:
         self.launches: Counter[str] = Counter()
         self._races: list[str] = []
         self.autotuning = AutotuneChoice(None)
+        self.undefined_loads: list[str] = []  # where masked loads were poisoned
         self.watch = AllocationWatch(poison)
         self._writable = writable_names(self.case) | set(call.mutates)
         self._writable |= {

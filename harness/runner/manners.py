@@ -41,8 +41,10 @@ def _interleaved(inputs: Inputs, upstream: Tensors, poison: int) -> KernelRun:
 
 
 def _masked(inputs: Inputs, upstream: Tensors, poison: int) -> KernelRun:
-    with poisoned_masked_loads():
-        return _plain(inputs, upstream, poison)
+    with poisoned_masked_loads() as loads:
+        run = _plain(inputs, upstream, poison)
+    run.undefined_loads = list(loads.places)
+    return run
 
 
 def _on_side_stream(inputs: Inputs, upstream: Tensors, poison: int) -> KernelRun:

@@ -1,10 +1,10 @@
-"""Refuses a param that nothing takes, once the case's code is imported and its signatures are known."""
+"""Refuses a dimension or param that nothing takes, once the case's code is imported."""
 
 from harness.backends.calls import kernel_target
 from harness.backends.signatures import names_taken
 from harness.backends.targets import resolve
 from harness.case.schema import BareCuda, BareTriton, Built, Call, Case, Init
-from harness.case.uses import params_in_expressions
+from harness.case.uses import dimensions, names_in_expressions
 from harness.errors import UsageError
 
 _last_checked: list[Case] = []  # a worker runs a case's points one after another
@@ -17,7 +17,7 @@ def check_params_are_taken(case: Case) -> None:
 
 
 def _check(case: Case) -> None:
-    unused = set(case.params)
+    unused = {*dimensions(case), *case.params} - names_in_expressions(case)
     for target in _functions(case):
         if not unused or (taken := names_taken(resolve(target))) is None:
             return
@@ -26,9 +26,11 @@ def _check(case: Case) -> None:
     # What these take is not known until they are built or compiled.
     if any(isinstance(call.kernel, Built | BareCuda | BareTriton) and call.args is None for call in calls):
         return
-    if unused and (unused := unused - params_in_expressions(case)):
+    if unused:
+        name = min(unused)
+        kind = "param" if name in case.params else "dimension"
         raise UsageError(
-            f"nothing takes the param `{min(unused)}`: no function names it, and no expression uses it"
+            f"nothing takes the {kind} `{name}`: no function names it, and no expression uses it"
         )
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import torch
 
+from harness.case.formulas import Formulas
 from harness.case.schema import Input, Output
 from harness.inputs.assemble import Inputs
 from harness.inputs.layouts import PAST_INT32
@@ -65,13 +66,12 @@ def _led_by(inputs: Inputs, dim: str) -> list[str]:
 
 
 def _repeated(inputs: Inputs, dim: str, repeats: int) -> Inputs:
-    size = inputs.names[dim] * repeats
-    names = (
-        inputs.names
-        | {name: _tile(inputs.names[name], repeats) for name in _led_by(inputs, dim)}
-        | {dim: size}
-    )
-    return replace(inputs, point=replace(inputs.point, dims={**inputs.point.dims, dim: size}), names=names)
+    point = replace(inputs.point, dims={**inputs.point.dims, dim: inputs.names[dim] * repeats})
+    if followed := Formulas(inputs.point).applied(point, keep=dim):
+        point = replace(point, params=followed.params)
+    changed = {name: value for name, value in point.names.items() if value != inputs.point.names[name]}
+    tiled = {name: _tile(inputs.names[name], repeats) for name in _led_by(inputs, dim)}
+    return replace(inputs, point=point, names=inputs.names | tiled | changed)
 
 
 def _tile(tensor: torch.Tensor, repeats: int) -> torch.Tensor:

@@ -32,6 +32,7 @@ from harness.runner.real_size import independent_tensors, last_repeat, run_at_re
 from harness.runner.repeats import judge_repeat, repeats_exactly
 
 LARGEST_ON_HOST = 1 << 18  # input elements; above this, `--oracle auto` uses the GPU's float64
+MOST_NAMED_LOADS = 3
 
 
 class Trial:
@@ -67,8 +68,7 @@ class Trial:
             self.error = error
             row = row_for(error, self._stage, self.point.probe is not None)
             self.rows = [*self.rows, row] if row else []
-        if self._settings.get("manner") == "masked":
-            self.rows = [_as_undefined_lanes(row) if row.status in FAILING else row for row in self.rows]
+        self.rows = [self._under_its_probe(row) if row.status in FAILING else row for row in self.rows]
         if not self.rows:
             if self.point.probe:
                 return None
@@ -77,6 +77,13 @@ class Trial:
             for stats in filter(None, (row.stats for row in self.rows)):
                 stats.error_map = None  # most of a result's size, and nobody looks at these
         return point_result(self.point, self.rows, seconds=time.perf_counter() - started, **self._coverage())
+
+    def _under_its_probe(self, row: Row) -> Row:
+        if self._settings.get("manner") == "masked":
+            return _as_undefined_lanes(row, self.run.undefined_loads if self.run else [])
+        if self.run and (index := self._settings.get("config")) is not None:
+            row.reason += f"; with the config {self.run.autotuning.describe(index)}"
+        return row
 
     def _enter(self, stage: Stage) -> None:
         self._stage = stage
@@ -277,11 +284,10 @@ def _inherited_outputs(case: Case) -> list[tuple[str, Output] | None]:
     return [entry and (entry[0], entry[1].model_copy(update={"source": None})) for entry in case.outputs]
 
 
-def _as_undefined_lanes(row: Row) -> Row:
+def _as_undefined_lanes(row: Row, loads: list[str]) -> Row:
     reason = (
         "the result depends on lanes that a masked load with no `other` leaves undefined; GPUs give zero "
-        "today"
+        f"today ({row.reason})"
     )
-    return row.model_copy(
-        update={"status": "warn", "cause": "undefined-lanes", "reason": f"{reason} ({row.reason})"}
-    )
+    places = f". Such loads: {'; '.join(loads[:MOST_NAMED_LOADS])}" if loads else ""
+    return row.model_copy(update={"status": "warn", "cause": "undefined-lanes", "reason": reason + places})

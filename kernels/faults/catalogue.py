@@ -62,7 +62,9 @@ FAULTS = (
     Fault("layer_norm", "mean_held_constant", "wrong gradient", WRONG),
     Fault("layer_norm", "unbiased_variance", "constant factor", FACTOR),
     Fault("layer_norm", "padding_in_variance", "tail", WRONG, "size"),
-    Fault("layer_norm", "undefined_padding", "tail", "masked load", "masked", status="warn"),
+    Fault(
+        "layer_norm", "undefined_padding", "tail", r"masked load.*layer_norm\.py:\d+", "masked", status="warn"
+    ),
     Fault("layer_norm", "dense_upstream", "assumes dense memory", NOT_FINITE + "|" + OUT_OF_BOUNDS, "layout"),
     Fault("layer_norm", "one_pass_variance", "extreme values", WRONG + "|" + NOT_FINITE, "values"),
     Fault("layer_norm", "narrow_statistics", "narrow intermediate", WRONG, "values", NARROW),
@@ -73,7 +75,7 @@ FAULTS = (
     Fault("matmul", "grid_rounds_down", "tail", UNWRITTEN, "size"),
     Fault("matmul", "long_k_unzeroed", "size-switched path", UNWRITTEN, "size"),
     Fault("matmul", "returns_early_when_empty", "unwritten output", UNWRITTEN, "size"),
-    Fault("matmul", "grid_ignores_config", "autotune config", UNWRITTEN, "autotune"),
+    Fault("matmul", "grid_ignores_config", "autotune config", UNWRITTEN + ".*with the config", "autotune"),
     Fault("quantize_fp8", "signed_maximum", "quantiser range", WRONG),
     Fault("quantize_fp8", "fnuz_range", "quantiser range", WRONG),
     Fault("quantize_fp8", "divides_by_zero", "quantiser range", NOT_FINITE, "values"),

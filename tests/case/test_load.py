@@ -5,7 +5,7 @@ from support.case_files import case_text
 
 from harness.case.load import CaseError, load_cases
 from harness.case.schema import BareCuda, Init, Requires
-from harness.case.uses import params_in_expressions
+from harness.case.uses import names_in_expressions
 
 
 @pytest.mark.parametrize(
@@ -216,7 +216,7 @@ def test_a_row_may_bring_its_own_param(folder):
     ]
 
 
-def test_params_in_expressions(folder):
+def test_names_in_expressions(folder):
     case = folder.case(
         params="{a: 1, b: half, c: 1, d: eps}",
         kernel="code.py:anything",
@@ -225,4 +225,4 @@ def test_params_in_expressions(folder):
         args='["d"]',
         setup="code.py:anything",
     )
-    assert params_in_expressions(case) == {"a", "b", "c"}
+    assert names_in_expressions(case) & set(case.params) == {"a", "b", "c"}

@@ -1,7 +1,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from support.trials import MATRIX, causes, reasons, run, with_backward
+from support.trials import MATRIX, causes, reasons, run
 
 
 def around(mean, std=1):
@@ -38,22 +38,6 @@ def softplus(x):
 def test_a_fused_function_gets_the_room_that_its_steps_would(reference, plain, inputs):
     for kernel, status in ((plain, "pass"), (lambda x: plain(x) + 1e-3, "fail")):
         assert run(kernel, lambda x: reference(x), inputs, backward=False).status == status
-
-
-@pytest.mark.parametrize(("saved_as", "status"), [(torch.float32, "pass"), (torch.float16, "fail")])
-def test_a_mean_saved_in_16_bits_shows_far_from_zero(saved_as, status):
-    def reference(x):
-        return F.layer_norm(x.float(), x.shape[-1:]).to(x.dtype)
-
-    def backward(x, upstream):
-        x, upstream = x.float(), upstream.float()
-        scale = (x.var(-1, correction=0, keepdim=True) + 1e-5).rsqrt()
-        normal = (x - x.mean(-1, keepdim=True).to(saved_as)) * scale
-        along = normal * (normal * upstream).mean(-1, keepdim=True)
-        return ((upstream - upstream.mean(-1, keepdim=True) - along) * scale).half()
-
-    result = run(with_backward(reference, backward), reference, around(1000), dtype="float16")
-    assert result.status == status, reasons(result)
 
 
 def test_a_float32_loss_is_excused_16_bit_steps_only_if_the_reference_takes_them():

@@ -256,3 +256,18 @@ def test_an_approximate_tensor_may_become_as_coarse_as_its_point_s_coarsest(erro
     kernel = with_backward(lambda x: x * 2.02, backward)
     results = probe(kernel, double, shape=SMALL, probes=["size:rows=1"], tolerances=[{"max_rel_rms": 0.02}])
     assert bool(failing(results)) == fails
+
+
+@pytest.mark.parametrize(("most_columns", "fails"), [(1 << 20, False), (64, True)])
+def test_what_a_case_computes_from_a_size_follows_it(most_columns, fails):
+    def kernel(x, w, width):
+        return x * w.repeat(2) / min(width, most_columns)
+
+    def reference(x, w):
+        return x * w.repeat(2) / x.shape[1]
+
+    inputs = {"x": {"shape": ["rows", "cols"]}, "w": {"shape": ["half"]}}
+    shape = {**SMALL, "half": "cols // 2"}
+    results = probe(kernel, reference, inputs, shape, params={"width": "$cols"}, probes=["size:cols=*"])
+    assert results["size:cols=2"].status == "pass"
+    assert ("size:cols=70" in failing(results)) == bool(failing(results)) == fails

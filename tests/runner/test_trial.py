@@ -123,7 +123,9 @@ def test_an_excluded_tensor_is_not_compared():
     assert {(row.tensor, row.status) for row in result.rows} == {("out", "pass")}
 
 
-def test_a_param_that_nothing_takes():
+def test_a_dimension_or_param_that_nothing_takes():
+    shape = {"rows": 2, "cols": 3, "depth": 4}
+    assert "nothing takes the dimension `depth`" in reasons(run(double, double, shape=shape))
     assert "nothing takes the param `gain`" in reasons(run(double, double, params={"gain": 2}))
     assert run(lambda x, gain: x * gain, double, params={"gain": 2}).status == "pass"
 
