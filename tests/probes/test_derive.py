@@ -271,3 +271,19 @@ def test_what_a_case_computes_from_a_size_follows_it(most_columns, fails):
     results = probe(kernel, reference, inputs, shape, params={"width": "$cols"}, probes=["size:cols=*"])
     assert results["size:cols=2"].status == "pass"
     assert ("size:cols=70" in failing(results)) == bool(failing(results)) == fails
+
+
+@pytest.mark.parametrize(("slip", "fails"), [(2.0**-23, False), (2.0**-17, True)])
+def test_a_recomputed_softmax_may_lose_an_ulp_of_its_large_log_sum(slip, fails):
+    slopes = torch.arange(64) / 32
+
+    def reference(x):
+        return x * (x.detach() * slopes).softmax(-1)
+
+    def backward(x, upstream):
+        log_sum = (x * slopes).logsumexp(-1, keepdim=True)
+        return upstream * (x * slopes - log_sum * (1 + slip * (x.mean() > 500))).exp()
+
+    results = probe(with_backward(reference, backward), reference, shape=SMALL, probes=["values:x+1000"])
+    assert bool(failing(results)) == fails
+    assert fails or "saturated" in {row.cause for row in results["values:x+1000"].rows}
