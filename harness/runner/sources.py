@@ -21,6 +21,7 @@ SOURCE_SUFFIXES = (".py", ".yaml", ".json", *NATIVE_SUFFIXES, *BINARY_SUFFIXES)
 
 # The versions in run.json stand for these, which are too large to read.
 _VERSIONED = {"torch", "triton", "numpy", *sys.stdlib_module_names}
+_INSTALL_FOLDERS = {"site-packages", "dist-packages"}
 _MODULE_TARGET = re.compile(r"([A-Za-z_][\w.]*):[\w.:]+")
 _FILE_TARGET = re.compile(r"(.+\.(?:py|cu)):[\w.:]+")
 _INCLUDE = re.compile(r'#\s*include\s*["<]([^">]+)[">]')
@@ -39,7 +40,7 @@ class Sources:
 
 def is_installed(name: str, places: Folders) -> bool:
     """An editable install is not: its files are the user's work."""
-    return name == "harness" or all({"site-packages", "dist-packages"} & set(path.parts) for path in places)
+    return name == "harness" or all(_INSTALL_FOLDERS & set(path.parts) for path in places)
 
 
 def module_files(places: Folders) -> list[Path]:
@@ -72,7 +73,8 @@ class SourceFinder:
                 if (path := Path(os.path.normpath(path))) not in sources.files and path.is_file():
                     path.open("rb").close()
                     sources.files.add(path)
-                    folders = tuple(dict.fromkeys((path.parent, _import_root(path), *folders)))
+                    near = dict.fromkeys((path.parent, _import_root(path), *folders))
+                    folders = tuple(folder for folder in near if folder.name not in _INSTALL_FOLDERS)
                     pending += [(reached, folders) for reached in self._reached(path, folders, sources)]
         return sources
 

@@ -70,3 +70,10 @@ def test_a_bundle_carries_the_user_s_files_and_names_the_installed_packages(tmp_
     copy = f"{tmp_path}/node{folder}"
     assert (cases["a"].kernel, str(workspace.folder)) == (f"{copy}/code/k.py:f", copy)
     assert workspace.pinned["own"][0].joinpath("part.py").read_text() == "VALUE = 3"
+
+
+def test_a_case_inside_an_installed_package_does_not_lead_into_the_packages_beside_it(tmp_path):
+    files = {"__init__.py": "", "k.py": "import torch\nf = 0", "../torch/__init__.py": ""}
+    (folder := tmp_path / "site-packages/cases").mkdir(parents=True)
+    found = provenance_of(write_project(folder, [case("a", "k.py:f")], files)).sources.files
+    assert {path.parent for path in found} == {folder}
