@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+PAST_INT32 = 1 << 31
+
 
 @dataclass(frozen=True)
 class FloatFormat:

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 from harness.api.options import checked_options
 from harness.case.load import builtin_folder
-from harness.errors import Exit, UsageError
+from harness.errors import UsageError
 from harness.gate import check_device, compare, load_baseline
 from harness.report import write_reports
 from harness.report.table import to_frame
 from harness.results.files import locked
-from harness.results.outcome import exit_status, gravest
+from harness.results.outcome import exit_status, with_gate
 from harness.results.store import read_results
 from harness.runner.interrupts import repeats_ignored
 from harness.runner.session import run_cases
@@ -86,7 +86,5 @@ def run(
             raise KeyboardInterrupt
         frame = to_frame(read_results(folder))
         status = exit_status(read_results(folder), strict)
-    frame.attrs["exit_status"] = int(
-        gravest([status, Exit.FAILED]) if changes and changes.tripped else status
-    )
+    frame.attrs["exit_status"] = int(with_gate(status, changes))
     return frame

@@ -11,6 +11,8 @@ from harness.case.expression import ExpressionError, evaluate
 from harness.case.labels import label
 from harness.case.schema import Case, Dim, Layout, Match, Number, Requires
 
+APPROXIMATE_MARGIN = 4.0  # times its usual error, that an approximate tensor may have at a derived point
+
 
 @dataclass(frozen=True)
 class Origin:

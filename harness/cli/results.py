@@ -30,7 +30,7 @@ def present(directory: Path, baseline: Path | None) -> Exit:
     from harness.report.github import publish
     from harness.report.terminal import print_report
     from harness.results.files import HTML, locked
-    from harness.results.outcome import gravest
+    from harness.results.outcome import with_gate
     from harness.results.store import read_run
 
     read_run(directory)  # refuses a folder that holds no run, before it is locked
@@ -43,7 +43,7 @@ def present(directory: Path, baseline: Path | None) -> Exit:
         print_changes(changes, console)
     publish(summary, changes)
     typer.echo(f"Report: {directory / HTML}")
-    return gravest([summary.exit, Exit.FAILED]) if changes and changes.tripped else summary.exit
+    return with_gate(summary.exit, changes)
 
 
 def merge(

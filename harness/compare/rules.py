@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.case.point import Point
+from harness.case.point import APPROXIMATE_MARGIN, Point
 from harness.case.schema import Tier
 from harness.compare.measurement import Threshold
 
@@ -20,7 +20,6 @@ class Limit:
     threshold: Threshold | None = None
 
 
-APPROXIMATE_MARGIN = 4.0
 SATURATED = 0.1
 AUTO = Limit("auto", ("host",))
 

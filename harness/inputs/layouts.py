@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import torch
 
 from harness.case.schema import Layout
+from harness.dtypes import PAST_INT32
 from harness.errors import UsageError
 
 ROW_PADDING = 8  # elements; keeps rows aligned, so that only `offset` tests alignment
-PAST_INT32 = 1 << 31
 
 
 def lay_out(values: torch.Tensor, layout: Layout) -> torch.Tensor:

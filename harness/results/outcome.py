@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from harness.errors import Exit
+from harness.results.changes import Changes
 from harness.results.records import FAILING, PointResult, Row, RunInfo
 
 _PRECEDENCE = (Exit.NOTHING_COMPARED, Exit.OK, Exit.FAILED, Exit.USAGE, Exit.INTERNAL)
@@ -14,6 +15,10 @@ def exit_status(results: Iterable[PointResult], strict: bool) -> Exit:
 
 def gravest(statuses: Iterable[Exit]) -> Exit:
     return max(statuses, key=_PRECEDENCE.index, default=Exit.NOTHING_COMPARED)
+
+
+def with_gate(status: Exit, changes: Changes | None) -> Exit:
+    return gravest([status, Exit.FAILED]) if changes and changes.tripped else status
 
 
 def _row_status(row: Row, strict: bool) -> Exit:

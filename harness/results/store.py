@@ -84,7 +84,7 @@ class ResultWriter:
             return
         seen: set[bytes] = set()
         for result in read_results(self.directory):
-            key = hashlib.blake2b(f"{result.seed}:{result.id}".encode(), digest_size=12).digest()
+            key = point_key(result.id, result.seed)
             if key not in seen and self._keep(result):
                 seen.add(key)
                 yield result
@@ -98,6 +98,11 @@ def read_run(directory: Path | str) -> RunInfo:
     path = Path(directory) / RUN
     with _open(path) as file:
         return _parse(RunInfo, file.read(), str(path))
+
+
+def point_key(point_id: str, seed: int) -> bytes:
+    """Short, since resuming holds one for every point."""
+    return hashlib.blake2b(f"{seed}:{point_id}".encode(), digest_size=12).digest()
 
 
 def read_results(directory: Path | str) -> Iterator[PointResult]:

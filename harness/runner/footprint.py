@@ -8,9 +8,7 @@ from pathlib import Path
 import psutil
 
 from harness.case.point import Point
-from harness.dtypes import itemsize
-
-PAST_INT32 = 1 << 31
+from harness.dtypes import PAST_INT32, itemsize
 
 
 def input_elements(point: Point) -> int:

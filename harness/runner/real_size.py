@@ -10,8 +10,8 @@ import torch
 
 from harness.case.formulas import Formulas
 from harness.case.schema import Input, Output
+from harness.dtypes import PAST_INT32
 from harness.inputs.assemble import Inputs
-from harness.inputs.layouts import PAST_INT32
 from harness.oracle.references import References, Tensors
 from harness.runner.kernel_run import KernelRun
 

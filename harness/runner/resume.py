@@ -1,12 +1,12 @@
 """Which of an earlier run's points `--resume` keeps. No torch."""
 
-import hashlib
 from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 from harness.case.point import Point
 from harness.results.records import PointResult, Status
+from harness.results.store import point_key
 from harness.runner.outcomes import digest
 from harness.runner.plan import Plan
 from harness.runner.tasks import Machine
@@ -41,7 +41,7 @@ class Ledger:
     def keeps(self, result: PointResult) -> bool:
         """A point stays if this run would take it, and nothing that it came from has changed."""
         declared = result.id.removesuffix(f"@{result.probe}") if result.probe else result.id
-        wanted = self._wanted.get(_key(declared, result.seed))
+        wanted = self._wanted.get(point_key(declared, result.seed))
         if wanted is None or result.fingerprint != self.fingerprint(result):
             return False
         if not (wanted.probed and self._plan.selects(result.id) if result.probe else wanted.recorded):
@@ -50,21 +50,17 @@ class Ledger:
         if result.status == "skip" or any(row.cause in _WORTH_ANOTHER_TRY for row in result.rows):
             return False
         result.order, result.line = wanted.order, wanted.line
-        self._kept[_key(result.id, result.seed)] = result.status
+        self._kept[point_key(result.id, result.seed)] = result.status
         return True
 
     def kept_status(self, point: Point) -> Status | None:
-        return self._kept.get(_key(point.id, point.seed)) if self._kept else None
+        return self._kept.get(point_key(point.id, point.seed)) if self._kept else None
 
     @cached_property
     def _wanted(self) -> dict[bytes, _Wanted]:
         return {
-            _key(task.point.id, task.point.seed): _Wanted(
+            point_key(task.point.id, task.point.seed): _Wanted(
                 task.order, task.point.origin.line, task.record, task.probing is not None
             )
             for task in self._plan.tasks(self._device)
         }
-
-
-def _key(point_id: str, seed: int) -> bytes:
-    return hashlib.blake2b(f"{seed}:{point_id}".encode(), digest_size=12).digest()

@@ -4,13 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.case.dump import dump_point
-from harness.case.point import Point
+from harness.case.point import APPROXIMATE_MARGIN, Point
 from harness.case.schema import Init, ProbeChoice, Tier
 from harness.dtypes import FLOATS
 from harness.shrink.records import FIRST_LINE
 from harness.shrink.simplifications import JUDGING_SETTINGS, with_case, with_init, with_upstream
-
-APPROXIMATE_MARGIN = 4  # as on a derived point
 
 
 def needs_probe(point: Point) -> bool:
