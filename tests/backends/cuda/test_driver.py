@@ -4,6 +4,8 @@ import pytest
 import torch
 from support.cuda_sources import kernel_from
 
+from harness.backends.triton.hold import hold_stream
+
 pytestmark = pytest.mark.gpu
 
 
@@ -18,7 +20,7 @@ def test_a_launch_waits_its_turn_on_the_current_stream(double):
     double(x)
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
-        torch.cuda._sleep(50_000_000)
+        hold_stream(x.device)
         double(x.fill_(1))
     torch.cuda.synchronize()
     assert x.eq(2).all()
