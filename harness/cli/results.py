@@ -1,5 +1,6 @@
 """Commands that work on finished results. None of them runs a case's code."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -35,9 +36,16 @@ def present(directory: Path, baseline: Path | None) -> Exit:
 
     read_run(directory)  # refuses a folder that holds no run, before it is locked
     console = Console()
-    with locked(directory):
-        changes = compare(directory, baseline) if baseline else None
-        summary = write_reports(directory, changes)
+    try:
+        with locked(directory):
+            changes = compare(directory, baseline) if baseline else None
+            summary = write_reports(directory, changes)
+    except KeyboardInterrupt:
+        again = shlex.join(
+            ["harness", "report", str(directory), *([f"--baseline={baseline}"] if baseline else [])]
+        )
+        typer.echo(f"Interrupted while writing the reports. The results are stored: run `{again}`", err=True)
+        raise
     print_report(summary, console)
     if changes:
         print_changes(changes, console)

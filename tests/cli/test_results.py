@@ -3,7 +3,9 @@ import sys
 
 import pytest
 from support.results import point, row, skipped, write_run
+from typer.testing import CliRunner
 
+from harness.cli.app import app
 from harness.results.files import REPORTS
 
 # The real entry point, failing with its own status if a command loads what would make it slow.
@@ -52,6 +54,20 @@ def test_merge_and_report_write_every_report(harness, tmp_path):
     assert "FAILED  2 points in 1 case: 1 fail, 1 pass" in output
     assert harness("report", "one")[0] == 0
     assert all((tmp_path / folder / name).is_file() for folder in ("all", "one") for name in REPORTS)
+
+
+def test_ctrl_c_among_the_reports_says_how_to_get_them(harness, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    write_run("my run", [point()])
+    monkeypatch.setattr("harness.report.page.write_page", interrupt)
+    stopped = CliRunner().invoke(app, ["report", "my run"])
+    assert stopped.exit_code == 130
+    assert "The results are stored: run `harness report 'my run'`" in stopped.output
+    assert not (tmp_path / "my run/report.html").exists()
+    assert harness("report", "my run")[0] == 0
+    assert (tmp_path / "my run/report.html").exists()
 
 
 @pytest.mark.parametrize(
