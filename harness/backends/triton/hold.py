@@ -1,7 +1,7 @@
 """Keeps a CUDA stream busy, so that the host can queue work behind it.
 
-It counts steps and reads no clock. `torch.cuda._sleep` waits on its multiprocessor's own cycle counter, and
-where processes share a GPU it may be preempted and resume on another, so nothing bounds its wait.
+It counts steps, so its work is bounded. `torch.cuda._sleep` waits on a multiprocessor's cycle counter, and
+CUDA does not promise that the counter stays coherent while processes that share a GPU preempt each other.
 """
 
 import torch
