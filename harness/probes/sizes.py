@@ -17,6 +17,13 @@ EDGES_IN_OTHER_DTYPES = (1, 33, 70)
 # Past the usual limits of a block, of a row kept in registers, and of a grid's y and z.
 LARGE = (257, 1025, 4097, 8192, 65537)
 LARGE_IN_OTHER_DTYPES = (4097,)
+ODD_SIZES_AND_SHIFTS = (
+    # Lanes past the end read as zero, which a mean or a variance notices only around another value.
+    (33, 10),
+    # A one-pass variance of bfloat16 values can be exact at a power of two. A shorter row would often round
+    # to one value throughout, and its noise would drown the others' errors.
+    (129, 1000),
+)
 SHRUNK = 3
 MODEST_ELEMENTS = 1 << 16
 MOST_ELEMENTS = {False: 1 << 19, True: 1 << 26}  # in the reference's largest tensor, by `on_gpu`
@@ -27,10 +34,9 @@ def size_probes(survey: Survey) -> Iterator[Point]:
     for name in point.dims:
         for size in EDGES if survey.thorough else EDGES_IN_OTHER_DTYPES:
             yield from _at(survey, name, size, point.dims)
-        shifted = unbounded_inputs(survey)[:1]
-        if survey.thorough and shifted:
-            # Lanes past the end read as zero, which a mean or a variance notices only around another value.
-            yield from _at(survey, name, 33, point.dims, shifted[0])
+        if survey.thorough and (inputs := unbounded_inputs(survey)):
+            for size, shift in ODD_SIZES_AND_SHIFTS:
+                yield from _at(survey, name, size, point.dims, (inputs[0], shift))
         small = {
             other: with_size(point, other, min(size_of(size), SHRUNK)) for other, size in point.dims.items()
         }
@@ -97,10 +103,13 @@ def nearest_allowed(wanted: int, limits: DimLimits) -> int | None:
 
 
 def _at(
-    survey: Survey, name: str, wanted: int, others: Mapping[str, Dim], shifted: str = ""
+    survey: Survey, name: str, wanted: int, others: Mapping[str, Dim], shifted: tuple[str, int] | None = None
 ) -> Iterator[Point]:
     size = with_size(survey.point, name, wanted)
     if size != survey.point.dims[name]:
-        probe = f"size:{name}={label(size)}" + (f"+values:{shifted}+10" if shifted else "")
-        settings = {"values": {shifted: ("shift", 10)}} if shifted else {}
+        probe, settings = f"size:{name}={label(size)}", {}
+        if shifted:
+            tensor, shift = shifted
+            probe += f"+values:{tensor}+{shift}"
+            settings = {"values": {tensor: ("shift", shift)}}
         yield from survey.derive_at(probe, settings, {**others, name: size}, name)

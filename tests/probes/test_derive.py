@@ -75,6 +75,24 @@ def test_extreme_values():
     )
 
 
+def test_cancellation_that_a_power_of_two_hides():
+    def standardized(x):
+        centred = x.float() - x.float().mean(-1, keepdim=True)
+        return (centred * (centred.square().mean(-1, keepdim=True) + 1e-5).rsqrt()).to(x.dtype)
+
+    def reference(x):
+        return torch.nn.functional.layer_norm(x, x.shape[-1:])
+
+    def one_pass(x):
+        mean, squares = x.float().mean(-1, keepdim=True), x.float().square().mean(-1, keepdim=True)
+        variance = (squares.double() - mean.double() ** 2).float()  # a GPU's fused multiply-add
+        return ((x.float() - mean) * (variance + 1e-5).rsqrt()).to(x.dtype)
+
+    keys = {"shape": SMALL, "dtype": "bfloat16", "probes": ["size", "values"], "backward": False}
+    assert set(failing(probe(one_pass, reference, **keys))) == {"size:cols=129+values:x+1000"}
+    assert not failing(probe(standardized, reference, **keys))
+
+
 def test_a_bounded_input_stays_in_its_domain():
     seen = []
     inputs = {"x": {"shape": ["rows", "cols"], "init": "uniform"}}
