@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from harness.case.point import Point, probe_matches
+from harness.case.point import Point, probe_matches, probe_parts
 from harness.case.schema import Call
 from harness.probes.memory import layout_probes, offset_probes
 from harness.probes.sizes import size_probes
@@ -60,7 +60,7 @@ def _is_wanted(point: Point) -> bool:
     assert point.probe
     case = point.case
     # A pair of changes is wanted only if each of them is.
-    parts = [point.probe.name] if "+values:" not in point.probe.name else point.probe.name.split("+", 1)
+    parts = probe_parts(point.probe.name)
 
     def matched(patterns: list[str], name: str) -> bool:
         return any(probe_matches(name, pattern) for pattern in patterns)

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from harness.case.point import probe_parts
 from harness.report.conditions import Condition, Explainer, Traits, members
 from harness.report.text import counted, without_numbers
 from harness.results.records import SEVERITY, PointResult, Row, Status
@@ -97,7 +98,9 @@ class CaseEvidence:
         if traits not in self._sightings and len(self._sightings) >= _MAX_EVIDENCE:
             self._overflowed, traits = True, Traits()
         sighting = self._sightings[traits]
-        sighting.judged.update(row.tensor for row in result.rows if row.stats and row.stats.elements)
+        # One change of a pair can hide what the other would show, so a pass there rules nothing out.
+        if len(probe_parts(result.probe)) == 1:
+            sighting.judged.update(row.tensor for row in result.rows if row.stats and row.stats.elements)
         # Host rows first: where both references disagree with a tensor, float64's reason says more.
         rows = sorted(result.rows, key=lambda row: row.against != "host")
         troubled = [(_symptom(row), row) for row in rows if SEVERITY[row.status] >= SEVERITY["warn"]]

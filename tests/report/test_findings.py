@@ -60,6 +60,14 @@ def test_a_condition_that_one_passing_point_contradicts_is_not_claimed():
     assert headlines([*results, *passing, point(dims={"hidden": 65})]) == ["out wrong (3 points)"]
 
 
+def test_a_pass_under_a_pair_of_changes_contradicts_nothing():
+    results = [
+        point(row("fail" if size % 2 else "pass"), dims={"hidden": size}) for size in (2, 3, 33, 64, 129)
+    ]
+    hidden_by_the_shift = point(dims={"hidden": 129}, probe="size:hidden=129+values:x+1000")
+    assert headlines([*results, hidden_by_the_shift]) == ["out wrong whenever hidden is odd (3 points)"]
+
+
 def test_sizes_that_always_change_together_are_named_together():
     results = [
         point(row(status), dims={"rows": rows, "hidden": hidden}, dtype=dtype)
