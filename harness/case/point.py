@@ -1,6 +1,5 @@
 """A point: one shape, dtype, set of params and seed of a case."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -116,11 +115,6 @@ def holds(
 def probe_matches(name: str, pattern: str) -> bool:
     """A pattern is a family (`layout`), a whole name, or a glob (`layout:x=*`)."""
     return name == pattern or fnmatchcase(name, pattern) or fnmatchcase(name.partition(":")[0], pattern)
-
-
-def probe_parts(name: str) -> list[str]:
-    """The one change that a probe makes, or the two of a pair such as `size:n=33+values:x+10`."""
-    return re.split(r"\+(?=values:)", name)
 
 
 def _direction(tensor: str) -> str:

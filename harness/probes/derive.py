@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
-from harness.case.point import Point, probe_matches, probe_parts
+from harness.case.point import Point, probe_matches
 from harness.case.schema import Call
+from harness.case.select import probe_parts
 from harness.probes.memory import layout_probes, offset_probes
 from harness.probes.sizes import size_probes
 from harness.probes.survey import Survey

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from harness.case.point import probe_parts
+from harness.case.select import probe_parts
 from harness.report.conditions import Condition, Explainer, Traits, members
 from harness.report.text import counted, without_numbers
 from harness.results.records import SEVERITY, PointResult, Row, Status
