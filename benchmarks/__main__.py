@@ -16,7 +16,7 @@ from benchmarks import commands, fused_pass, growth, large, latency, suite
 from benchmarks.bench import Bench
 from benchmarks.figures import Figure, table_of
 from harness.errors import UsageError
-from harness.runner.footprint import usable_cores
+from harness.workers.footprint import usable_cores
 
 FORMAT_VERSION = 1
 PIPED_WIDTH = 200

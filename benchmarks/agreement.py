@@ -9,14 +9,14 @@ from multiprocessing import get_context
 import torch
 
 from harness.case.expand import expand
-from harness.case.load import builtin_folder, load_cases
 from harness.case.point import Point
-from harness.compare.statistics import ulp
+from harness.casefile.load import builtin_folder, load_cases
 from harness.inputs.copies import copy_tensors
-from harness.runner.footprint import usable_cores
-from harness.runner.kernel_run import KernelRun
-from harness.runner.machine import prepare_device
-from harness.runner.trial import Trial
+from harness.measure import ulp
+from harness.trial.kernel_run import KernelRun
+from harness.trial.trial import Trial
+from harness.workers.footprint import usable_cores
+from harness.workers.machine import prepare_device
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ from typing import Any
 import yaml
 
 from harness.case.expand import expand
-from harness.case.load import load_cases
 from harness.case.point import Point
-from harness.runner.tasks import Outcome, Task
-from harness.runner.workers import ForkServer, LocalWorker
+from harness.casefile.load import load_cases
+from harness.workers.local import ForkServer, LocalWorker
+from harness.workers.tasks import Outcome, Task
 
 HARNESS = (sys.executable, "-m", "harness")
 WORKLOADS = Path(__file__).with_name("workloads.py")

@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks import report_size
 from benchmarks.bench import HARNESS, Bench, run_command, seconds_of
 from benchmarks.figures import Figure, Target
-from harness.case.load import builtin_folder
+from harness.casefile.load import builtin_folder
 from harness.gate import accept
 from harness.results.files import HTML
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from harness.compare.measurement import Comparison, Threshold
-from harness.compare.statistics import measure
-from harness.compare.statistics.fused import launch
+from harness.measure import measure
+from harness.measure.fused import launch
+from harness.measure.measurement import Comparison, Threshold
 
 THRESHOLDS = (Threshold(0.01, 0.1), Threshold(0.001, 0.002))
 LARGE_SHAPES = {"cuda": (1 << 14, 1 << 14), "cpu": (1 << 11, 1 << 11)}
@@ -21,7 +21,7 @@ def measure_comparison(device: str) -> list[dict[str, Any]]:
     """Rows of name, figure, unit, baseline and baseline_name. Times are medians of wall time."""
     large = make_comparison(LARGE_SHAPES[device], device)
     small = [make_comparison(shape, device) for shape in ((7, 33), (7, 33), (330,))]
-    if measure([large])[0].host.mismatches != tuple(in_torch_ops(large)[: len(THRESHOLDS)]):
+    if measure([large])[0].float64.mismatches != tuple(in_torch_ops(large)[: len(THRESHOLDS)]):
         raise AssertionError("the pass and its baseline count different mismatches")
 
     work = f"All statistics of 2^{large.got.numel().bit_length() - 1} bfloat16 elements, two references"
@@ -47,15 +47,15 @@ def measure_comparison(device: str) -> list[dict[str, Any]]:
 
 def make_comparison(shape: tuple[int, ...], device: str) -> Comparison:
     generator = torch.Generator(device).manual_seed(0)
-    host = torch.randn(shape, dtype=torch.float64, device=device, generator=generator)
-    return Comparison(host.bfloat16(), host, (host * 1.002).bfloat16(), THRESHOLDS)
+    float64 = torch.randn(shape, dtype=torch.float64, device=device, generator=generator)
+    return Comparison(float64.bfloat16(), float64, (float64 * 1.002).bfloat16(), THRESHOLDS)
 
 
 def in_torch_ops(comparison: Comparison) -> list[float]:
     """Only the mismatch counts, the largest error and the relative RMS, against each reference."""
     assert comparison.eager is not None
     got, figures = comparison.got.double(), []
-    for reference in (comparison.host, comparison.eager.double()):
+    for reference in (comparison.float64, comparison.eager.double()):
         error, magnitude = (got - reference).abs(), reference.abs()
         figures += [(error > each.atol + each.rtol * magnitude).sum().double() for each in THRESHOLDS]
         figures += [error.max(), (error.square().sum() / reference.square().sum()).sqrt()]
@@ -64,9 +64,9 @@ def in_torch_ops(comparison: Comparison) -> list[float]:
 
 def reading_time(comparison: Comparison, device: str) -> float:
     """The time to read the three tensors, at the rate at which a copy reads and writes."""
-    host, copy = comparison.host, torch.empty_like(comparison.host)
-    copying = milliseconds(lambda: copy.copy_(host), device)
-    return copying * (host.nbytes + 2 * comparison.got.nbytes) / (2 * host.nbytes)
+    float64, copy = comparison.float64, torch.empty_like(comparison.float64)
+    copying = milliseconds(lambda: copy.copy_(float64), device)
+    return copying * (float64.nbytes + 2 * comparison.got.nbytes) / (2 * float64.nbytes)
 
 
 def milliseconds(work: Callable[[], object], device: str, repeats: int = 15) -> float:

@@ -12,9 +12,9 @@ from benchmarks.figures import Figure, Target
 from harness.errors import Exit
 from harness.report import write_reports
 from harness.results.store import read_results, read_run
-from harness.runner.plan import Options
-from harness.runner.session import run_cases
-from harness.runner.tasks import Task
+from harness.session.run import run_cases
+from harness.workers.options import Options
+from harness.workers.tasks import Task
 
 LINEAR = Target("ratio", 11)
 FLAT = Target("ratio", 1.2)

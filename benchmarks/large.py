@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from benchmarks.bench import WORKLOADS, Bench, points_of
 from benchmarks.figures import Figure, Target
-from harness.runner.tasks import Job, Task
+from harness.workers.tasks import Job, Task
 
 COLUMNS = 1 << 14
 PLANTED = 1001

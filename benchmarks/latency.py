@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from benchmarks.bench import TIMEOUT_SECONDS, WORKLOADS, Bench, passing, points_of, seconds_of
 from benchmarks.figures import Figure, Target
-from harness.runner.tasks import Job, Task
-from harness.runner.workers import ForkServer
+from harness.workers.local import ForkServer
+from harness.workers.tasks import Job, Task
 
 SMALL_CASE = """
 op: rms_norm

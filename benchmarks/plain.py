@@ -9,17 +9,17 @@ from typing import Any
 
 import torch
 
-from harness.backends.calls import build_kernel, call_kernel
-from harness.backends.gradients import backpropagate, track, writable_names
-from harness.backends.outputs import compared_outputs, name_outputs
-from harness.backends.signatures import call_by_name, names_taken
-from harness.backends.targets import resolve
+from harness.calling.calls import build_kernel, call_kernel
+from harness.calling.gradients import backpropagate, track, writable_names
+from harness.calling.outputs import compared_outputs, name_outputs
+from harness.calling.signatures import call_by_name, names_taken
+from harness.calling.targets import resolve
 from harness.case.point import Point
 from harness.case.schema import Call, Output
 from harness.inputs.assemble import assemble, blank_buffers
 from harness.inputs.copies import copy_tensors
 from harness.inputs.upstream import draw_upstream
-from harness.oracle.references import References
+from harness.reference.references import References
 
 Tensors = dict[str, Any]
 
@@ -44,7 +44,7 @@ class PlainPoint:
         if self.case.host_reference:
             references = References(self.inputs, device)
             references.upstream = self.upstream
-            return references.host()
+            return references.float64()
 
         def widen(name: str, tensor: torch.Tensor) -> torch.Tensor:
             return tensor.to(device).double() if tensor.is_floating_point() else tensor.to(device, copy=True)

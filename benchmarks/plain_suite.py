@@ -10,11 +10,12 @@ import torch
 
 from benchmarks.plain import PlainPoint
 from harness.backends import triton
-from harness.case.load import builtin_folder, load_cases
 from harness.case.point import Point
-from harness.runner.machine import describe_machine
-from harness.runner.outcomes import unmet_requirement
-from harness.runner.plan import Options, Plan
+from harness.casefile.load import builtin_folder, load_cases
+from harness.session.plan import Plan
+from harness.trial.result import unmet_requirement
+from harness.workers.machine import describe_machine
+from harness.workers.options import Options
 
 SETTINGS = json.loads(os.environ["PLAIN_SUITE"])
 DEVICE, FLOAT64_DEVICE = torch.device(SETTINGS["device"]), torch.device(SETTINGS["float64"])

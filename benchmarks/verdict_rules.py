@@ -13,21 +13,21 @@ import torch
 from harness_kernels.faults.catalogue import FAULTS, SOUND
 
 from harness.case.expand import expand
-from harness.case.load import builtin_folder, load_cases
 from harness.case.point import Point
-from harness.compare.evidence import Evidence
-from harness.compare.tiers import fraction_holds
-from harness.runner.footprint import usable_cores
-from harness.runner.machine import describe_machine, prepare_device
-from harness.runner.surveying import derived_points
-from harness.runner.trial import Trial
+from harness.casefile.load import builtin_folder, load_cases
+from harness.trial.probing import derived_points
+from harness.trial.trial import Trial
+from harness.verdict.comparison import TensorComparison
+from harness.verdict.tiers import fraction_holds
+from harness.workers.footprint import usable_cores
+from harness.workers.machine import describe_machine, prepare_device
 
 OURS = "the automatic bound"
 VALUE_PROBES = ("size", "values", "indices", "upstream")
 NOT_VALUES = ("overwrites", "out of bounds", "missing gradient", "no launch", "state kept", "unwritten")
 
 
-def _assert_close(item: Evidence) -> bool:
+def _assert_close(item: TensorComparison) -> bool:
     got, eager = (_comparable(tensor) for tensor in (item.got, item.eager))
     try:
         torch.testing.assert_close(got, eager, equal_nan=True)
@@ -41,20 +41,20 @@ def _comparable(tensor: torch.Tensor | None) -> torch.Tensor:
     return tensor.bfloat16() if tensor.is_floating_point() and tensor.itemsize == 1 else tensor
 
 
-def _within(item: Evidence, atol: float, rtol: float, fraction: float = 0.0) -> bool:
+def _within(item: TensorComparison, atol: float, rtol: float, fraction: float = 0.0) -> bool:
     close = torch.isclose(item.got.double(), _comparable(item.eager).double(), rtol, atol, equal_nan=True)
     return fraction_holds(int((~close).sum()), close.numel(), fraction)
 
 
-def _bitsandbytes(item: Evidence) -> bool:
+def _bitsandbytes(item: TensorComparison) -> bool:
     if item.name.startswith("grad."):
         return _within(item, 0.015, 0.1)
     return _within(item, 0.01, 0.1, 0.0175) and _within(item, 0.035, 0.2, 0.001)
 
 
-def _times_eagers(factor: float, figure: str) -> Callable[[Evidence], bool]:
-    def holds(item: Evidence) -> bool:
-        kernel, eager = item.measurement.host, item.measurement.eager_own
+def _times_eagers(factor: float, figure: str) -> Callable[[TensorComparison], bool]:
+    def holds(item: TensorComparison) -> bool:
+        kernel, eager = item.measurement.float64, item.measurement.eager_own
         assert eager is not None
         as_finite = kernel.unexpected_nonfinite <= eager.unexpected_nonfinite
         return as_finite and getattr(kernel.stats, figure) <= factor * getattr(eager.stats, figure)
@@ -62,7 +62,7 @@ def _times_eagers(factor: float, figure: str) -> Callable[[Evidence], bool]:
     return holds
 
 
-RULES: dict[str, Callable[[Evidence], bool]] = {
+RULES: dict[str, Callable[[TensorComparison], bool]] = {
     "`assert_close` defaults": _assert_close,
     "`allclose` at 1e-2": lambda item: _within(item, 1e-2, 1e-2),
     "bitsandbytes' tiers": _bitsandbytes,

@@ -10,7 +10,7 @@ import torch
 from benchmarks.plain import PlainPoint
 from harness.case.point import Point
 from harness.results.records import PointResult
-from harness.runner.trial import Trial
+from harness.trial.trial import Trial
 
 
 def negate(x: torch.Tensor) -> torch.Tensor:

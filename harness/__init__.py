@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from harness.api.running import run
     from harness.api.verdicts import KernelWarning
     from harness.errors import UsageError
-    from harness.oracle.rounding import round_to
+    from harness.reference.rounding import round_to
 
 __all__ = ["KernelWarning", "UsageError", "check", "round_to", "run"]
 __version__ = "0.1.0"
@@ -17,7 +17,7 @@ _HOMES = {
     "KernelWarning": "harness.api.verdicts",
     "UsageError": "harness.errors",
     "check": "harness.api.checking",
-    "round_to": "harness.oracle.rounding",
+    "round_to": "harness.reference.rounding",
     "run": "harness.api.running",
 }
 

@@ -10,7 +10,7 @@ import pytest
 import yaml
 from support.runs import ENVIRONMENT
 
-from harness.case.load import builtin_folder
+from harness.casefile.load import builtin_folder
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -9,7 +9,7 @@ import torch
 from torch.utils._pytree import keystr, tree_flatten_with_path, tree_unflatten
 
 from harness.api.modules import Modules
-from harness.backends.signatures import POSITIONAL, as_callable, parameters_of
+from harness.calling.signatures import POSITIONAL, as_callable, parameters_of
 from harness.case.expression import GRAMMAR_WORDS
 from harness.dtypes import DTYPES, dtype_name
 from harness.errors import UsageError

@@ -11,12 +11,12 @@ from harness.api.arguments import Arguments
 from harness.api.describe import described, name_of
 from harness.api.verdicts import Checked
 from harness.backends import triton
-from harness.backends.signatures import parameters_of
+from harness.calling.signatures import parameters_of
 from harness.case.point import Point
 from harness.errors import Exit, HarnessFault, UsageError
 from harness.results.records import FAILING
-from harness.runner.surveying import derived_points
-from harness.runner.trial import Trial
+from harness.trial.probing import derived_points
+from harness.trial.trial import Trial
 
 _RAISED: dict[Exit, type[Exception]] = {Exit.USAGE: UsageError, Exit.INTERNAL: HarnessFault}
 _ALL_DIFFERENTIATED = (

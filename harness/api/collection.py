@@ -12,11 +12,11 @@ import pytest
 from harness.api.options import checked_options
 from harness.api.points import PointRunner
 from harness.case.expand import expand
-from harness.case.load import load_cases
 from harness.case.point import Point
-from harness.case.text.files import SUFFIXES
+from harness.casefile.load import load_cases
+from harness.casefile.text.files import SUFFIXES
 from harness.errors import Exit, UsageError
-from harness.runner.plan import Plan
+from harness.session.plan import Plan
 
 _FLAGS = ("probe", "strict", "in_process", "device", "oracle", "seed", "timeout")
 # Either key, so that a case with one of them misspelt is still collected, and refused.

@@ -12,14 +12,14 @@ import torch
 
 from harness.api import inference
 from harness.api.arguments import Arguments
-from harness.backends.targets import lent
+from harness.calling.targets import lent
 from harness.case.expand import expand
-from harness.case.load import CaseError, load_text
 from harness.case.point import LoadedCase, Point
 from harness.case.schema import Init, Input
+from harness.casefile.load import CaseError, load_text
 from harness.dtypes import dtype_name
 from harness.errors import UsageError
-from harness.inputs.reshaping import resized
+from harness.inputs.value_edits import resized
 
 _STAND_IN_TARGET = "builtins:dict"  # for the reader, which takes only importable names
 _PLACE = re.compile(r"^\S*check\.yaml:\d+:\d+: error:", re.MULTILINE)

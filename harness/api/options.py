@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from harness.errors import UsageError
-from harness.runner.plan import Options
+from harness.workers.options import Options
 
 
 def _is_shard(shard: Any) -> bool:

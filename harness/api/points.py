@@ -7,12 +7,13 @@ from harness.api.verdicts import Checked
 from harness.case.point import Point
 from harness.errors import UsageError
 from harness.results.records import Device, PointResult
-from harness.runner.outcomes import rerun_command
-from harness.runner.plan import Options, Plan, settled_without_running
-from harness.runner.recorder import rerun_flags
-from harness.runner.tasks import Outcome, Probing, Task, Worker
-from harness.runner.workers import ForkServer
-from harness.runner.workspace import Workspace
+from harness.session.plan import Plan, settled_without_running
+from harness.session.recorder import rerun_flags
+from harness.trial.result import rerun_command
+from harness.workers.local import ForkServer
+from harness.workers.options import Options
+from harness.workers.tasks import Probing, Task, TaskReply, Worker
+from harness.workers.workspace import Workspace
 
 
 class PointRunner:
@@ -40,17 +41,17 @@ class PointRunner:
         tasks = [Task(point, 0, self.options.oracle, probing=self._probing[plan][point.id, point.seed])]
         results: list[PointResult] = []
         for task in tasks:
-            outcome = self._execute(task)
-            tasks += [Task(derived, 0, self.options.oracle) for derived in outcome.derived]
-            if outcome.result:
-                outcome.result.rerun = rerun_command(task.point, rerun_flags(self.options))
-                results.append(outcome.result)
+            reply = self._execute(task)
+            tasks += [Task(derived, 0, self.options.oracle) for derived in reply.derived]
+            if reply.result:
+                reply.result.rerun = rerun_command(task.point, rerun_flags(self.options))
+                results.append(reply.result)
         return Checked(results, self.options.strict)
 
     @cached_property
     def _started(self) -> tuple[Worker, Device]:
         if self.options.in_process:
-            from harness.runner.in_process import InProcessWorker
+            from harness.workers.in_process import InProcessWorker
 
             worker = InProcessWorker(self.options.device)
             return worker, worker.machine.device
@@ -59,10 +60,10 @@ class PointRunner:
         workers = server.workers(1, self.options.timeout)
         return workers[self._place % len(workers)], server.machine.device
 
-    def _execute(self, task: Task) -> Outcome:
+    def _execute(self, task: Task) -> TaskReply:
         worker, device = self._started
         if result := settled_without_running(task.point, device):
-            return Outcome(result)
+            return TaskReply(result)
         try:
             return worker.execute(task)
         except BaseException:

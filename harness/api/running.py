@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from harness.api.options import checked_options
-from harness.case.load import builtin_folder
+from harness.casefile.load import builtin_folder
 from harness.errors import UsageError
 from harness.gate import check_device, compare, load_baseline
 from harness.report import write_reports
@@ -16,8 +16,8 @@ from harness.report.table import to_frame
 from harness.results.files import locked
 from harness.results.outcome import exit_status, with_gate
 from harness.results.store import read_results
-from harness.runner.interrupts import repeats_ignored
-from harness.runner.session import run_cases
+from harness.session.interrupts import repeats_ignored
+from harness.session.run import run_cases
 
 if TYPE_CHECKING:
     import pandas

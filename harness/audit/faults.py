@@ -8,7 +8,7 @@ from functools import partial
 import torch
 
 from harness.dtypes import FLOATS, dtype_name
-from harness.oracle.rounding import nearest
+from harness.reference.rounding import nearest
 
 NARROWER = {
     "float64": "float32",

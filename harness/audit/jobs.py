@@ -10,14 +10,14 @@ import torch
 from harness.audit.faults import NARROWER, Fault, faults_of
 from harness.audit.records import Accuracy, Caught, TensorAudit
 from harness.case.point import Point
-from harness.compare.bound import COMFORTABLY_INSIDE
-from harness.compare.evidence import Evidence
-from harness.compare.rules import Rule
 from harness.dtypes import dtype_name
 from harness.results.records import FAILING, PointResult, Row
-from harness.runner.exceptions import Stage
-from harness.runner.judging import Expected
-from harness.runner.trial import Trial
+from harness.trial.exceptions import Stage
+from harness.trial.expected import Expected
+from harness.trial.trial import Trial
+from harness.verdict.bound import COMFORTABLY_INSIDE
+from harness.verdict.comparison import TensorComparison
+from harness.verdict.criteria import Criteria
 
 
 def audit_point(
@@ -43,11 +43,11 @@ def _audit_tensor(expected: Expected, name: str, got: torch.Tensor) -> TensorAud
         rows, _ = expected.rows({name: tensor})
         return [row for row in rows if row.tensor == name and row.status in FAILING]
 
-    rule = _describe(expected.rule(name, got))
+    criteria = _describe(expected.criteria(name, got))
     if failed := failures(got):
-        return TensorAudit(name, rule, fails=failed[0].reason)
+        return TensorAudit(name, criteria, fails=failed[0].reason)
     faults = {kind: _smallest_caught(fault, failures) for kind, fault in faults_of(got).items()}
-    return TensorAudit(name, rule, faults, NARROWER.get(dtype_name(got.dtype), ""))
+    return TensorAudit(name, criteria, faults, NARROWER.get(dtype_name(got.dtype), ""))
 
 
 def _smallest_caught(fault: Fault, failures: Callable[[torch.Tensor], list[Row]]) -> Caught:
@@ -70,13 +70,13 @@ def _first(sizes: Sequence[float], is_caught: Callable[[float], bool]) -> float 
     return sizes[bisect_left(sizes, True, key=is_caught)] if is_caught(sizes[-1]) else None
 
 
-def _describe(rule: Rule) -> str:
-    kinds = [limit.kind for limit in rule.limits]
+def _describe(criteria: Criteria) -> str:
+    kinds = [limit.kind for limit in criteria.limits]
     return f"{len(kinds)} tiers" if len(kinds) > 1 else kinds[0].replace("mismatch", "1 tier")
 
 
-def _accuracy(item: Evidence) -> Accuracy:
-    errors, is_float = item.measurement.host, item.got.is_floating_point()
+def _accuracy(item: TensorComparison) -> Accuracy:
+    errors, is_float = item.measurement.float64, item.got.is_floating_point()
     if errors.missing_nonfinite or (errors.unexpected_nonfinite and not item.nonfinite_is_excused(0.0)):
         return Accuracy(item.name, is_float, False, math.inf, math.inf)
     if is_float:

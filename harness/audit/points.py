@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from harness.case.point import Point
-from harness.runner.footprint import input_elements
+from harness.workers.footprint import input_elements
 
 QUICK_ELEMENTS = 1 << 18
 SEEDS = 3

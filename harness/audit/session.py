@@ -8,16 +8,17 @@ from harness.audit.points import measured_points, representatives
 from harness.audit.records import CaseAudit, PointAudit
 from harness.audit.suggest import suggest
 from harness.case.expand import expand
-from harness.case.load import load_cases
 from harness.case.point import LoadedCase, Point
 from harness.case.select import keyword_filter
+from harness.casefile.load import load_cases
 from harness.errors import Exit
 from harness.results.records import FAILING, Device, PointResult
-from harness.runner.plan import Options, settled_without_running
-from harness.runner.scheduler import Scheduler
-from harness.runner.tasks import Job, Outcome, Task, Worker
-from harness.runner.workers import ForkServer
-from harness.runner.workspace import Workspace
+from harness.session.plan import settled_without_running
+from harness.workers.local import ForkServer
+from harness.workers.options import Options
+from harness.workers.scheduler import Scheduler
+from harness.workers.tasks import Job, Task, TaskReply, Worker
+from harness.workers.workspace import Workspace
 
 AUDIT = Job("harness.audit.jobs:audit_point")
 MEASURE = Job("harness.audit.jobs:measure_point")
@@ -68,9 +69,9 @@ def _run(
 ) -> list[tuple[Point, PointResult, list[Any]]]:
     finished = {}
 
-    def keep(task: Task, outcome: Outcome) -> list[Task]:
-        assert outcome.result  # only a derived point can have none
-        finished[task.order] = task.point, outcome.result, outcome.payload or []
+    def keep(task: Task, reply: TaskReply) -> list[Task]:
+        assert reply.result  # only a derived point can have none
+        finished[task.order] = task.point, reply.result, reply.payload or []
         return []
 
     Scheduler((Task(point, order, job=job) for order, point in enumerate(points)), workers, keep).run()

@@ -1,1 +1,1 @@
-"""Calling a kernel: torch callables, Triton, CUDA, and their stand-ins on a CPU."""
+"""Triton, CUDA, their stand-ins on a CPU, and the observers that watch them."""

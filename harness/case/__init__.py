@@ -1,1 +1,1 @@
-"""Case files: their schema, loading with positions, and expansion to points. No torch."""
+"""The case model: its schema, its points and their ids. No torch."""

@@ -44,11 +44,11 @@ def expand(loaded: LoadedCase, seed: int = 0) -> Iterator[Point]:
 def most_points(case: Case) -> int:
     """An upper bound that takes no time: exclusions and repeats are counted."""
     variants = math.prod(len(_variants(spec)) for spec in case.inputs.values())
-    combined = sum(math.prod(map(len, Row(case, cells).choices.values())) for cells in case.shapes)
+    combined = sum(math.prod(map(len, ShapeRow(case, cells).choices.values())) for cells in case.shapes)
     return combined * variants * case.seeds
 
 
-class Row:
+class ShapeRow:
     """A row of `shapes` laid over the case's dtypes and params."""
 
     def __init__(self, case: Case, cells: Mapping[str, Any]) -> None:
@@ -120,9 +120,9 @@ class Row:
             return False
 
 
-def combinations(case: Case) -> Iterator[tuple[Row, dict[str, Any]]]:
+def combinations(case: Case) -> Iterator[tuple[ShapeRow, dict[str, Any]]]:
     """Each distinct choice of dtype, dimensions and params that is not excluded, with its row."""
-    rows = [Row(case, cells) for cells in case.shapes]
+    rows = [ShapeRow(case, cells) for cells in case.shapes]
     overlaps = _Overlaps(rows)
     for row in rows:
         for scalars in row:
@@ -136,7 +136,7 @@ class _Overlaps:
     Sets of rows are bit masks. The row that requires least comes first, so the point runs wherever it can.
     """
 
-    def __init__(self, rows: list[Row]) -> None:
+    def __init__(self, rows: list[ShapeRow]) -> None:
         self.rows = sorted(rows, key=lambda row: (row.requires.cuda, len(row.requires.packages)))
         self.masks: dict[Any, int] = {}
         for index, row in enumerate(self.rows):
@@ -146,7 +146,7 @@ class _Overlaps:
             for key in keys:
                 self.masks[key] = self.masks.get(key, 0) | 1 << index
 
-    def owner(self, scalars: Mapping[str, Any]) -> Row | None:
+    def owner(self, scalars: Mapping[str, Any]) -> ShapeRow | None:
         mask = self.masks[frozenset(scalars)]
         for name, value in scalars.items():
             mask &= self.masks.get((name, label(value)), 0) | self.masks.get(name, 0)

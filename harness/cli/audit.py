@@ -23,7 +23,7 @@ def audit(
 
     from harness.audit.session import audit_cases, exit_status
     from harness.audit.table import print_case, print_summary
-    from harness.runner.plan import Options
+    from harness.workers.options import Options
 
     options = Options(keyword=keyword, device=device.value, seed=seed, timeout=timeout)
     console, audits = Console(soft_wrap=True), []

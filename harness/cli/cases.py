@@ -19,8 +19,8 @@ def list_points(
 ) -> None:
     """Validate case files and print their points. Runs none of their code."""
     from harness.case.expand import expand
-    from harness.case.load import builtin_folder, load_cases
     from harness.case.select import keyword_filter
+    from harness.casefile.load import builtin_folder, load_cases
 
     if not paths and not builtin:
         raise UsageError("give a case file or a folder, or --builtin for the shipped cases")
@@ -43,7 +43,7 @@ def list_points(
 
 def ops() -> None:
     """Print the catalogue: each op's inputs, params and outputs."""
-    from harness.case.outline import outline_of_file
+    from harness.casefile.outline import outline_of_file
     from harness.ops.catalogue import op_names, op_path
 
     for name in op_names():
@@ -55,7 +55,7 @@ def ops() -> None:
 
 def schema() -> None:
     """Print the JSON Schema of case files, for editors."""
-    from harness.case.editor import json_schema
+    from harness.casefile.editor import json_schema
 
     print(json.dumps(json_schema(), indent=2))
 
@@ -67,8 +67,8 @@ def new(
     out: Annotated[Path | None, typer.Option(help="The file to write. Default: NAME.yaml.")] = None,
 ) -> None:
     """Write a starter case from a kernel's signature. Runs none of its code."""
-    from harness.case.load import load_cases
-    from harness.case.starter.write import target_name, write_starter
+    from harness.casefile.load import load_cases
+    from harness.casefile.starter.write import target_name, write_starter
 
     path = out or Path()
     if path.is_dir():

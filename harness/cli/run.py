@@ -83,8 +83,8 @@ def run(
 
     from harness.gate import check_device, load_baseline
     from harness.report.progress import Progress
-    from harness.runner.plan import Options
-    from harness.runner.session import run_cases
+    from harness.session.run import run_cases
+    from harness.workers.options import Options
 
     if in_process and ray:
         raise UsageError("--in-process and --ray exclude each other")
@@ -125,7 +125,7 @@ def run(
 
 
 def case_paths(paths: list[str] | None, builtin: bool) -> list[str]:
-    from harness.case.load import builtin_folder
+    from harness.casefile.load import builtin_folder
 
     if not paths and not builtin:
         raise UsageError("name at least one case file or folder, or pass --builtin")

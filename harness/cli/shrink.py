@@ -47,8 +47,8 @@ def shrink(
 ) -> None:
     """Reduce a failure to its smallest point and a standalone script."""
     from harness.report.text import one_line
-    from harness.runner.plan import Options
     from harness.shrink.session import shrink_point
+    from harness.workers.options import Options
 
     options = Options(
         keyword, device.value, oracle.value, probe or "@" in keyword, timeout=timeout, seed=seed
@@ -67,7 +67,7 @@ def shrink(
 
 def _summary(shrunk: "Shrunk") -> list[str]:
     from harness.report.text import counted
-    from harness.runner.footprint import input_elements
+    from harness.workers.footprint import input_elements
 
     search, files = shrunk.search, shrunk.files
     point = search.point

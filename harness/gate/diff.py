@@ -7,7 +7,7 @@ from harness.gate.baseline import Entries, Entry, RowKey, gated_rows
 from harness.gate.growth import allowed_error
 from harness.gate.rules import is_looser
 from harness.report.text import one_line
-from harness.results.changes import Change, Kind
+from harness.results.changes import Change, ChangeKind
 from harness.results.records import FAILING, SEVERITY, PointResult, Row, Status
 
 _SOUND = ("pass", "warn")  # one to the gate, since atomics turn either into the other from run to run
@@ -119,7 +119,7 @@ class PointDiff:
         elif before > allowed_error(after, self._rows[key], repeatable):
             yield self._change("better", key, f"rel_rms {before:.2e}", figures)
 
-    def _change(self, kind: Kind, key: RowKey, before: str, after: str) -> Change:
+    def _change(self, kind: ChangeKind, key: RowKey, before: str, after: str) -> Change:
         result = self.result
         return Change(kind, result.id, result.seed, before, after, *key, result.file, result.line)
 

@@ -15,7 +15,7 @@ from harness.gate.baseline import (
     save_baseline,
 )
 from harness.gate.diff import PointDiff, point_status
-from harness.gate.scope import Absence, Scope, case_of
+from harness.gate.scope import Absence, RunScope, case_of
 from harness.results.changes import Change, Changes
 from harness.results.outcome import incompleteness
 from harness.results.records import FAILING
@@ -84,7 +84,7 @@ class _Review:
             yield from self._gone(missing, cases)
 
     def _gone(self, missing: dict[PointKey, Entries], cases: set[str]) -> Iterator[tuple[PointKey, Entries]]:
-        scope = Scope(self._info.selection, cases, near=(self._directory, self._baseline.path))
+        scope = RunScope(self._info.selection, cases, near=(self._directory, self._baseline.path))
         outside = 0
         for key, entries in missing.items():
             entry = next(iter(entries.values()))

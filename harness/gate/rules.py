@@ -12,7 +12,7 @@ _FIGURES = ("atol", "rtol", "limit")
 
 
 @dataclass(frozen=True)
-class Rule:
+class BaselineTier:
     kind: str
     atol: float = 0.0
     rtol: float = 0.0
@@ -20,7 +20,7 @@ class Rule:
     combine: str = "sum"
     arithmetic: str = ""
 
-    def implies(self, other: "Rule") -> bool:
+    def implies(self, other: "BaselineTier") -> bool:
         """Whatever this rule lets through, `other` does too."""
         return self.kind == "exact" or (
             self.kind == other.kind
@@ -43,7 +43,7 @@ def _spell_tier(tier: TierResult) -> str:
 
 
 @cache
-def parse(text: str) -> tuple[Rule, ...]:
+def parse(text: str) -> tuple[BaselineTier, ...]:
     """Raises ValueError for text that `spell` could not have written."""
     rules = []
     for part in filter(str.strip, text.split(_SEPARATOR.strip())):
@@ -53,7 +53,7 @@ def parse(text: str) -> tuple[Rule, ...]:
         combine, arithmetic = settings.pop("combine", "sum"), settings.pop("arithmetic", "")
         if settings or kind not in _KINDS:
             raise ValueError(part)
-        rules.append(Rule(kind, figures[0], figures[1], figures[2], combine, arithmetic))
+        rules.append(BaselineTier(kind, figures[0], figures[1], figures[2], combine, arithmetic))
     return tuple(rules)
 
 

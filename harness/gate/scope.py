@@ -22,7 +22,7 @@ def case_of(point_id: str) -> str:
     return point_id.partition("[")[0]
 
 
-class Scope:
+class RunScope:
     def __init__(self, selection: Selection, cases: set[str], near: Iterable[Path]) -> None:
         """`cases` are those that ran. The run's working directory is sought here, then above `near`."""
         self._selection = selection

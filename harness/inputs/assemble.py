@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from harness.backends.signatures import call_by_name
-from harness.backends.targets import resolve
+from harness.calling.signatures import call_by_name
+from harness.calling.targets import resolve
 from harness.case.point import Point
 from harness.case.schema import Call, Init
 from harness.dtypes import DTYPES
@@ -17,7 +17,7 @@ from harness.inputs.bits import key_of
 from harness.inputs.draw import INITS, draw, generator_for, narrow
 from harness.inputs.files import read_tensor
 from harness.inputs.layouts import lay_out
-from harness.inputs.reshaping import changed, resized
+from harness.inputs.value_edits import apply_edit, resized
 
 TORCH_DTYPES: dict[str, torch.dtype] = {name: getattr(torch, name) for name in DTYPES}
 
@@ -51,7 +51,7 @@ def assemble(point: Point, device: torch.device, samples: Mapping[str, torch.Ten
         else:
             values = make_tensor(name, spec, shape, dtype, point, names)
         if name in changes:
-            values = changed(values, *changes[name])
+            values = apply_edit(values, *changes[name])
         names[name] = lay_out(values, point.layouts.get(name, "contiguous"))
     names |= initialised_buffers(case, point, names)
     if case.setup:

@@ -7,7 +7,7 @@ import torch
 from harness.case.schema import Output
 from harness.inputs.assemble import TORCH_DTYPES, Inputs, make_tensor
 from harness.inputs.layouts import lay_out
-from harness.inputs.reshaping import changed
+from harness.inputs.value_edits import apply_edit
 
 
 def draw_upstream(inputs: Inputs, outputs: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
@@ -27,7 +27,7 @@ def draw_upstream(inputs: Inputs, outputs: Mapping[str, torch.Tensor]) -> dict[s
         label, names = f"upstream.{name}", {**inputs.names, **values, "output": output}
         gradient = make_tensor(label, spec.upstream, tuple(output.shape), dtype, point, names)
         if "upstream" in settings:
-            gradient = changed(gradient, *settings["upstream"])
+            gradient = apply_edit(gradient, *settings["upstream"])
         # Exactly representable on every side, so that all of them see the same numbers.
         gradient = gradient.to(output.dtype).to(dtype)
         layout = point.layouts.get(label, "contiguous")

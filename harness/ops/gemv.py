@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from harness.oracle.rounding import round_to
+from harness.reference.rounding import round_to
 
 
 def gemv(matrix: Tensor, x: Tensor, transposed: bool = False) -> Tensor:

@@ -1,1 +1,1 @@
-"""Contract checks, and the points that probes derive."""
+"""Generators of the points that `--probe` derives from a declared one."""

@@ -5,41 +5,41 @@ from collections.abc import Callable, Iterator
 from harness.case.point import Point, probe_matches
 from harness.case.schema import Call
 from harness.case.select import probe_parts
+from harness.probes.base_run import BaseRun
 from harness.probes.memory import layout_probes, offset_probes
 from harness.probes.sizes import size_probes
-from harness.probes.survey import Survey
 from harness.probes.values import index_probes, upstream_probes, value_probes
 
 
-def subset_probes(survey: Survey) -> Iterator[Point]:
-    names = survey.differentiated
-    if not (names and survey.thorough) or isinstance(survey.point.case.backward, Call):
+def subset_probes(base: BaseRun) -> Iterator[Point]:
+    names = base.differentiated
+    if not (names and base.thorough) or isinstance(base.point.case.backward, Call):
         return
     alone = [(name,) for name in names]
     all_but_one = [tuple(other for other in names if other != name) for name in names]
     for subset in dict.fromkeys([(), *alone, *all_but_one]):
         if subset != names:
-            flags = {**survey.point.requires_grad, **{name: name in subset for name in names}}
-            yield survey.derive(f"requires_grad:{'+'.join(subset) or 'none'}", requires_grad=flags)
+            flags = {**base.point.requires_grad, **{name: name in subset for name in names}}
+            yield base.derive(f"requires_grad:{'+'.join(subset) or 'none'}", requires_grad=flags)
 
 
-def manner_probes(survey: Survey) -> Iterator[Point]:
+def call_mode_probes(base: BaseRun) -> Iterator[Point]:
     manners = [
         "interleaved",
-        *(["stream", "graph"] if survey.on_gpu else []),
-        *(["masked"] if survey.interpreted else []),
+        *(["stream", "graph"] if base.on_gpu else []),
+        *(["masked"] if base.interpreted else []),
     ]
-    if survey.thorough:
+    if base.thorough:
         for manner in manners:
-            yield survey.derive(manner, {"manner": manner})
+            yield base.derive(manner, {"manner": manner})
 
 
-def autotune_probes(survey: Survey) -> Iterator[Point]:
-    for index in range(survey.autotune_configs if survey.autotune_configs > 1 else 0):
-        yield survey.derive(f"autotune:{index}", {"config": index})
+def autotune_probes(base: BaseRun) -> Iterator[Point]:
+    for index in range(base.autotune_configs if base.autotune_configs > 1 else 0):
+        yield base.derive(f"autotune:{index}", {"config": index})
 
 
-PROBES: tuple[Callable[[Survey], Iterator[Point]], ...] = (
+PROBES: tuple[Callable[[BaseRun], Iterator[Point]], ...] = (
     layout_probes,
     size_probes,
     value_probes,
@@ -47,13 +47,13 @@ PROBES: tuple[Callable[[Survey], Iterator[Point]], ...] = (
     upstream_probes,
     subset_probes,
     offset_probes,
-    manner_probes,
+    call_mode_probes,
     autotune_probes,
 )
 
 
-def derive(survey: Survey) -> list[Point]:
-    points = {point.id: point for probe in PROBES for point in probe(survey)}
+def derive(base: BaseRun) -> list[Point]:
+    points = {point.id: point for probe in PROBES for point in probe(base)}
     return [point for point in points.values() if _is_wanted(point)]
 
 

@@ -4,20 +4,20 @@ import math
 import re
 from collections.abc import Iterator
 
-from harness.backends.gradients import writable_names
+from harness.calling.gradients import writable_names
 from harness.case.point import Point
 from harness.case.schema import BareCuda, BareTriton, Call, Case
 from harness.inputs.draw import INITS
 from harness.inputs.layouts import far_axis
+from harness.probes.base_run import BaseRun
 from harness.probes.sizes import largest_affordable, modest_dims, with_size
-from harness.probes.survey import Survey
 
 WIDE_ROW = 4096
 
 
-def layout_probes(survey: Survey) -> Iterator[Point]:
-    point, case = survey.point, survey.point.case
-    for name, shape in survey.shapes.items():
+def layout_probes(base: BaseRun) -> Iterator[Point]:
+    point, case = base.point, base.point.case
+    for name, shape in base.shapes.items():
         spec, axes = case.inputs.get(name), len(shape)
         # What each layout needs a kernel to be told: the axes whose strides it changes.
         layouts = {"offset": set(), "strided": set(range(axes)), "broadcast": set(range(axes))}
@@ -26,20 +26,20 @@ def layout_probes(survey: Survey) -> Iterator[Point]:
         if spec and (name in writable_names(case) or spec.init not in INITS):
             del layouts["broadcast"]  # nothing may write to it, and a function's values may have to differ
         for layout, changed in layouts.items():
-            wanted = (survey.thorough or layout in ("offset", "padded")) and (axes or layout == "offset")
+            wanted = (base.thorough or layout in ("offset", "padded")) and (axes or layout == "offset")
             if wanted and layout != point.layouts.get(name) and _can_be_told(case, name, changed, axes):
-                yield survey.derive(f"layout:{name}={layout}", layouts={**point.layouts, name: layout})
-        if axes > 2 and survey.thorough and _can_be_told(case, name, set(range(axes - 1)), axes):
+                yield base.derive(f"layout:{name}={layout}", layouts={**point.layouts, name: layout})
+        if axes > 2 and base.thorough and _can_be_told(case, name, set(range(axes - 1)), axes):
             # Heads and positions swapped, as attention layers pass them.
             order = (*range(axes - 3), axes - 2, axes - 3, axes - 1)
-            yield survey.derive(f"layout:{name}=permuted", layouts={**point.layouts, name: order})
+            yield base.derive(f"layout:{name}=permuted", layouts={**point.layouts, name: order})
 
 
-def offset_probes(survey: Survey) -> Iterator[Point]:
-    point, case = survey.point, survey.point.case
-    if not survey.narrowest:
+def offset_probes(base: BaseRun) -> Iterator[Point]:
+    point, case = base.point, base.point.case
+    if not base.narrowest:
         return
-    inputs = {name: shape for name, shape in survey.shapes.items() if name in case.inputs}
+    inputs = {name: shape for name, shape in base.shapes.items() if name in case.inputs}
     for name, shape in inputs.items():
         axis = far_axis(shape)
         if (
@@ -47,25 +47,25 @@ def offset_probes(survey: Survey) -> Iterator[Point]:
             and name not in point.layouts
             and _can_be_told(case, name, set(range(axis + 1)), len(shape))
         ):
-            yield survey.derive(f"offsets:{name}", {"spread": name})
+            yield base.derive(f"offsets:{name}", {"spread": name})
     # A kernel that makes its inputs dense overflows only when they really are that large.
     largest = case.inputs[max(inputs, key=lambda name: math.prod(inputs[name]))].shape if inputs else []
     if (
-        survey.on_gpu
+        base.on_gpu
         and (case.reference or case.host_reference)
         and largest
         and isinstance(point.dims.get(str(largest[0])), int)
     ):
         lead, last, dims = str(largest[0]), str(largest[-1]), modest_dims(point)
-        if last != lead and last in dims and largest_affordable(survey, last, dims) >= WIDE_ROW:
+        if last != lead and last in dims and largest_affordable(base, last, dims) >= WIDE_ROW:
             wide = {**dims, last: with_size(point, last, WIDE_ROW)}
-            dims = wide if survey.peak_at(wide, last) else dims
+            dims = wide if base.peak_at(wide, last) else dims
         if (
             (lead not in case.dims or case.dims[lead].max is None)
-            and largest_affordable(survey, lead, dims) > 0
+            and largest_affordable(base, lead, dims) > 0
             and not point.layouts
         ):
-            yield from survey.derive_at(f"offsets:{lead}", {"real_size": lead}, dims, lead)
+            yield from base.derive_at(f"offsets:{lead}", {"real_size": lead}, dims, lead)
 
 
 def _can_be_told(case: Case, name: str, changed: set[int], axes: int) -> bool:

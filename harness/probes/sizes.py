@@ -8,7 +8,7 @@ from harness.case.expression import ExpressionError
 from harness.case.labels import label
 from harness.case.point import Point
 from harness.case.schema import Dim, DimLimits
-from harness.probes.survey import Survey
+from harness.probes.base_run import BaseRun
 from harness.probes.values import unbounded_inputs
 
 # Empty, tiny, either side of the usual tiles, and even but no multiple of a vector or a tile.
@@ -29,22 +29,22 @@ MODEST_ELEMENTS = 1 << 16
 MOST_ELEMENTS = {False: 1 << 19, True: 1 << 26}  # in the reference's largest tensor, by `on_gpu`
 
 
-def size_probes(survey: Survey) -> Iterator[Point]:
-    point = survey.point
+def size_probes(base: BaseRun) -> Iterator[Point]:
+    point = base.point
     for name in point.dims:
-        for size in EDGES if survey.thorough else EDGES_IN_OTHER_DTYPES:
-            yield from _at(survey, name, size, point.dims)
-        if survey.thorough and (inputs := unbounded_inputs(survey)):
+        for size in EDGES if base.thorough else EDGES_IN_OTHER_DTYPES:
+            yield from _at(base, name, size, point.dims)
+        if base.thorough and (inputs := unbounded_inputs(base)):
             for size, shift in ODD_SIZES_AND_SHIFTS:
-                yield from _at(survey, name, size, point.dims, (inputs[0], shift))
+                yield from _at(base, name, size, point.dims, (inputs[0], shift))
         small = {
             other: with_size(point, other, min(size_of(size), SHRUNK)) for other, size in point.dims.items()
         }
-        if survey.peak_at({**small, name: with_size(point, name, 64)}, name) is None:
+        if base.peak_at({**small, name: with_size(point, name, 64)}, name) is None:
             small = modest_dims(point)
-        for size in LARGE if survey.thorough else LARGE_IN_OTHER_DTYPES:
-            if size <= largest_affordable(survey, name, small):
-                yield from _at(survey, name, size, small)
+        for size in LARGE if base.thorough else LARGE_IN_OTHER_DTYPES:
+            if size <= largest_affordable(base, name, small):
+                yield from _at(base, name, size, small)
 
 
 def modest_dims(point: Point) -> dict[str, Dim]:
@@ -67,15 +67,15 @@ def _input_elements(point: Point) -> int:
         return 0
 
 
-def largest_affordable(survey: Survey, name: str, others: Mapping[str, Dim]) -> float:
+def largest_affordable(base: BaseRun, name: str, others: Mapping[str, Dim]) -> float:
     """Extrapolated from two small sizes, since attention's cost grows with the square of its length."""
-    point = survey.point
+    point = base.point
     sizes = [with_size(point, name, size) for size in (64, 128)]
-    low, high = (survey.peak_at({**others, name: size}, name) for size in sizes)
+    low, high = (base.peak_at({**others, name: size}, name) for size in sizes)
     if not low or not high or high <= low:
         return math.inf
     power = max(1, round(math.log(high / low, size_of(sizes[1]) / size_of(sizes[0]))))
-    return size_of(sizes[1]) * (MOST_ELEMENTS[survey.on_gpu] / high) ** (1 / power)
+    return size_of(sizes[1]) * (MOST_ELEMENTS[base.on_gpu] / high) ** (1 / power)
 
 
 def size_of(dim: Dim) -> int:
@@ -103,13 +103,13 @@ def nearest_allowed(wanted: int, limits: DimLimits) -> int | None:
 
 
 def _at(
-    survey: Survey, name: str, wanted: int, others: Mapping[str, Dim], shifted: tuple[str, int] | None = None
+    base: BaseRun, name: str, wanted: int, others: Mapping[str, Dim], shifted: tuple[str, int] | None = None
 ) -> Iterator[Point]:
-    size = with_size(survey.point, name, wanted)
-    if size != survey.point.dims[name]:
+    size = with_size(base.point, name, wanted)
+    if size != base.point.dims[name]:
         probe, settings = f"size:{name}={label(size)}", {}
         if shifted:
             tensor, shift = shifted
             probe += f"+values:{tensor}+{shift}"
             settings = {"values": {tensor: ("shift", shift)}}
-        yield from survey.derive_at(probe, settings, {**others, name: size}, name)
+        yield from base.derive_at(probe, settings, {**others, name: size}, name)

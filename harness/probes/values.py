@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from harness.case.point import Point
 from harness.dtypes import FLOATS
-from harness.probes.survey import Survey
+from harness.probes.base_run import BaseRun
 
 UNBOUNDED = ("normal", "xavier", "outliers", "ramp")
 
@@ -25,54 +25,52 @@ CHANGES = (
 )
 
 
-def unbounded_inputs(survey: Survey) -> list[str]:
-    point = survey.point
+def unbounded_inputs(base: BaseRun) -> list[str]:
+    point = base.point
     return [
         name
         for name, spec in point.case.inputs.items()
-        if name in survey.shapes and spec.init in UNBOUNDED and point.dtype_of(spec.dtype) in FLOATS
+        if name in base.shapes and spec.init in UNBOUNDED and point.dtype_of(spec.dtype) in FLOATS
     ]
 
 
-def value_probes(survey: Survey) -> Iterator[Point]:
-    names = unbounded_inputs(survey)
-    if not survey.thorough:
+def value_probes(base: BaseRun) -> Iterator[Point]:
+    names = unbounded_inputs(base)
+    if not base.thorough:
         # Activations have the most axes, and meet extreme values far more often than weights do.
-        names = [
-            name for name in names if len(survey.shapes[name]) == max(len(survey.shapes[n]) for n in names)
-        ]
+        names = [name for name in names if len(base.shapes[name]) == max(len(base.shapes[n]) for n in names)]
     for name in names:
         for suffix, change, amount, allowed in CHANGES:
             settings = {"values": {name: (change, amount)}, "excess_allowed": allowed}
             if (
                 change != "masked-start"
-                or FLOATS[survey.point.dtype_of(survey.point.case.inputs[name].dtype)].bits > 8
+                or FLOATS[base.point.dtype_of(base.point.case.inputs[name].dtype)].bits > 8
             ):
-                yield survey.derive(f"values:{name}{suffix}", settings)
-    for name, spec in survey.point.case.inputs.items():
-        if name in survey.shapes and spec.init == "uniform":
+                yield base.derive(f"values:{name}{suffix}", settings)
+    for name, spec in base.point.case.inputs.items():
+        if name in base.shapes and spec.init == "uniform":
             low, high = (
-                survey.point.number(end) for end in (spec.low or 0, 1 if spec.high is None else spec.high)
+                base.point.number(end) for end in (spec.low or 0, 1 if spec.high is None else spec.high)
             )
             if low <= 0 <= high:
-                yield survey.derive(f"values:{name}*0.001", {"values": {name: ("scale", 0.001)}})
-                yield survey.derive(f"values:{name}=zero-rows", {"values": {name: ("zero-rows", 0)}})
+                yield base.derive(f"values:{name}*0.001", {"values": {name: ("scale", 0.001)}})
+                yield base.derive(f"values:{name}=zero-rows", {"values": {name: ("zero-rows", 0)}})
 
 
-def index_probes(survey: Survey) -> Iterator[Point]:
-    point = survey.point
+def index_probes(base: BaseRun) -> Iterator[Point]:
+    point = base.point
     for name, spec in point.case.inputs.items():
-        if name in survey.shapes and spec.init == "randint":
+        if name in base.shapes and spec.init == "randint":
             low, high = point.number(spec.low or 0), point.number(2 if spec.high is None else spec.high)
             for suffix, change in (
                 ("repeated", ("repeat", 2)),
                 ("lowest", ("fill", low)),
                 ("highest", ("fill", high - 1)),
             ):
-                yield survey.derive(f"indices:{name}={suffix}", {"values": {name: change}})
+                yield base.derive(f"indices:{name}={suffix}", {"values": {name: change}})
 
 
-def upstream_probes(survey: Survey) -> Iterator[Point]:
-    if any(name.startswith("upstream.") for name in survey.shapes):
+def upstream_probes(base: BaseRun) -> Iterator[Point]:
+    if any(name.startswith("upstream.") for name in base.shapes):
         # What a loss scale does in mixed-precision training.
-        yield survey.derive("upstream:*1024", {"upstream": ("scale", 1024)})
+        yield base.derive("upstream:*1024", {"upstream": ("scale", 1024)})

@@ -26,7 +26,7 @@ _GRAD_LABELS = {"grad": "true", "nograd": "false"}
 _MAX_EVIDENCE = 5000  # distinct points of one case; past it no condition is claimed
 
 
-class Symptom(NamedTuple):
+class Trouble(NamedTuple):
     status: Status
     cause: str
     message: str  # with its numbers blanked, where the cause alone says too little
@@ -81,8 +81,8 @@ class _Sighting:
     """One point, over all its seeds."""
 
     judged: set[str] = field(default_factory=set)  # tensors with elements to compare
-    counts: Counter[Symptom] = field(default_factory=Counter)
-    examples: dict[Symptom, dict[str, Example]] = field(default_factory=dict)  # by tensor
+    counts: Counter[Trouble] = field(default_factory=Counter)
+    examples: dict[Trouble, dict[str, Example]] = field(default_factory=dict)  # by tensor
 
 
 class CaseEvidence:
@@ -121,7 +121,7 @@ class CaseEvidence:
                 )
         return sorted(found, key=lambda finding: (-SEVERITY[finding.status], -finding.points))
 
-    def _finding(self, symptom: Symptom, condition: str, sightings: list[_Sighting]) -> Finding:
+    def _finding(self, symptom: Trouble, condition: str, sightings: list[_Sighting]) -> Finding:
         by_tensor: dict[str, list[Example]] = defaultdict(list)
         for sighting in sightings:
             for tensor, example in sighting.examples[symptom].items():
@@ -143,7 +143,7 @@ class CaseEvidence:
         )
 
 
-def _sides(symptom: Symptom, sightings: list[_Sighting]) -> tuple[int, int]:
+def _sides(symptom: Trouble, sightings: list[_Sighting]) -> tuple[int, int]:
     """The points with the symptom, and those that could have shown it and did not."""
     judged = {tensor for sighting in sightings for tensor in sighting.judged}
     affected = {tensor for sighting in sightings for tensor in sighting.examples.get(symptom, ())}
@@ -157,10 +157,10 @@ def _sides(symptom: Symptom, sightings: list[_Sighting]) -> tuple[int, int]:
     return failing, passing
 
 
-def _symptom(row: Row) -> Symptom:
+def _symptom(row: Row) -> Trouble:
     cause = "values" if row.cause in _WRONG_VALUES else row.cause
     message = without_numbers(row.reason.partition("\n")[0]) if cause in _TOLD_BY_MESSAGE else ""
-    return Symptom(row.status, cause, message)
+    return Trouble(row.status, cause, message)
 
 
 def _traits(result: PointResult) -> Traits:

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 Regression = Literal["broken", "worse", "loosened", "skipped", "gone", "case changed"]
-Kind = Regression | Literal["fixed", "better", "tightened", "new"]
-REGRESSIONS: tuple[Kind, ...] = get_args(Regression)
-KINDS: tuple[Kind, ...] = (*REGRESSIONS, "fixed", "better", "tightened", "new")
+ChangeKind = Regression | Literal["fixed", "better", "tightened", "new"]
+REGRESSIONS: tuple[ChangeKind, ...] = get_args(Regression)
+KINDS: tuple[ChangeKind, ...] = (*REGRESSIONS, "fixed", "better", "tightened", "new")
 
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    kind: Kind
+    kind: ChangeKind
     id: str
     seed: int
     before: str
@@ -65,5 +65,5 @@ class Changes:
         unchanged = f"{self.unchanged:,} point{'' if self.unchanged == 1 else 's'} unchanged"
         return ", ".join([*(["incomplete run"] if self.incomplete else []), *parts, unchanged])
 
-    def of(self, kind: Kind) -> list[Change]:
+    def of(self, kind: ChangeKind) -> list[Change]:
         return [change for change in self.items if change.kind == kind]

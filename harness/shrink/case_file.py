@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
-from harness.case.dump import dump_point
 from harness.case.point import APPROXIMATE_MARGIN, Point
 from harness.case.schema import Init, ProbeChoice, Tier
+from harness.casefile.dump import dump_point
 from harness.dtypes import FLOATS
 from harness.shrink.records import FIRST_LINE
 from harness.shrink.simplifications import JUDGING_SETTINGS, with_case, with_init, with_upstream

@@ -9,8 +9,8 @@ from safetensors import SafetensorError, safe_open
 
 from harness.case.point import Point
 from harness.errors import UsageError
-from harness.runner.outcomes import digest
 from harness.shrink.records import MARK
+from harness.trial.result import digest
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,8 @@ from harness.case.point import Point
 from harness.inputs.assemble import TORCH_DTYPES, Inputs, assemble
 from harness.inputs.draw import narrow
 from harness.inputs.files import read_tensor
-from harness.oracle.references import References, Tensors
+from harness.reference.references import References, Tensors
 from harness.results.records import PointResult, Row
-from harness.runner.exceptions import Stage
-from harness.runner.trial import Trial
 from harness.shrink.records import Export
 from harness.shrink.script.failure import Failure
 from harness.shrink.script.source import NoScript
@@ -21,6 +19,8 @@ from harness.shrink.script.tensors import serialise
 from harness.shrink.script.write import write_script
 from harness.shrink.simplifications import with_case
 from harness.shrink.symptom import STOPPED
+from harness.trial.exceptions import Stage
+from harness.trial.trial import Trial
 
 OnStage = Callable[[Stage], None]
 

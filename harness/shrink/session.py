@@ -6,17 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from textwrap import wrap
 
-from harness.case.load import load_cases
 from harness.case.point import Point
+from harness.casefile.load import load_cases
 from harness.errors import HarnessFault, UsageError
 from harness.report.text import one_line
 from harness.results.files import locked
 from harness.results.records import Device, PointResult, Row
-from harness.runner.plan import Options
-from harness.runner.recorder import rerun_flags
-from harness.runner.tasks import Job, Machine, Task, Worker
-from harness.runner.workers import ForkServer
-from harness.runner.workspace import Workspace
+from harness.session.recorder import rerun_flags
 from harness.shrink.case_file import case_text, needs_probe
 from harness.shrink.confirm import why_unconfirmed
 from harness.shrink.files import Files, write
@@ -24,6 +20,10 @@ from harness.shrink.records import FIRST_LINE, Export
 from harness.shrink.search import Budget, Search
 from harness.shrink.simplifications import output_names
 from harness.shrink.target import find_failure, selected_results
+from harness.workers.local import ForkServer
+from harness.workers.options import Options
+from harness.workers.tasks import Job, Machine, Task, Worker
+from harness.workers.workspace import Workspace
 
 SCRIPT_START_SECONDS = 60  # for importing torch
 
@@ -71,10 +71,10 @@ def shrink_point(
 def _export(search: Search, heading: str, files: Files, worker: Worker) -> Export:
     for may_run in (True, False):
         job = Job("harness.shrink.jobs:export", (search.row, heading, files.tensors.name, may_run))
-        outcome = worker.execute(Task(search.point, 0, job=job))
-        if outcome.payload:
-            return outcome.payload
-    detail = outcome.result.rows[0].detail if outcome.result else ""
+        reply = worker.execute(Task(search.point, 0, job=job))
+        if reply.payload:
+            return reply.payload
+    detail = reply.result.rows[0].detail if reply.result else ""
     raise HarnessFault(f"cannot write out the shrunk point, {search.point.shape}:\n{detail}")
 
 

@@ -8,9 +8,10 @@ from harness.case.point import LoadedCase, Point
 from harness.errors import UsageError
 from harness.report.text import counted, one_line
 from harness.results.records import FAILING, Device, PointResult
-from harness.runner.plan import Options, Plan, settled_without_running
-from harness.runner.tasks import Outcome, Task, Worker
+from harness.session.plan import Plan, settled_without_running
 from harness.shrink.symptom import Symptom
+from harness.workers.options import Options
+from harness.workers.tasks import Task, TaskReply, Worker
 
 MOST_LISTED = 4
 NOT_THE_KERNEL = ("case", "internal", "reference", "memory")
@@ -53,10 +54,10 @@ def selected_results(
         while tasks:
             task = tasks.popleft()
             settled = settled_without_running(task.point, device)
-            outcome = Outcome(settled) if settled else worker.execute(task)
-            tasks += (Task(point, task.order) for point in outcome.derived if plan.selects(point.id))
-            if outcome.result and (task.record or outcome.result.status in (*FAILING, "skip")):
-                yield task.point, outcome.result
+            reply = TaskReply(settled) if settled else worker.execute(task)
+            tasks += (Task(point, task.order) for point in reply.derived if plan.selects(point.id))
+            if reply.result and (task.record or reply.result.status in (*FAILING, "skip")):
+                yield task.point, reply.result
 
 
 def _why_none(options: Options, results: list[PointResult]) -> str:

@@ -10,8 +10,8 @@ from support.trials import with_backward
 
 import harness
 from harness.errors import Unsupported
+from harness.probes.base_run import BaseRun
 from harness.probes.derive import derive
-from harness.probes.survey import Survey
 
 
 def randn(*shape, dtype=torch.float32, device="cpu", seed=0):
@@ -310,7 +310,7 @@ def test_the_graph_probe_runs_only_when_it_is_named(probe, captured, monkeypatch
     derived = []
 
     def as_on_a_gpu(trial, result):
-        survey = Survey(trial.point, True, {}, (), {}, 0, False, lambda point: None)
+        survey = BaseRun(trial.point, True, {}, (), {}, 0, False, lambda point: None)
         derived.extend(point.probe.name for point in derive(survey))
         return []
 

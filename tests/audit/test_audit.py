@@ -11,9 +11,9 @@ from harness.audit.points import measured_points, representatives
 from harness.audit.records import Caught
 from harness.audit.suggest import suggest
 from harness.case.expand import expand
-from harness.case.load import load_cases
+from harness.casefile.load import load_cases
 from harness.cli.app import app
-from harness.runner.trial import Trial
+from harness.trial.trial import Trial
 
 CPU = torch.device("cpu")
 CODE = """

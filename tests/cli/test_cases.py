@@ -8,7 +8,7 @@ import typer
 from support.case_files import Folder, case_text
 
 from harness.case.expand import expand
-from harness.case.load import load_cases
+from harness.casefile.load import load_cases
 from harness.cli.cases import list_points, new, ops, schema
 from harness.errors import Exit, UsageError
 from harness.ops.catalogue import op_names

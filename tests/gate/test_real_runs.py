@@ -3,8 +3,8 @@
 import pytest
 
 from harness.gate import accept, compare
-from harness.runner.plan import Options
-from harness.runner.session import run_cases
+from harness.session.run import run_cases
+from harness.workers.options import Options
 
 KERNELS = """
 import itertools, os, torch

@@ -3,7 +3,7 @@ import torch
 
 from harness.inputs.copies import copy_tensors
 from harness.inputs.layouts import lay_out, spread_past_int32
-from harness.inputs.reshaping import resized
+from harness.inputs.value_edits import resized
 
 VALUES = torch.arange(24.0).view(2, 3, 4)
 

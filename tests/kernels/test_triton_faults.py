@@ -10,8 +10,8 @@ from support.trials import reasons, trial_of
 
 import harness
 from harness.case.expand import expand
-from harness.case.load import builtin_folder, load_cases
-from harness.runner.surveying import derived_points
+from harness.casefile.load import builtin_folder, load_cases
+from harness.trial.probing import derived_points
 
 CASES = builtin_folder() / "faults"
 

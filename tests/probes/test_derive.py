@@ -5,7 +5,7 @@ import torch
 from support.trials import failing, point_of, probe, trial_of, with_backward
 from support.unseen import OPS, fused
 
-from harness.runner.surveying import derived_points
+from harness.trial.probing import derived_points
 
 SMALL = {"rows": 8, "cols": 64}
 TWO = {"x": {"shape": ["rows", "cols"]}, "w": {"shape": ["cols"]}}

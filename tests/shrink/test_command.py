@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from harness.case.expand import expand
-from harness.case.load import load_cases
+from harness.casefile.load import load_cases
 from harness.cli.app import app
 from harness.errors import UsageError
 from harness.shrink.files import Files

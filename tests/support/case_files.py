@@ -6,7 +6,7 @@ from textwrap import dedent
 import pytest
 
 from harness.case.expand import expand
-from harness.case.load import CaseError, load_text
+from harness.casefile.load import CaseError, load_text
 
 CODE = """
 raise SystemExit("loading a case must not run this")

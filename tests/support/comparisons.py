@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from hypothesis import strategies as st
 
-from harness.compare.measurement import Comparison, Threshold
 from harness.dtypes import DTYPES
+from harness.measure.measurement import Comparison, Threshold
 
 ALL_DTYPES = [getattr(torch, name) for name in DTYPES]
 NARROW_FLOATS = [torch.bfloat16, torch.float16, torch.float32]
@@ -88,7 +88,7 @@ def comparisons(draw, device="cpu", dtypes=ALL_DTYPES, shapes=SHAPES, finite=Fal
     noises = st.sampled_from([1e-2, 0.0, 1e-6, 1.5])
     return Comparison(
         got=version(dtype, draw(noises)),
-        host=version(host_dtype, 0.0),
+        float64=version(host_dtype, 0.0),
         eager=None if eager_dtype is None else version(eager_dtype, draw(noises)),
         thresholds=tuple(draw(st.lists(THRESHOLDS, max_size=most_thresholds))),
         far_ulps=draw(st.sampled_from([16.0, 0.5, 0.0])),

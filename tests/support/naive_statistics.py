@@ -119,18 +119,18 @@ def assert_error_map(error_map, pair):
 
 @np.errstate(all="ignore")
 def assert_measured(measurement, comparison, peak_tolerance=1e-12, exact_worst=5):
-    got, host, eager, dtype = comparison.got, comparison.host, comparison.eager, comparison.got.dtype
+    got, float64, eager, dtype = comparison.got, comparison.float64, comparison.eager, comparison.got.dtype
     if eager is None:
         assert measurement.eager is None and measurement.eager_own is None
     else:
-        for errors, tensors in ((measurement.eager, (got, eager)), (measurement.eager_own, (eager, host))):
+        for errors, tensors in ((measurement.eager, (got, eager)), (measurement.eager_own, (eager, float64))):
             pair = Pair(*tensors, dtype)
             assert_errors(errors, pair, comparison.thresholds, peak_tolerance)
             assert_worst(errors.stats.worst, pair, count=1, exactly=1)
             assert errors.stats.ulp_histogram is None and errors.stats.error_map is None
 
-    pair, stats = Pair(got, host, dtype), measurement.host.stats
-    assert_errors(measurement.host, pair, comparison.thresholds, peak_tolerance)
+    pair, stats = Pair(got, float64, dtype), measurement.float64.stats
+    assert_errors(measurement.float64, pair, comparison.thresholds, peak_tolerance)
     assert_worst(stats.worst, pair, count=5, exactly=exact_worst)
     assert_error_map(stats.error_map, pair)
 

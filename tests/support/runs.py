@@ -15,8 +15,8 @@ import yaml
 
 import harness
 from harness.results.store import read_results
-from harness.runner.plan import Options
-from harness.runner.session import run_cases
+from harness.session.run import run_cases
+from harness.workers.options import Options
 
 PATIENCE_SECONDS = 150
 

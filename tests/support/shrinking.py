@@ -8,14 +8,14 @@ from unittest import mock
 
 import torch
 
-from harness.case.load import load_cases
-from harness.runner.in_process import InProcessWorker
-from harness.runner.plan import Options
+from harness.casefile.load import load_cases
 from harness.shrink.case_file import case_text, needs_probe
 from harness.shrink.jobs import attempt, export
 from harness.shrink.search import Budget, Search
 from harness.shrink.simplifications import output_names
 from harness.shrink.target import find_failure, selected_results
+from harness.workers.in_process import InProcessWorker
+from harness.workers.options import Options
 
 CPU = torch.device("cpu")
 

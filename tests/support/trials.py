@@ -6,13 +6,13 @@ from pathlib import Path
 import torch
 import yaml
 
-from harness.backends.targets import lent
+from harness.calling.targets import lent
 from harness.case.expand import expand
-from harness.case.load import load_text
 from harness.case.point import LoadedCase
-from harness.runner.machine import prepare_device
-from harness.runner.surveying import derived_points
-from harness.runner.trial import Trial
+from harness.casefile.load import load_text
+from harness.trial.probing import derived_points
+from harness.trial.trial import Trial
+from harness.workers.machine import prepare_device
 
 MATRIX = {"x": {"shape": ["rows", "cols"]}}
 

@@ -10,13 +10,13 @@ from typing import Any
 
 import torch
 
-from harness.backends.calls import build_kernel, call_kernel, import_kernel, kernel_target, parameters_held
-from harness.backends.signatures import call_by_name, is_autograd_function, parameters_of
+from harness.calling.calls import build_kernel, call_kernel, import_kernel, kernel_target, parameters_held
+from harness.calling.signatures import call_by_name, is_autograd_function, parameters_of
 from harness.case.schema import BareCuda, BareTriton, Built, Call
 from harness.inputs.assemble import Inputs
 from harness.inputs.copies import copy_tensors
 from harness.shrink.script.imports import imported
-from harness.shrink.script.source import Body, Code, NoScript, Scope, literal
+from harness.shrink.script.source import Body, Code, NoScript, Spellings, literal
 
 # Given a stand-in for what was returned, and one for each name in scope, it names the outputs.
 Naming = Callable[[Any, dict[str, torch.Tensor]], Mapping[str, Any]]
@@ -57,14 +57,18 @@ class _Recorder:
 
 
 def helper_call(
-    function: Any, name: str, scope: Scope, ordered: Sequence[str] = (), params: Collection[str] | None = None
+    function: Any,
+    name: str,
+    scope: Spellings,
+    ordered: Sequence[str] = (),
+    params: Collection[str] | None = None,
 ) -> str:
     recorder = _Recorder(function, name)
     call_by_name(recorder, scope, name, ordered, params)
     return recorder.source
 
 
-def kernel_call(body: Body, call: Call, inputs: Inputs, scope: Scope, ordered: Sequence[str]) -> str:
+def kernel_call(body: Body, call: Call, inputs: Inputs, scope: Spellings, ordered: Sequence[str]) -> str:
     """Adds the lines that build a module, if the kernel is one."""
     if isinstance(call.kernel, BareCuda):
         raise NoScript("a bare .cu kernel needs the harness to compile and launch it")
@@ -89,7 +93,7 @@ def kernel_call(body: Body, call: Call, inputs: Inputs, scope: Scope, ordered: S
     return recorder.source
 
 
-def _fill_module(body: Body, name: str, kernel: Any, held: Mapping[str, str], scope: Scope) -> None:
+def _fill_module(body: Body, name: str, kernel: Any, held: Mapping[str, str], scope: Spellings) -> None:
     parameters = {}
     for key, attribute in held.items():
         variable = scope[key].text
@@ -106,8 +110,8 @@ def _fill_module(body: Body, name: str, kernel: Any, held: Mapping[str, str], sc
 
 
 def named_results(
-    body: Body, source: str, scope: Scope, naming: Naming, declared: int = 0, suffix: str = ""
-) -> Scope:
+    body: Body, source: str, scope: Spellings, naming: Naming, declared: int = 0, suffix: str = ""
+) -> Spellings:
     """Makes the call, and gives each output a variable. `declared` is how many values the case lists."""
     returned = body.value_of(source)
     places: dict[torch.Tensor, str] = {}

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, Context
 
-from harness.compare.bound import weight
-from harness.compare.statistics import ulp
+from harness.measure import ulp
 from harness.shrink.records import WRONG
 from harness.shrink.script.failure import Failure
+from harness.verdict.bound import weight
 
 NOISE_MARGIN = 32  # in standard deviations of the noisiest element; sound kernels come near it
 
@@ -77,7 +77,7 @@ def tolerance_for(failure: Failure) -> Tolerance:
     half_the_error = math.inf if row.stats.nonfinite or not row.stats.max_abs else row.stats.max_abs / 2
     if any(tier.kind != "auto" for tier in row.tiers):
         return Tolerance(_two_digits(half_the_error))
-    truth = expected.host[row.tensor].nan_to_num(0, 0, 0)
+    truth = expected.float64[row.tensor].nan_to_num(0, 0, 0)
     dtype = expected.eager.get(row.tensor, truth).dtype
     variance = expected.noise.variance(row.tensor) + (ulp(truth, dtype) * weight(dtype)).square() / 12
     rounding = NOISE_MARGIN * math.sqrt(variance.nan_to_num(0, 0, 0).max().item())
@@ -108,7 +108,7 @@ def property_check(failure: Failure) -> str | None:
         return f'if got is None:\n    sys.exit("{WRONG} there is no {row.tensor}")'
     if row.cause not in ("shape", "dtype") or expected is None:
         return None
-    like = expected.eager.get(row.tensor, expected.host[row.tensor])
+    like = expected.eager.get(row.tensor, expected.float64[row.tensor])
     wanted = tuple(like.shape) if row.cause == "shape" else like.dtype
     return (
         f"if got.{row.cause} != {wanted}:\n"

@@ -8,10 +8,10 @@ import torch
 
 from harness.case.schema import Case
 from harness.inputs.assemble import Inputs
-from harness.oracle.references import Tensors
+from harness.reference.references import Tensors
 from harness.results.records import Row
-from harness.runner.judging import Expected
-from harness.runner.trial import Trial
+from harness.trial.expected import Expected
+from harness.trial.trial import Trial
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
-from harness.backends.targets import resolve
+from harness.calling.targets import resolve
 from harness.shrink.script.source import Module, NoScript, literal
 
 _COPIED_LINES = 80

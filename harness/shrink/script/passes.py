@@ -2,17 +2,17 @@
 
 from collections.abc import Collection
 
-from harness.backends.gradients import writable_names
-from harness.backends.outputs import compared_outputs, name_outputs
-from harness.backends.signatures import names_taken
-from harness.backends.targets import lent, resolve
+from harness.calling.gradients import writable_names
+from harness.calling.outputs import compared_outputs, name_outputs
+from harness.calling.signatures import names_taken
+from harness.calling.targets import lent, resolve
 from harness.case.schema import Call, Output
 from harness.inputs.assemble import blank_buffers, initialised_buffers
 from harness.inputs.copies import copy_tensors
 from harness.shrink.script.calls import helper_call, kernel_call, named_results
 from harness.shrink.script.failure import Failure
 from harness.shrink.script.imports import copied_or_imported
-from harness.shrink.script.source import Body, Code, Module, NoScript, Scope, literal
+from harness.shrink.script.source import Body, Code, Module, NoScript, Spellings, literal
 from harness.shrink.script.tensors import MOST_LITERAL_ELEMENTS, tensor_source, unpacked
 
 
@@ -22,9 +22,9 @@ class Pass:
     def __init__(self, module: Module, failure: Failure, source: str = "inputs()") -> None:
         self.module, self.failure, self.case = module, failure, failure.case
         self.body = Body(module, failure.may_run)
-        self.results: Scope = {}
+        self.results: Spellings = {}
         self.scope = {name: Code(module.variable(name)) for name in (*failure.inputs.names, *failure.tensors)}
-        self._returned: Scope = {}
+        self._returned: Spellings = {}
         self._leaves: dict[str, str] = {}
         module.objects["inputs"] = lambda: copy_tensors(failure.tensors).values()
         self.body.add(f"{unpacked(module, failure.tensors)} = {source}")
@@ -102,7 +102,7 @@ class Pass:
             kernel_call(self.body, call, self.failure.inputs, self.scope, ordered), call
         )
 
-    def _call(self, source: str, call: Call) -> Scope:
+    def _call(self, source: str, call: Call) -> Spellings:
         if self.body.live:
             try:
                 return self._named(source, call, written=True)
@@ -112,7 +112,7 @@ class Pass:
         self.body.lines.append(source)
         return {}
 
-    def _named(self, source: str, call: Call, written: bool) -> Scope:
+    def _named(self, source: str, call: Call, written: bool) -> Spellings:
         return named_results(
             self.body,
             source,

@@ -40,7 +40,7 @@ class Code:
     text: str
 
 
-Scope = dict[str, Code]  # the case's names, as a script spells them
+Spellings = dict[str, Code]  # the case's names, as a script spells them
 
 
 def literal(value: Any) -> str:
@@ -109,7 +109,7 @@ class Module:
             if name != "device" and self.variable(name) in used
         ]
 
-    def translate(self, value: Any, scope: Scope) -> Any:
+    def translate(self, value: Any, scope: Spellings) -> Any:
         """A case's argument, with each `$expression` in it as code."""
         if isinstance(value, str) and value.startswith("$"):
             return self.expression(value[1:], scope)
@@ -119,7 +119,7 @@ class Module:
             return {key: self.translate(item, scope) for key, item in value.items()}
         return value
 
-    def expression(self, text: str, scope: Scope) -> Code:
+    def expression(self, text: str, scope: Spellings) -> Code:
         needed = names_in(text)
         if text.strip() not in scope and all(self._constants.get(name, ...) is None for name in needed):
             # An absent input has strides of 0 here, and none in Python.

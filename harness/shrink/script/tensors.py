@@ -10,7 +10,7 @@ from safetensors.torch import save
 
 from harness.inputs.copies import flat_storage, storage_id
 from harness.inputs.layouts import span, spread_past_int32
-from harness.oracle.references import Tensors
+from harness.reference.references import Tensors
 from harness.shrink.records import FORMAT_VERSION, MARK
 from harness.shrink.script.source import Module
 

@@ -10,8 +10,7 @@ from packaging.requirements import Requirement
 from harness.backends.triton import autotune_choice, cuda_stand_in
 from harness.case.schema import Call
 from harness.inputs.assemble import assemble
-from harness.oracle.references import Tensors
-from harness.runner.manners import OTHER_SEED
+from harness.reference.references import Tensors
 from harness.shrink.script import checks
 from harness.shrink.script.failure import Failure
 from harness.shrink.script.imports import working_directory_in_use
@@ -19,6 +18,7 @@ from harness.shrink.script.passes import Pass
 from harness.shrink.script.source import HELPERS, Module, NoScript, names_read
 from harness.shrink.script.tensors import inputs_function, stored_form, tensor_source
 from harness.shrink.symptom import STOPPED
+from harness.trial.call_modes import OTHER_SEED
 
 MISINTERPRETED = (torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2)
 WIDENED = "(tensor.double() if tensor.is_floating_point() else tensor for tensor in inputs())"
@@ -165,7 +165,7 @@ class _Writer:
             expected = "run_reference()"
         else:
             assert failure.expected
-            side = failure.expected.host if self.row.against == "host" else failure.expected.eager
+            side = failure.expected.float64 if self.row.against == "host" else failure.expected.eager
             self.stored["expected"] = side[self.row.tensor]
             expected = f"{tensor_source(side[self.row.tensor], 'expected')}  # from the reference"
         self._kernel_function("run_kernel", case)
@@ -176,7 +176,7 @@ class _Writer:
         failure, name = self.failure, self.row.tensor
         if self.row.against != "host" or not failure.case.reference or failure.expected is None:
             return False
-        truth = failure.expected.host[name].double()
+        truth = failure.expected.float64[name].double()
         slack = (tolerance.atol or (tolerance.rel_rms or 0) * truth.square().mean().sqrt().item()) / 16
         with suppress(Exception):
             reference = Pass(self.module, failure, WIDENED)

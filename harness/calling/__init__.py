@@ -1,0 +1,1 @@
+"""Calls a kernel or a reference: targets, signatures, outputs and gradients."""

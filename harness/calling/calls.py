@@ -1,0 +1,168 @@
+"""Calls the kernel of a case, whatever its kind."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch._dynamo
+
+from harness.calling.outputs import name_outputs
+from harness.calling.signatures import as_callable, bind, call_by_name
+from harness.calling.targets import OPERATORS, import_packages, resolve
+from harness.case.expression import evaluate
+from harness.case.schema import BareCuda, BareTriton, Built, Call, Case, Number
+from harness.dtypes import DTYPES
+from harness.errors import UsageError
+
+_DTYPE_NAMES = {name: getattr(torch, name) for name in DTYPES}
+# Past these limits torch.compile quietly runs the Python function, and later points would check that.
+_NO_RECOMPILE_LIMIT = {"recompile_limit": sys.maxsize, "accumulated_recompile_limit": sys.maxsize}
+
+
+def kernel_target(call: Call) -> str:
+    match call.kernel:
+        case Built(build=target) | BareTriton(triton=target) | BareCuda(cuda=target):
+            return target
+    return str(call.kernel)
+
+
+def import_kernel(call: Call) -> Any:
+    if isinstance(call.kernel, BareCuda):
+        return None
+    if isinstance(call, Case) and kernel_target(call).startswith(OPERATORS):
+        # An operator exists only once the code that registers it has been imported.
+        import_packages(call.requires.packages)
+        for target in filter(None, (call.reference, call.host_reference, call.setup)):
+            resolve(target)
+    return resolve(kernel_target(call))
+
+
+def build_kernel(call: Call, case: Case, names: dict[str, Any]) -> Any:
+    """The callable for one run. In `names`, an input that fills an attribute becomes that attribute."""
+    kernel = import_kernel(call)
+    if isinstance(call.kernel, Built):
+        kernel = call_by_name(kernel, names, call.kernel.build)
+    held = parameters_held(kernel, call, case)
+    for name, attribute in held.items():
+        _fill(kernel, attribute, names[name], kernel_target(call))
+    if isinstance(kernel, torch.nn.Module):
+        kernel.to(names["device"])
+    names |= {name: getattr(*_owner(kernel, attribute)) for name, attribute in held.items()}
+    return kernel
+
+
+def parameters_held(kernel: Any, call: Call, case: Case) -> dict[str, str]:
+    """The inputs that a module holds, with their attributes. A plain function is passed them instead."""
+    if not (isinstance(kernel, torch.nn.Module) or isinstance(call.kernel, Built)):
+        return {}
+    return {name: spec.parameter for name, spec in case.inputs.items() if spec.parameter}
+
+
+def call_kernel(
+    kernel: Any, call: Call, case: Case, names: Mapping[str, Any], ordered: Sequence[str]
+) -> dict[str, Any]:
+    """Returns the outputs by name. Without `args`, the `ordered` names go first."""
+    label = kernel_target(call)
+    scope = {**_DTYPE_NAMES, **names}
+    kwargs = {name: _substitute(value, scope) for name, value in call.kwargs.items()}
+    if call.args is not None:
+        args = _substitute(call.args, scope)
+    elif isinstance(call.kernel, BareCuda):
+        args = [names[name] for name in (*ordered, *case.params)]
+    else:
+        signed = _python_function(kernel) if isinstance(call.kernel, BareTriton) else kernel
+        hidden = dict.fromkeys(_chosen_by_triton(kernel)) if isinstance(call.kernel, BareTriton) else {}
+        args, kwargs = bind(signed, names, label, ordered, case.params, hidden | kwargs)
+        if hidden:
+            kwargs |= dict(zip(kernel.arg_names, args, strict=False))
+            args, kwargs = [], {name: value for name, value in kwargs.items() if name not in hidden}
+    returned = None
+    if isinstance(call.kernel, BareCuda):
+        _launch_cuda(call.kernel, args, scope)
+    elif isinstance(call.kernel, BareTriton):
+        grid = call.kernel.grid
+        kernel[lambda meta: _whole_numbers(grid, {**meta, **scope})](*args, **kwargs)
+    else:
+        with torch._dynamo.config.patch(_NO_RECOMPILE_LIMIT):
+            returned = as_callable(kernel)(*args, **kwargs)
+    return name_outputs(returned, call.outputs, names, label, written=True)
+
+
+def _python_function(kernel: Any) -> Any:
+    while hasattr(kernel, "fn"):
+        kernel = kernel.fn
+    return kernel
+
+
+def _chosen_by_triton(kernel: Any) -> set[str]:
+    """The arguments that `triton.autotune` and `triton.heuristics` supply."""
+    chosen: set[str] = set()
+    while hasattr(kernel, "fn"):
+        chosen |= {name for config in getattr(kernel, "configs", ()) for name in config.kwargs}
+        chosen |= set(getattr(kernel, "values", ()))
+        kernel = kernel.fn
+    return chosen
+
+
+def _launch_cuda(kernel: BareCuda, args: list[Any], scope: Mapping[str, Any]) -> None:
+    template = tuple(_substitute(kernel.template, scope))
+    _cuda_kernel(kernel.cuda, template, tuple(kernel.options)).launch(
+        _whole_numbers(kernel.grid, scope),
+        _whole_numbers(kernel.block, scope),
+        args,
+        shared_bytes=_whole_numbers([kernel.shared_bytes], scope)[0],
+    )
+
+
+@lru_cache(maxsize=256)
+def _cuda_kernel(target: str, template: tuple[Any, ...], options: tuple[str, ...]) -> Any:
+    from harness.backends.cuda import CudaKernel
+
+    path, _, name = target.partition(".cu:")
+    return CudaKernel(Path(f"{path}.cu"), name, template, options)
+
+
+def _whole_numbers(values: Sequence[Number], scope: Mapping[str, Any]) -> tuple[int, ...]:
+    numbers = [evaluate(value, scope) if isinstance(value, str) else value for value in values]
+    for value, number in zip(values, numbers, strict=True):
+        if number != int(number):
+            raise UsageError(f"`{value}` is {number}, but a launch needs a whole number; use cdiv")
+    return tuple(map(int, numbers))
+
+
+def _substitute(value: Any, scope: Mapping[str, Any]) -> Any:
+    if isinstance(value, str) and value.startswith("$"):
+        return evaluate(value[1:], scope)
+    if isinstance(value, list | tuple):
+        return [_substitute(item, scope) for item in value]
+    if isinstance(value, dict):
+        return {key: _substitute(item, scope) for key, item in value.items()}
+    return value
+
+
+def _owner(module: Any, attribute: str) -> tuple[Any, str]:
+    *path, last = attribute.split(".")
+    for part in path:
+        module = getattr(module, part, None)
+    return module, last
+
+
+def _fill(module: Any, attribute: str, value: torch.Tensor | None, label: str) -> None:
+    owner, last = _owner(module, attribute)
+    if not hasattr(owner, last):
+        known = [name for name, _ in module.named_parameters()] if isinstance(module, torch.nn.Module) else []
+        raise UsageError(
+            f"what {label} builds has no attribute `{attribute}`. Its parameters: "
+            f"{', '.join(known) or 'none'}"
+        )
+    present = getattr(owner, last)
+    if value is not None and isinstance(present, torch.nn.Parameter):
+        # A subclass may quantise itself on its way to the GPU, so it is filled where it was built.
+        place = value.device if type(present) is torch.nn.Parameter else present.device
+        present.requires_grad_(False).data = value.detach().to(place)
+        present.requires_grad_(value.requires_grad)
+    else:
+        setattr(owner, last, value)

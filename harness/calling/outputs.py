@@ -1,0 +1,111 @@
+"""Puts names to what a kernel or a reference returned."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from harness.calling.signatures import call_by_name
+from harness.calling.targets import resolve
+from harness.case.schema import Case, Output
+from harness.errors import UsageError
+
+Declared = Sequence[tuple[str, Output] | None]
+
+
+def name_outputs(
+    returned: Any, declared: Declared, names: Mapping[str, Any], label: str, written: bool = False
+) -> dict[str, Any]:
+    """`written`: buffers and in-place results are read from `names`, whatever was returned."""
+    named = [entry for entry in declared if entry]
+    in_place = {
+        name: names[spec.source or name]
+        for name, spec in named
+        if _is_in_place(spec) and (spec.source or name) in names
+    }
+    if isinstance(returned, Mapping):
+        found = {
+            name: returned.get(name, returned.get(name.removeprefix("grad."))) for name, _ in named
+        } or dict(returned)
+    elif written and named and len(in_place) == len(named):
+        found = {}
+    else:
+        found = _by_position(_flatten(returned), declared, in_place, label)
+    if written:
+        found |= in_place
+    else:
+        found = in_place | {name: value for name, value in found.items() if value is not None}
+    order = [name for name, _ in named] or list(found)
+    return {name: _as_tensor(found.get(name), label) for name in order}
+
+
+def compared_outputs(outputs: Mapping[str, Any], case: Case, names: Mapping[str, Any]) -> dict[str, Any]:
+    """The outputs after `canonicalize`, less those with `compare: false`."""
+    ignored = {name for name, spec in filter(None, case.outputs) if not spec.compare}
+    kept = [name for name in outputs if name not in ignored]
+    if case.canonicalize and all(outputs[name] is not None for name in kept):
+        returned = call_by_name(
+            resolve(case.canonicalize), {**names, **outputs}, case.canonicalize, list(outputs)
+        )
+        values = _flatten(returned)
+        if isinstance(returned, Mapping):
+            outputs = dict(returned)
+        elif len(values) in (len(outputs), len(kept)):
+            outputs = dict(zip(outputs if len(values) == len(outputs) else kept, values, strict=True))
+        elif len(values) == 1:
+            outputs = {kept[0]: values[0]}
+        else:
+            raise UsageError(
+                f"{case.canonicalize} returned {len(values)} values for {', '.join(outputs)}; return "
+                "a dict to rename them"
+            )
+    return {name: _as_tensor(value, "canonicalize") for name, value in outputs.items() if name not in ignored}
+
+
+def _is_in_place(spec: Output) -> bool:
+    return spec.shape is not None or spec.source is not None
+
+
+def _by_position(
+    values: list[Any], declared: Declared, in_place: Mapping[str, Any], label: str
+) -> dict[str, Any]:
+    if not declared:
+        while len(values) > 1 and values[-1] is None:
+            values.pop()
+        return (
+            {"out": values[0]} if len(values) == 1 else {f"out{i}": value for i, value in enumerate(values)}
+        )
+    every = [entry[0] if entry else None for entry in declared]
+    readings: list[Sequence[str | None]] = [
+        every,
+        [name for name in every if name not in in_place],
+        [name for name in every if name],
+        [entry[0] for entry in declared if entry and entry[1].compare],
+    ]
+    while True:
+        for reading in readings:
+            if len(reading) == len(values):
+                return {name: value for name, value in zip(reading, values, strict=True) if name}
+        if not values or values[-1] is not None:
+            raise UsageError(
+                f"{label} returned {len(values)} values, but `outputs` lists {len(every)}: "
+                f"{', '.join(name or 'null' for name in every)}. Write null for one to ignore"
+            )
+        values.pop()
+
+
+def _flatten(returned: Any) -> list[Any]:
+    if isinstance(returned, tuple | list):
+        return [value for item in returned for value in _flatten(item)]
+    return [returned]
+
+
+def _as_tensor(value: Any, label: str) -> torch.Tensor | None:
+    if value is None or isinstance(value, torch.Tensor):
+        return value
+    if isinstance(value, bool | int | float | np.ndarray | np.generic):
+        return torch.from_numpy(np.array(value))
+    raise UsageError(
+        f"{label} returned a {type(value).__name__} as an output; write null under `outputs` to ignore it"
+    )

@@ -1,0 +1,54 @@
+"""Case files to validated cases. Nothing here imports or runs the code that a case names."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from harness.case.point import LoadedCase, Origin
+from harness.casefile.read.case import read_case
+from harness.casefile.text.files import builtin_folder, find_files, read_source, source_of
+from harness.casefile.text.node import Node
+from harness.casefile.text.parse import parse
+from harness.casefile.text.problems import CaseError, Place, Problem, Problems, Source
+
+__all__ = ["CaseError", "LoadedCase", "builtin_folder", "load_cases", "load_text"]
+
+
+def load_cases(paths: Sequence[str | Path]) -> list[LoadedCase]:
+    """Takes files, folders and globs. Raises one `CaseError` with every problem of every file."""
+    problems = Problems()
+    sources = []
+    for path in find_files(paths, problems):
+        with problems.gathering():
+            sources.append(read_source(path, problems))
+    return _load(sources, problems)
+
+
+def load_text(text: str, directory: str | Path = ".", name: str = "case") -> list[LoadedCase]:
+    """Loads `text` as if it were the file `directory/name.yaml`."""
+    problems = Problems()
+    return _load([source_of(text, Path(directory).resolve() / f"{name}.yaml", problems)], problems)
+
+
+def _load(sources: Iterable[Source], problems: Problems) -> list[LoadedCase]:
+    loaded = []
+    named: dict[str, Place] = {}
+    for source in sources:
+        for node in _case_nodes(source):
+            with problems.gathering():
+                case = read_case(node)
+                place = node.entries.get("name", node).place
+                if case.name in named:
+                    advice = f"the other is at {named[case.name]}; give each case a `name` of its own"
+                    place.report(f"two cases are named `{case.name}`", advice)
+                named.setdefault(case.name, place)
+                loaded.append(LoadedCase(case, Origin(source.path, node.place.line)))
+    problems.raise_any()
+    return loaded
+
+
+def _case_nodes(source: Source) -> list[Node]:
+    with source.problems.gathering():
+        if nodes := [node for document in parse(source) for node in document.items]:
+            return nodes
+        raise Problem("this file is empty", "`harness new` writes a starter case", Place(source))
+    return []

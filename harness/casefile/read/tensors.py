@@ -1,0 +1,160 @@
+"""Reading `inputs` and `outputs`."""
+
+from dataclasses import replace
+from typing import Any, Literal, get_args
+
+from harness.case.schema import INIT_KEYS, Init, Input, Layout, LayoutName, Output
+from harness.case.spelling import nearest, suggest
+from harness.casefile.read import values
+from harness.casefile.read.scope import NumberKind, Scope, target
+from harness.casefile.text.node import Node
+
+_DATA_SUFFIXES = (".safetensors", ".npy", ".pt", ".pth")
+_IGNORED_OUTPUT = ("null", "~", "None", "_")
+
+
+def read_inputs(scope: Scope) -> dict[str, Input]:
+    readers = {
+        **_tensor_readers(scope),
+        "layout": values.alternatives(_layout),
+        "requires_grad": values.alternatives(values.flag),
+        "optional": values.flag,
+        "parameter": values.text,
+        "exact": values.flag,
+        "absent": values.flag,
+    }
+    inputs = {}
+    for name, node in scope.inputs.items():
+        with node.gathering():
+            if node.value is None:
+                match = nearest(name, scope.inputs.keys() - {name})
+                advice = f"did you mean `{match}`?" if match else "give it a `shape`"
+                raise node.problem(f"the op has no input `{name}` to remove", advice)
+            inputs[name] = Input(**_drawn_fields(node, readers, required=[] if scope.is_open else ["shape"]))
+    return inputs
+
+
+def output_entries(node: Node) -> list[tuple[str, Node] | None]:
+    """Each returned value's name and settings, whichever way `outputs` is written."""
+    entries: list[tuple[str, Node]] = []
+    for item in node.items if node.value is not None else ():
+        if isinstance(item.value, dict):
+            entries += item.entries.items()
+        elif isinstance(item.value, list):
+            item.report("expected an output's name, found a list")
+        else:
+            entries.append((item.text or "null", replace(item, value=None, key=item.place)))
+    return [None if name in _IGNORED_OUTPUT else (name, settings) for name, settings in entries]
+
+
+def read_outputs(node: Node, scope: Scope, sources: list[str], gradients: bool) -> list[Any]:
+    def source(item: Node) -> str:
+        name = values.text(item).removeprefix("$")
+        if name not in sources and not scope.is_open:
+            raise item.problem(f"`from` names {item.shown}, which is not an input", suggest(name, sources))
+        return name
+
+    readers = {
+        **_tensor_readers(scope),
+        "from": source,
+        "compare": values.flag,
+        "upstream": lambda item: _upstream(item, scope),
+    }
+    outputs: list[tuple[str, Output] | None] = []
+    seen = set()
+    for entry in output_entries(node):
+        if entry is None:
+            outputs.append(None)
+            continue
+        name, settings = entry
+        with settings.gathering():
+            name = _gradient_name(name, settings, scope) if gradients else name
+            if name in seen:
+                settings.key_place.report(f"the output `{name}` is listed twice")
+            seen.add(name)
+            if "from" in settings.entries and "shape" in settings.entries:
+                settings.report(
+                    f"`{name}` has both `from` and `shape`", "a result is in place or in a buffer"
+                )
+            outputs.append((name, Output(**_drawn_fields(settings, readers))))
+    return outputs
+
+
+def _gradient_name(written: str, node: Node, scope: Scope) -> str:
+    name = written.removeprefix("grad.")
+    if name not in scope.inputs and not scope.is_open:
+        advice = suggest(name, scope.inputs)
+        node.key_place.report(f"`{written}` is not the gradient of an input", advice)
+    return f"grad.{name}"
+
+
+def _init_readers(scope: Scope) -> dict[str, values.Reader[Any]]:
+    return {
+        "init": _init,
+        **dict.fromkeys(("mean", "low", "high", "start", "value"), scope.number(NumberKind.REAL)),
+        **dict.fromkeys(("std", "fraction"), scope.number(NumberKind.AMOUNT)),
+        "path": _data_file,
+        "key": values.text,
+    }
+
+
+def _tensor_readers(scope: Scope) -> dict[str, values.Reader[Any]]:
+    return {
+        "shape": values.each(scope.number(NumberKind.AXES)),
+        "dtype": scope.tensor_dtype,
+        **_init_readers(scope),
+    }
+
+
+def _init(node: Node) -> str:
+    if ":" in node.text or node.text.endswith(".py"):
+        return target(node)
+    return values.choice("an init or FILE.py:name", list(INIT_KEYS))(node)
+
+
+def _data_file(node: Node) -> str:
+    path = values.existing_file(node)
+    if path.suffix not in _DATA_SUFFIXES:
+        raise node.expected(f"a file that ends in {', '.join(_DATA_SUFFIXES)}")
+    return str(path)
+
+
+def _drawn_fields(node: Node, readers: dict[str, Any], required: list[str] | None = None) -> dict[str, Any]:
+    """A tensor's fields, refusing settings that its init would silently ignore."""
+    fields = values.fields(node, readers, required or ())
+    chosen = node.entries.get("init")
+    init = fields.get("init", "normal")
+    if init not in INIT_KEYS or (chosen and "init" not in fields):
+        return fields
+    for key in set(fields) & set(Init.model_fields) - {"init", *INIT_KEYS[init]}:
+        del fields[key]
+        setting = node.entries.get(key)
+        # An op file's settings lapse when the case chooses another init.
+        if setting and setting.place.source is node.place.source:
+            takers = " or ".join(f"`init: {name}`" for name, keys in INIT_KEYS.items() if key in keys)
+            setting.key_place.report(f"`{key}` does nothing with `init: {init}`", f"it belongs to {takers}")
+    if chosen and init == "file" and "path" not in node.entries:
+        chosen.report("`init: file` needs `path`")
+    return fields
+
+
+def _upstream(node: Node, scope: Scope) -> Init | Literal[False]:
+    if isinstance(node.value, dict):
+        return Init(**_drawn_fields(node, _init_readers(scope)))
+    if values.is_flag(node):
+        return Init() if values.flag(node) else False
+    return _upstream(replace(node, value={"init": node}), scope)
+
+
+def _layout(node: Node) -> Layout:
+    if not isinstance(node.value, dict):
+        if isinstance(node.value, int):
+            raise node.expected("a layout", "an order of axes is written `{order: [0, 2, 1]}`")
+        name: Any = values.choice("a layout", get_args(LayoutName))(node)
+        return name
+    order = values.fields(node, {"order": values.each(values.whole(0))}, ["order"]).get("order", [])
+    if sorted(order) != list(range(len(order))):
+        raise node.entries.get("order", node).problem(
+            f"`order` must list each of the axes 0 to {len(order) - 1}"
+        )
+    return tuple(order)

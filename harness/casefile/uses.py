@@ -1,0 +1,97 @@
+"""Which of a case's names something reads."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from harness.case.expression import words_in
+from harness.case.schema import BareCuda, BareTriton, Built, Call, Case, Init, Model
+from harness.casefile.definitions import is_foreign, signature_of
+
+_NUMBER_FIELDS = (
+    *("shape", "dtype", "mean", "std", "low", "high", "start", "fraction", "value"),
+    *("grid", "block", "shared_bytes", "atol", "rtol", "max_rel_rms", "eager_factor"),
+)
+
+
+def names_in_expressions(case: Case) -> set[str]:
+    """Every name in a shape, an expression, a `dtype` key or a match."""
+    texts: list[str] = []
+    for part in _parts(case):
+        for key, value in _given(part).items():
+            if key in _NUMBER_FIELDS:
+                texts += _strings(value)
+            elif key in ("args", "kwargs", "template", "params"):
+                texts += [text for text in _strings(value) if text.startswith("$")]
+            elif key in ("when", "match"):
+                texts += value
+    for row in case.shapes:
+        for name, choices in row.items():
+            texts += [text for text in _strings(choices) if name not in case.params or text.startswith("$")]
+    texts += [name for match in case.exclude for name in match]
+    return set().union(*map(words_in, texts))
+
+
+def dimensions(case: Case) -> list[str]:
+    names = dict.fromkeys(name for row in case.shapes for name in row)
+    return [name for name in names if name not in case.params and name not in ("dtype", "requires")]
+
+
+def unused_names(case: Case) -> list[str]:
+    """The dimensions and params that nothing reads. None is, once a function's source cannot tell."""
+    used = names_in_expressions(case)
+    unused = [name for name in (*dimensions(case), *case.params) if name not in used]
+    for target in _called_by_name(case) if unused else ():
+        # With too old a release installed the case is to be skipped, whatever that release takes.
+        is_doubtful = is_foreign(target.rpartition(":")[0]) and _requires_a_release(case)
+        signature = None if is_doubtful else signature_of(target)
+        if signature is None or signature.variadic:
+            return []
+        if not (unused := [name for name in unused if name not in signature.names]):
+            break
+    return unused
+
+
+def _requires_a_release(case: Case) -> bool:
+    requirements = [case.requires, *(row["requires"] for row in case.shapes if "requires" in row)]
+    return any(set(package) & set("<>=") for each in requirements for package in each.packages)
+
+
+def _called_by_name(case: Case) -> Iterator[str]:
+    yield from filter(None, (case.reference, case.host_reference, case.setup, case.canonicalize))
+    for part in _parts(case):
+        if isinstance(part, Init) and part.init and ":" in part.init:
+            yield part.init
+        if not isinstance(part, Call):
+            continue
+        match part.kernel:
+            case Built(build=target):
+                yield target
+                if part.args is None:
+                    yield ""  # what it builds, whose source is unknown
+            case BareTriton(triton=target):
+                yield target
+            case BareCuda(cuda=target) | str(target) if part.args is None:
+                yield target
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    else:
+        yield value
+
+
+def _strings(value: Any) -> list[str]:
+    return [leaf for leaf in _leaves(value) if isinstance(leaf, str)]
+
+
+def _given(model: Model) -> dict[str, Any]:
+    return {key: getattr(model, key) for key in model.model_fields_set}
+
+
+def _parts(model: Model) -> Iterator[Model]:
+    yield model
+    for leaf in _leaves(_given(model)):
+        if isinstance(leaf, Model):
+            yield from _parts(leaf)

@@ -1,1 +1,0 @@
-"""Measuring a tensor against its references, and judging the measurements."""

@@ -1,0 +1,1 @@
+"""What a kernel must not do, whatever its numbers: guard bands, poison, repeats."""

@@ -1,0 +1,61 @@
+"""Changes that probes make to drawn values. Each is given a float32 or wider copy to change."""
+
+import math
+from collections.abc import Callable
+
+import torch
+
+from harness.inputs.draw import narrow
+
+
+def _zero_rows(values: torch.Tensor, _: float) -> None:
+    values.view(-1, values.shape[-1])[::2] = 0
+
+
+def _spikes(values: torch.Tensor, factor: float) -> None:
+    rows = values.view(-1, values.shape[-1])
+    row = torch.arange(len(rows), device=values.device)
+    rows[row, (row * 7 + 3) % rows.shape[1]] *= factor
+
+
+def _masked_start(values: torch.Tensor, share: float) -> None:
+    values[..., : int(values.shape[-1] * share)] = -math.inf
+
+
+def _repeat(values: torch.Tensor, distinct: float) -> None:
+    flat = values.view(-1)
+    flat.copy_(flat[torch.arange(len(flat), device=values.device) % int(distinct)])
+
+
+EDITS: dict[str, Callable[[torch.Tensor, float], object]] = {
+    "scale": torch.Tensor.mul_,
+    "shift": torch.Tensor.add_,
+    "fill": torch.Tensor.fill_,
+    "zero-rows": _zero_rows,
+    "spikes": _spikes,
+    "masked-start": _masked_start,
+    "repeat": _repeat,
+}
+
+
+def apply_edit(values: torch.Tensor, change: str, amount: float) -> torch.Tensor:
+    if values.numel() == 0:
+        return values
+    working = torch.float32 if values.is_floating_point() and values.itemsize < 4 else values.dtype
+    copy = values.to(working, copy=True, memory_format=torch.contiguous_format)
+    EDITS[change](torch.atleast_1d(copy), amount)
+    return narrow(copy, values.dtype)
+
+
+def resized(sample: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
+    """A given tensor at another shape: cropped, or repeated in a shuffled order along each longer axis."""
+    for axis, size in enumerate(shape):
+        have = sample.shape[axis]
+        if size != have:
+            extra = torch.randint(
+                max(have, 1), (max(size - have, 0),), generator=torch.Generator().manual_seed(axis)
+            )
+            sample = sample.index_select(
+                axis, torch.cat([torch.arange(min(size, have)), extra]).to(sample.device)
+            )
+    return sample

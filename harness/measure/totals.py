@@ -1,0 +1,167 @@
+"""The raw figures that either pass gathers, and the Measurement that they make.
+
+An element is *broken* when it is a non-finite pair that does not agree. Both passes count those apart and
+then treat everything but the finite elements as zero against zero.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from harness.measure.blocks import map_axes
+from harness.measure.formats import format_of
+from harness.measure.measurement import Comparison, Errors, Measurement, Threshold
+from harness.results.records import Element, ErrorMap, Stats
+
+WORST_ELEMENTS = 5
+# Positions in (got, float64, eager) of each pair's tensor and reference. Without eager there is one pair.
+PAIRS = ((0, 1), (0, 2), (2, 1))
+
+
+class Candidate(NamedTuple):
+    error: float  # infinite when broken
+    position: int  # in the flattened tensor
+    got: float
+    expected: float
+
+
+class PairTotals(NamedTuple):
+    squared_error: float
+    squared_reference: float
+    unequal: float
+    excluded: float  # non-finite on either side, or agreeing by overflow
+    unexpected: float
+    missing: float
+    nonfinite: float
+    reference_nonfinite: float
+    max_abs: float
+    max_rel: float
+    max_ulp: float
+    beyond_thresholds: Sequence[float]
+    worst: Sequence[Candidate]
+
+
+class Float64Totals(NamedTuple):
+    """What is gathered for got against float64 alone."""
+
+    far_max_abs: float
+    squared_ulp: float
+    ulps_toward_zero: float
+    any_nonzero: float
+    reference_any_nonzero: float
+    beyond_edges: Sequence[float]  # elements above each of the histogram's edges
+    cells: np.ndarray
+
+
+class Totals(NamedTuple):
+    pairs: Sequence[PairTotals]
+    float64: Float64Totals
+
+
+def operands(comparison: Comparison) -> list[torch.Tensor]:
+    """(got, float64) or (got, float64, eager), checked: the fused pass reads them all by got's shape."""
+    got = comparison.got
+    tensors = [tensor for tensor in (got, comparison.float64, comparison.eager) if tensor is not None]
+    for tensor in tensors:
+        format_of(tensor.dtype)
+        if tensor.shape != got.shape or tensor.device != got.device:
+            raise ValueError(
+                f"cannot compare {list(got.shape)} on {got.device} "
+                f"with {list(tensor.shape)} on {tensor.device}"
+            )
+    return [tensor.detach().resolve_neg() for tensor in tensors]
+
+
+def threshold_terms(threshold: Threshold) -> tuple[float, float, float]:
+    """(offset, slope, floor): an error mismatches above both offset + slope*|ref| and floor."""
+    if threshold.combine == "max":
+        return 0.0, threshold.rtol, threshold.atol
+    return threshold.atol, threshold.rtol, 0.0
+
+
+def summarize(comparison: Comparison, totals: Totals) -> Measurement:
+    shape = tuple(comparison.got.shape)
+    float64, *others = (_errors(pair, shape) for pair in totals.pairs)
+    eager, eager_own = others or (None, None)
+
+    broken = float64.unexpected_nonfinite + float64.missing_nonfinite
+    above = [float64.stats.elements, *(int(count) + broken for count in totals.float64.beyond_edges), 0]
+    float64.stats.ulp_histogram = [more - fewer for more, fewer in itertools.pairwise(above)]
+    if float64.stats.elements:
+        rows, columns = map_axes(shape)
+        float64.stats.error_map = ErrorMap(
+            rows=rows.size,
+            columns=columns.size,
+            cells=_three_digits(totals.float64.cells).reshape(rows.cells, columns.cells).tolist(),
+            cell_rows=rows.cell_size,
+            cell_columns=columns.cell_size,
+        )
+    return Measurement(
+        float64=float64,
+        eager=eager,
+        eager_own=eager_own,
+        any_nonzero=bool(totals.float64.any_nonzero),
+        reference_any_nonzero=bool(totals.float64.reference_any_nonzero),
+        squared_ulp=totals.float64.squared_ulp,
+        far_max_abs=totals.float64.far_max_abs,
+        ulps_toward_zero=totals.float64.ulps_toward_zero,
+    )
+
+
+def _errors(pair: PairTotals, shape: tuple[int, ...]) -> Errors:
+    elements = math.prod(shape)
+    broken = int(pair.unexpected + pair.missing)
+    stats = Stats(
+        elements=elements,
+        max_abs=pair.max_abs,
+        max_rel=pair.max_rel,
+        max_ulp=pair.max_ulp,
+        rel_rms=_relative_rms(pair.squared_error, pair.squared_reference),
+        nonfinite=int(pair.nonfinite),
+        reference_nonfinite=int(pair.reference_nonfinite),
+        worst=[
+            Element(index=_unravel(each.position, shape), got=each.got, expected=each.expected)
+            for each in pair.worst
+        ],
+    )
+    return Errors(
+        stats=stats,
+        mismatches=tuple(int(count) + broken for count in pair.beyond_thresholds),
+        differing=int(pair.unequal) + broken,
+        finite=elements - int(pair.excluded),
+        unexpected_nonfinite=int(pair.unexpected),
+        missing_nonfinite=int(pair.missing),
+        squared_error=pair.squared_error,
+        squared_reference=pair.squared_reference,
+    )
+
+
+def _relative_rms(squared_error: float, squared_reference: float) -> float:
+    if squared_error == 0:
+        return 0.0
+    if squared_reference == 0 or squared_error == math.inf:
+        return math.inf
+    return math.sqrt(squared_error) / math.sqrt(squared_reference)
+
+
+def _unravel(position: int, shape: tuple[int, ...]) -> list[int]:
+    index = []
+    for size in reversed(shape):
+        position, entry = divmod(position, size)
+        index.append(entry)
+    return index[::-1]
+
+
+def _three_digits(cells: np.ndarray) -> np.ndarray:
+    # Formatting every cell is slow. Dividing by a power of ten gives the same while that power is exact.
+    ordinary = (cells >= 1e-20) & (cells < 1e3)
+    scale = 10.0 ** (2 - np.floor(np.log10(np.where(ordinary, cells, 1.0))))
+    rounded = np.rint(np.where(ordinary, cells, 0.0) * scale) / scale
+    for position in np.flatnonzero(~ordinary & (cells != 0)):
+        cell = cells[position]  # an infinite one means a broken element, so none may round up to it
+        rounded[position] = cell if cell == math.inf else float(f"{min(cell, 1.79e308):.2e}")
+    return rounded

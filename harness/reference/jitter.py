@@ -1,0 +1,213 @@
+"""Imitates rounding inside a float64 run, to learn how far rounding alone can move its result."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+
+from harness.inputs.bits import uniform_from
+from harness.reference.recomputed import log_sum_error_width, row_sum_error_width, underflow_error_width
+from harness.reference.widening import Widening, aten
+
+
+def _ops(names: str) -> frozenset[Any]:
+    return frozenset(getattr(aten, name) for name in names.split() if hasattr(aten, name))
+
+
+PRODUCTS = _ops("mm bmm addmm baddbmm addbmm mv addmv dot vdot convolution convolution_backward _grouped_mm")
+SUMS = _ops(
+    "sum mean nansum cumsum prod cumprod var std var_mean std_mean linalg_vector_norm logsumexp logcumsumexp "
+    "index_add scatter_add scatter_reduce embedding_dense_backward nll_loss_forward avg_pool2d mse_loss"
+)
+# Their fast forms bound the absolute error, not the relative one.
+ABSOLUTE_ERROR = _ops(
+    "log log2 log10 log1p expm1 tanh sin cos erf polar softplus log_sigmoid_forward elu celu sinh asinh "
+    "acosh atanh logit logaddexp logsumexp logcumsumexp binary_cross_entropy "
+    "binary_cross_entropy_with_logits soft_margin_loss"
+)
+# Their zero is what is left of a one, which a kernel's other algebra need not hit exactly.
+LOGARITHMS = _ops("log log2 log10")
+# They move, select or round to integers, so they lose nothing.
+EXACT = _ops(
+    "clone _to_copy copy contiguous _unsafe_view lift_fresh_copy cat stack repeat flip roll tril triu "
+    "constant_pad_nd index index_select gather embedding scatter index_put masked_fill masked_scatter "
+    "masked_select where select_backward slice_backward select_scatter slice_scatter as_strided_scatter "
+    "neg abs sign sgn relu threshold_backward clamp clamp_min clamp_max maximum minimum max min amax amin "
+    "sort topk round floor ceil trunc nan_to_num complex empty empty_like empty_strided new_empty "
+    "new_empty_strided zeros zeros_like new_zeros ones ones_like new_ones full full_like new_full fill zero "
+    "scalar_tensor arange eye set resize"
+)
+# Fused ops that subtract near-equal values inside. They are run step by step, so that it shows.
+DECOMPOSED_OPS = _ops(
+    "native_layer_norm native_layer_norm_backward native_group_norm native_group_norm_backward "
+    "_softmax _softmax_backward_data _log_softmax _log_softmax_backward_data gelu gelu_backward "
+    "silu_backward tanh_backward sigmoid_backward mish mish_backward glu_backward"
+)
+SMALLEST_NORMAL_FLOAT32 = 2.0**-126
+
+
+@dataclass(frozen=True)
+class Precision:
+    """The eps, the spacing of numbers near 1, at which each part of a computation is taken to round."""
+
+    inputs: float
+    steps: float  # each arithmetic op's result
+    stored: float  # upstream gradients and tensors saved for backward
+    sums: float  # each addition in a sum; its effect grows with the root of the sum's length
+    products: float = 0.0  # the operands of matrix products
+    absolute: float = 0.0  # added to the results of ABSOLUTE_ERROR ops
+    largest_label: float = 16.0  # inputs that are whole numbers up to this stay as they are
+
+
+class Jitter(Widening):
+    def __init__(
+        self, point_dtype: torch.dtype, device: torch.device, precision: Precision, key: int
+    ) -> None:
+        super().__init__(point_dtype, device)
+        self.precision = precision
+        self.key = key
+        self.has_products = self.has_sums = False
+
+    def by_position(self, values: torch.Tensor, eps: float, key: int) -> torch.Tensor:
+        """For inputs: equal values move apart, so that ties show."""
+        positions = torch.arange(values.numel(), device=values.device).view(values.shape)
+        noise = uniform_from(positions, self.key ^ key).sub_(0.5)
+        return values * noise.mul_(_may_move(values, self.precision.largest_label)).mul_(eps).add_(1)
+
+    def by_value(self, values: torch.Tensor, eps: float, absolute: float = 0.0) -> torch.Tensor:
+        """Equal values stay equal, as under real rounding, which `amax`'s backward relies on."""
+        if values.dtype == torch.complex128:
+            parts = torch.view_as_real(values.resolve_conj())
+            return torch.view_as_complex(self.by_value(parts, eps, absolute))
+        if values.dtype != torch.float64 or values._is_zerotensor():
+            return values
+        reach = values.abs().mul_(eps).add_(absolute).nan_to_num_(0, 0, 0)
+        # A saturated tanh is a whole number only by accident, and its fast form is not one.
+        largest_exact = 0 if absolute > SMALLEST_NORMAL_FLOAT32 else 1 / eps
+        return values + self._within(reach.mul_(_may_move(values, largest_exact)), values)
+
+    def saved(self, tensor: torch.Tensor) -> torch.Tensor:
+        with _disable_current_modes():
+            return self.by_value(tensor.detach(), self.precision.stored)
+
+    def compute(self, func: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        op = _functional(func)
+        if op in DECOMPOSED_OPS and func in decomposition_table and args[0].numel():
+            with self:
+                result = decomposition_table[func](*args, **kwargs)
+            return self._as_if_recomputed(func, args, result)
+        if func is aten._safe_softmax.default and args[0].numel():  # as scaled_dot_product_attention calls
+            scores, axis = args[:2]
+            weights = self.compute(aten._softmax.default, [scores, axis, False], {})
+            return weights.masked_fill((scores == -math.inf).all(axis, keepdim=True), 0)
+        accumulates = op is aten.index_put and (args[3] if len(args) > 3 else kwargs.get("accumulate"))
+        if op in EXACT and not accumulates:
+            return func(*args, **kwargs)
+        eps, absolute = self.precision.steps, 0.0
+        if self.precision.absolute:
+            # GPUs flush float32 subnormals to zero in their fast functions.
+            absolute = self.precision.absolute if op in ABSOLUTE_ERROR else SMALLEST_NORMAL_FLOAT32
+        if op in PRODUCTS or op in SUMS or accumulates:
+            # Partial sums are rounded too, and may be far larger than a total that cancels.
+            growth = self.precision.sums * math.sqrt(max(_terms(func, op, args, kwargs), 1))
+            operands = max(growth, self.precision.products if op in PRODUCTS else 0.0)
+            eps = max(eps, operands)
+            self.has_products |= op in PRODUCTS
+            self.has_sums = True
+            kept = func._schema.is_mutable
+            args = [*args[:kept], *(self._each(value, operands, 0.0) for value in args[kept:])]
+        result = func(*args, **kwargs)
+        if op in LOGARITHMS and absolute:
+            result.masked_fill_(result == 0, absolute / 4 * (-1) ** self.key)
+        if not func._schema.is_mutable:
+            return self._each(result, eps, absolute)
+        if (
+            isinstance(result, torch.Tensor)
+            and result.dtype == torch.float64
+            and torch.Tag.inplace_view not in func.tags
+        ):
+            result.copy_(self.by_value(result, eps, absolute))
+        return result
+
+    def _as_if_recomputed(self, func: Any, args: list[Any], result: Any) -> Any:
+        if func in (aten._softmax.default, aten._log_softmax.default):
+            largest = args[0].amax(args[1], keepdim=True)
+            slip = self._within(log_sum_error_width(largest, self.precision.steps), largest)
+            return result * slip.exp() if func is aten._softmax.default else result + slip
+        if func is aten._softmax_backward_data.default:
+            upstream, weights, axis = args[:3]
+            reach = row_sum_error_width(upstream, weights, axis, self.precision.stored)
+            result = result + weights * self._within(reach, upstream.sum(axis, True))
+            if self.point_dtype == torch.float16:
+                result = result + self._within(underflow_error_width(result), result)
+        return result
+
+    def _within(self, reach: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+        """Noise that follows `values`, and so is equal where they are."""
+        bits = values.resolve_neg().view(torch.int64)
+        return uniform_from(bits ^ (bits >> 32), self.key).sub_(0.5).mul_(reach)
+
+    def _each(self, value: Any, eps: float, absolute: float) -> Any:
+        if isinstance(value, torch.Tensor):
+            return self.by_value(value, eps, absolute)
+        if isinstance(value, tuple):
+            return tuple(self._each(item, eps, absolute) for item in value)
+        return value
+
+
+class NarrowSteps(TorchDispatchMode):
+    """Notes whether any op rounds its result to 16 bits or fewer."""
+
+    seen = False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        first = result[0] if isinstance(result, tuple) else result
+        if isinstance(first, torch.Tensor) and first.is_floating_point() and first.itemsize <= 2:
+            moves = func.is_view or _functional(func) in EXACT
+            dtypes = {value.dtype for value in args if isinstance(value, torch.Tensor)}
+            self.seen |= not moves or torch.float32 in dtypes
+        return result
+
+
+def _may_move(values: torch.Tensor, largest_exact: float) -> torch.Tensor:
+    """Zeros, labels and counts are exact. Moving them would turn `== 1` into noise that hides any fault."""
+    return (values != values.round()) | (values.abs() > largest_exact)
+
+
+@cache
+def _functional(func: Any) -> Any:
+    """The op's packet; for `add_`, that of `add`."""
+    name = func.overloadpacket.__name__
+    return getattr(aten, name.removesuffix("_"), func.overloadpacket) if func.namespace == "aten" else func
+
+
+def _terms(func: Any, op: Any, args: list[Any], kwargs: dict[str, Any]) -> float:
+    """About how many terms go into each element of the result."""
+    tensors = [value for value in args if isinstance(value, torch.Tensor)]
+    if op in (aten.convolution, aten.convolution_backward):
+        return max(
+            tensor.numel() / max(tensor.shape[op is aten.convolution_backward], 1) for tensor in tensors[1:2]
+        )
+    if op in PRODUCTS:
+        return tensors[0 if op is aten._grouped_mm else -2].shape[-1]
+    if op in (aten.cumsum, aten.cumprod, aten.logcumsumexp):
+        return tensors[0].shape[args[1]] if tensors[0].ndim else 1
+    indices = [
+        t
+        for t in (args[1] if op is aten.index_put else tensors)
+        if t is not None and t.dtype in (torch.int32, torch.int64)
+    ]
+    if op is aten.nll_loss_forward:
+        return indices[0].numel() if args[3] else 1
+    if indices:
+        return int(indices[0].unique(return_counts=True)[1].max()) if indices[0].numel() else 1
+    named = dict(zip((argument.name for argument in func._schema.arguments), args, strict=False)) | kwargs
+    axes = named.get("dim")
+    if axes is None or axes == [] or not tensors[0].ndim:
+        return tensors[0].numel() if "dim" in named or func._schema.name != "aten::avg_pool2d" else 1
+    return math.prod(tensors[0].shape[axis] for axis in ([axes] if isinstance(axes, int) else axes))

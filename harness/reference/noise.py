@@ -1,0 +1,146 @@
+"""How much of a tensor's error rounding explains, estimated from jittered float64 runs on demand."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from typing import Literal
+
+import torch
+
+from harness.dtypes import FLOATS
+from harness.inputs.bits import key_of
+from harness.reference.jitter import Precision
+from harness.reference.references import References, Tensors
+
+RERUNS = 8
+MOST_RERUNS_FOR_TIES = 32
+# Sound kernels stay within a few roundings at 16 bits, but take many more in float32: fast functions,
+# other algebra. So float32 noise counts 16-fold, and one pair of bounds serves every dtype.
+WIDE_WEIGHT = 16
+# A sum gets this share of what adding its terms one by one would lose; the bound's width covers the rest.
+SUM_SHARE = 1 / 16
+MOST_FROM_PARAMS = 2.0**-10  # of a tensor's norm
+
+# What a case may declare, then two hypotheses that only explain a failure: sums kept in the point's
+# dtype, and every step rounded to it.
+Arithmetic = Literal["tf32", "float16", "narrow-sums", "narrow-steps"] | None
+
+
+def weighted_eps(dtype: str) -> float:
+    # Nothing is computed in float8, so such a point's own steps are taken to be bfloat16.
+    number = FLOATS.get("bfloat16" if dtype.startswith("float8") else dtype, FLOATS["float32"])
+    return number.eps * (WIDE_WEIGHT if number.bits > 16 else 1)
+
+
+def precision_for(dtype: str, arithmetic: Arithmetic) -> Precision:
+    working = weighted_eps("float64" if dtype == "float64" else "float32")
+    stored = weighted_eps(dtype)
+    usual = Precision(
+        inputs=working,
+        steps=working,
+        stored=stored,
+        sums=working * SUM_SHARE,
+        absolute=0.0 if dtype == "float64" else 4 * working,
+    )
+    half = FLOATS["float16"].eps
+    match arithmetic:
+        case "tf32":
+            # Tensor cores cut the low bits off, which loses more than rounding would.
+            return replace(usual, products=1.5 * half)
+        case "float16":
+            return replace(usual, steps=half, stored=max(stored, half), sums=half / 2, products=half)
+        case "narrow-sums":
+            return replace(usual, sums=stored / 2)
+        case "narrow-steps":
+            return replace(usual, steps=stored)
+    return usual
+
+
+class Noise:
+    def __init__(self, references: References, float64: Tensors) -> None:
+        self.references = references
+        self.declared: Arithmetic = references.case.arithmetic
+        self.reruns = 0
+        self.has_products = self.has_sums = False
+        self._float64 = float64
+        self._centre: Tensors | None = None
+        self._variances: dict[Arithmetic, Tensors] = {}
+
+    def variance(self, name: str, arithmetic: Arithmetic = None) -> torch.Tensor:
+        """Each element's mean squared change, under the case's own arithmetic unless another is given."""
+        arithmetic = arithmetic or self.declared
+        if arithmetic not in self._variances:
+            self._variances[arithmetic] = self._estimate(arithmetic)
+        found = self._variances[arithmetic].get(name)
+        return torch.zeros_like(self._float64[name]) if found is None else found
+
+    def unexplained(self, name: str, got: torch.Tensor) -> torch.Tensor:
+        """The elements of an integer result that equal neither float64's nor any jittered run's."""
+        wrong = got != self._float64[name]
+        for index in range(MOST_RERUNS_FOR_TIES):
+            moved = self._rerun(replace(self._precision(self.declared), largest_label=0), index).get(name)
+            if moved is not None and moved.shape == got.shape:
+                wrong &= got != moved
+            if not wrong.any():
+                break
+        return wrong
+
+    def _estimate(self, arithmetic: Arithmetic) -> Tensors:
+        if self._centre is None:
+            case = self.references.case
+            self._centre = (
+                self.references.widened() if case.reference and case.host_reference else self._float64
+            )
+        centre = {name: value for name, value in self._centre.items() if value.is_floating_point()}
+        totals = {name: torch.zeros_like(value, dtype=torch.float64) for name, value in centre.items()}
+        for index in range(RERUNS):
+            for name, moved in self._rerun(self._precision(arithmetic), index).items():
+                if name in centre and moved.shape == centre[name].shape:
+                    change = (moved - centre[name]).nan_to_num(0, 0, 0)
+                    totals[name].addcmul_(change, change, value=1 / RERUNS)
+        for name, moved in self._with_float32_params.items():
+            if name in centre and moved.shape == centre[name].shape:
+                change = (moved - centre[name]).nan_to_num(0, 0, 0)
+                # A larger change is a jump, as when a count is `int(0.7 * n)`, and would hide any fault.
+                if change.norm() <= MOST_FROM_PARAMS * centre[name].nan_to_num(0, 0, 0).norm():
+                    totals[name].addcmul_(change, change)
+        return totals
+
+    @cached_property
+    def _with_float32_params(self) -> Tensors:
+        """A kernel gets its scalars as float32, so its `1 - beta` has few right digits."""
+        inputs, case = self.references.inputs, self.references.case
+        rounded = {
+            name: narrow
+            for name in case.params
+            if isinstance(value := inputs.names.get(name), float)
+            and (narrow := torch.tensor(value, dtype=torch.float32).item()) != value
+        }
+        tensors: Tensors = {}
+        if rounded and case.reference and inputs.point.dtype != "float64":
+            with _unless_refused():
+                tensors = self.references.widened(**rounded)
+        return tensors
+
+    def _precision(self, arithmetic: Arithmetic) -> Precision:
+        return precision_for(self.references.inputs.point.dtype, arithmetic)
+
+    def _rerun(self, precision: Precision, index: int) -> Tensors:
+        self.reruns += 1
+        tensors: Tensors = {}
+        with _unless_refused():
+            tensors, mode = self.references.jittered(precision, key_of("jitter", index))
+            self.has_products |= mode.has_products
+            self.has_sums |= mode.has_sums
+        return tensors
+
+
+@contextmanager
+def _unless_refused() -> Iterator[None]:
+    """A reference may check its domain, which jitter can leave. Less noise only tightens the bound."""
+    try:
+        yield
+    except (AssertionError, ValueError, LookupError, RuntimeError) as error:
+        if "memory" in str(error) or "CUDA" in str(error):
+            raise

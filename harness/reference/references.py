@@ -1,0 +1,220 @@
+"""Runs a case's references, forward and backward: eager, in float64, and in float64 with jitter."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from harness.calling.gradients import backpropagate, track, writable_names
+from harness.calling.outputs import compared_outputs, name_outputs
+from harness.calling.signatures import call_by_name, names_taken
+from harness.calling.targets import resolve
+from harness.errors import UsageError
+from harness.inputs.assemble import TORCH_DTYPES, Inputs, blank_buffers, seed_torch
+from harness.inputs.bits import key_of
+from harness.inputs.copies import copy_tensors
+from harness.inputs.upstream import draw_upstream
+from harness.reference.dtype_queries import DtypeQueries
+from harness.reference.jitter import Jitter, NarrowSteps, Precision
+from harness.reference.ties import TieBreakMode
+from harness.reference.widening import Widening, widened
+
+Tensors = dict[str, torch.Tensor]
+
+
+class References:
+    """Each method returns outputs and `grad.NAME`s by name. The first one called draws `upstream`."""
+
+    def __init__(self, inputs: Inputs, float64_device: torch.device) -> None:
+        self.inputs = inputs
+        self.case = inputs.point.case
+        self.float64_device = float64_device
+        self.upstream: Tensors | None = None
+        self.suspects: set[str] = set()
+        self.ties: TieBreakMode | None = None
+        self._dtype = TORCH_DTYPES[inputs.point.dtype]
+        self._queries = DtypeQueries(self._dtype)
+
+    def eager(self) -> Tensors:
+        with _full_float32(), self._queries.recording():
+            return self._differentiate(copy_tensors(self._names()), copy_tensors)
+
+    def float64(self) -> Tensors:
+        if not self.case.host_reference:
+            return self.widened()
+        tensors = self._numpy(lambda _, values: values)
+        if self.case.reference and self.upstream and not any(name.startswith("grad.") for name in tensors):
+            tensors |= {name: value for name, value in self.widened().items() if name.startswith("grad.")}
+        return tensors
+
+    def widened(self, **replaced: float) -> Tensors:
+        mode = Widening(self._dtype, self.float64_device)
+        tensors = self._under(mode, lambda _, values: values, replaced)
+        self.suspects |= mode.suspects
+        return tensors
+
+    @cached_property
+    def has_narrow_steps(self) -> bool:
+        """Whether eager's forward pass rounds anything to 16 bits. Without eager, it may."""
+        if not (target := self.case.reference):
+            return True
+        names = copy_tensors(self._names())
+        track(names, self.inputs.differentiated, writable_names(self.case))
+        with NarrowSteps() as steps:
+            call_by_name(resolve(target), names, target, list(self.case.inputs), self.case.params)
+        return steps.seen
+
+    def jittered(self, precision: Precision, key: int) -> tuple[Tensors, Jitter]:
+        """Of `reference` where there is one; a NumPy function shows only its inputs to the jitter."""
+        mode = Jitter(self._dtype, self.float64_device, precision, key)
+        originals = self.inputs.names
+
+        def move(name: str, values: torch.Tensor) -> torch.Tensor:
+            if name.startswith("upstream."):
+                return mode.by_position(values, precision.stored, key_of(name))
+            exact = name in self.case.inputs and self.case.inputs[name].exact
+            if (
+                exact
+                or values.dtype != torch.float64
+                or name not in originals
+                or originals[name].itemsize == 1
+            ):
+                return values
+            return mode.by_position(values, precision.inputs, key_of(name))
+
+        if not self.case.reference:
+            return self._numpy(move), mode
+        with torch.autograd.graph.saved_tensors_hooks(mode.saved, lambda saved: saved):
+            return self._under(mode, move), mode
+
+    def _names(self) -> dict[str, Any]:
+        taken = names_taken(resolve(self.case.reference or self.case.host_reference or ""))
+        buffers = blank_buffers(self.case, self.inputs.point, self.inputs.device, only=taken)
+        return self.inputs.names | {name: buffer.zero_() for name, buffer in buffers.items()}
+
+    def _under(
+        self,
+        mode: Widening,
+        move: Callable[[str, torch.Tensor], torch.Tensor],
+        replaced: Mapping[str, float] | None = None,
+    ) -> Tensors:
+        device = self.float64_device
+
+        def wide_upstream(upstream: Mapping[str, torch.Tensor]) -> Tensors:
+            return {
+                name: move(f"upstream.{name}", widened(value, device)) for name, value in upstream.items()
+            }
+
+        names = copy_tensors(self._names(), lambda name, flat: move(name, widened(flat, device)))
+        tensors = self._differentiate({**names, **(replaced or {}), "device": device}, wide_upstream, mode)
+        return {name: mode.unrounded(value).to(self.inputs.device) for name, value in tensors.items()}
+
+    def _differentiate(
+        self, names: dict[str, Any], copy_upstream: Callable[[Tensors], Tensors], mode: Widening | None = None
+    ) -> Tensors:
+        case, target = self.case, self.case.reference or ""
+        leaves = track(names, self.inputs.differentiated, writable_names(case))
+        seed_torch(self.inputs.point.seed, self.inputs.device)
+        with self._context(mode):
+            returned = call_by_name(resolve(target), names, target, list(case.inputs), case.params)
+            outputs = compared_outputs(name_outputs(returned, case.outputs, names, target), case, names)
+        _require_all(outputs, target)
+        if self.upstream is None:
+            self.upstream = draw_upstream(
+                self.inputs, {name: out for name, out in outputs.items() if out.requires_grad}
+            )
+        upstream = copy_upstream(self.upstream)
+        # Waking the GPU's autograd thread takes longer than a small backward pass.
+        with self._context(mode), torch.autograd.set_multithreading_enabled(False):
+            gradients = backpropagate(outputs, upstream, leaves)
+        return {name: value.detach() for name, value in (outputs | gradients).items() if value is not None}
+
+    @contextmanager
+    def _context(self, mode: Widening | None) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self.ties:
+                stack.enter_context(self.ties)
+            if mode:
+                stack.enter_context(self._queries.replaying())
+                stack.enter_context(mode.applied())
+            yield
+
+    def _numpy(self, move: Callable[[str, torch.Tensor], torch.Tensor]) -> Tensors:
+        case, target, cpu = self.case, self.case.host_reference or "", torch.device("cpu")
+        function = resolve(target)
+        wide = copy_tensors(self._names(), lambda name, flat: move(name, widened(flat, cpu))) | {
+            "device": cpu
+        }
+
+        def call(upstream: Any) -> Any:
+            arrays = {
+                name: value.numpy().copy() if isinstance(value, torch.Tensor) else value
+                for name, value in wide.items()
+            }
+            with np.errstate(all="ignore"):
+                return call_by_name(
+                    function, arrays | {"upstream": upstream}, target, list(case.inputs), case.params
+                )
+
+        gradients: Mapping[str, Any] = {}
+        if "upstream" in (names_taken(function) or ()):
+            returned, gradients = self._numpy_with_gradients(call, move)
+        else:
+            returned = call(None)
+        outputs = compared_outputs(name_outputs(returned, case.outputs, wide, target), case, wide)
+        _require_all(outputs, target)
+        for name in self.inputs.differentiated:
+            gradient = gradients.get(name, gradients.get(f"grad.{name}"))
+            if gradient is not None and self.upstream:
+                outputs[f"grad.{name}"] = torch.from_numpy(np.array(gradient))
+        return {name: widened(value, self.inputs.device) for name, value in outputs.items()}
+
+    def _numpy_with_gradients(
+        self, call: Callable[[Any], Any], move: Callable[[str, torch.Tensor], torch.Tensor]
+    ) -> tuple[Any, Mapping[str, Any]]:
+        upstream = {
+            name: move(f"upstream.{name}", widened(value, torch.device("cpu"))).numpy()
+            for name, value in (self.upstream or {}).items()
+        }
+        several = len([entry for entry in self.case.outputs if entry]) > 1 and len(upstream) != 1
+        result = call(upstream if several else next(iter(upstream.values()), np.zeros(())))
+        if not (isinstance(result, tuple) and len(result) == 2):
+            raise UsageError(
+                f"{self.case.host_reference} takes `upstream`, so it must return (outputs, gradients)"
+            )
+        returned, gradients = result
+        if not isinstance(gradients, Mapping):
+            floats = [
+                name
+                for name in self.case.inputs
+                if getattr(self.inputs.names[name], "is_floating_point", bool)()
+            ]
+            gradients = dict(
+                zip(floats, gradients if isinstance(gradients, tuple | list) else [gradients], strict=False)
+            )
+        return returned, gradients
+
+
+def _require_all(outputs: Mapping[str, Any], target: str) -> None:
+    for name, value in outputs.items():
+        if value is None:
+            raise UsageError(f"{target} returned nothing for `{name}`")
+
+
+@contextmanager
+def _full_float32() -> Iterator[None]:
+    """TF32 off, whatever the kernel's module turned on when it was imported."""
+    with ExitStack() as restore:
+        try:
+            restore.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+            torch.set_float32_matmul_precision("highest")
+            switches = [torch.backends.cudnn.conv]  # type: ignore[attr-defined]
+        except RuntimeError:  # torch refuses the older switch once the newer one has been set
+            switches = [torch.backends.cudnn.conv, torch.backends.cuda.matmul]  # type: ignore[attr-defined]
+        for switch in switches:
+            restore.callback(setattr, switch, "fp32_precision", switch.fp32_precision)
+            switch.fp32_precision = "ieee"
+        yield

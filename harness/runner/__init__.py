@@ -1,1 +1,0 @@
-"""One point from end to end, and the workers that run many."""

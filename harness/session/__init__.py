@@ -1,0 +1,1 @@
+"""A run: its plan, the loop that drives it, and resuming. No torch."""

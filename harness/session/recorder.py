@@ -1,0 +1,80 @@
+"""Gives the workers what is left to do, and writes down what they find. No torch."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Protocol
+
+from harness.results.records import FAILING, Device, PointResult
+from harness.results.store import ResultWriter
+from harness.session.plan import Plan, settled_without_running
+from harness.session.resume import Ledger
+from harness.trial.result import rerun_command, shown
+from harness.workers.options import Options
+from harness.workers.tasks import Task, TaskReply
+
+
+def rerun_flags(options: Options) -> list[str]:
+    """Those of a run's flags that one of its points needs to give the same rows again."""
+    chosen = {"--device": options.device, "--oracle": options.oracle}
+    return [word for flag, value in chosen.items() if value != "auto" for word in (flag, value)]
+
+
+class Watcher(Protocol):
+    def add_total(self, points: int) -> None: ...
+
+    def advance(self, result: PointResult) -> None: ...
+
+
+class Recorder:
+    def __init__(
+        self, plan: Plan, device: Device, ledger: Ledger, writer: ResultWriter, watcher: Watcher | None
+    ) -> None:
+        self.planned = 0  # grows as probes are derived
+        self._plan, self._device, self._ledger = plan, device, ledger
+        self._writer, self._watcher = writer, watcher
+
+    def tasks(self) -> Iterator[Task]:
+        self._expect(self._plan.count)
+        return self._left_of(self._plan.tasks(self._device))
+
+    def on_reply(self, task: Task, reply: TaskReply) -> list[Task]:
+        if reply.result is None:
+            self._expect(-task.record)
+        elif task.record:
+            self._record(task, reply.result)
+        elif reply.result.status in FAILING and not self._ledger.kept_status(task.point):
+            # -k chose only this point's probes. None come of a point that fails, and the run must say why.
+            self._expect(1)
+            self._record(task, reply.result)
+        derived = [
+            Task(point, task.order, task.oracle) for point in reply.derived if self._plan.selects(point.id)
+        ]
+        self._expect(len(derived))
+        return list(self._left_of(derived))
+
+    def _left_of(self, tasks: Iterable[Task]) -> Iterator[Task]:
+        for task in tasks:
+            if kept := self._ledger.kept_status(task.point):
+                # It runs again only if its probes have to be derived.
+                task = replace(task, record=False, probing=None if kept in FAILING else task.probing)
+                if self._watcher:
+                    self._watcher.add_total(-1)
+            if not task.record and not task.probing:
+                continue
+            if result := settled_without_running(task.point, self._device):
+                self.on_reply(task, TaskReply(result))
+            else:
+                yield task
+
+    def _expect(self, points: int) -> None:
+        self.planned += points
+        if self._watcher and points:
+            self._watcher.add_total(points)
+
+    def _record(self, task: Task, result: PointResult) -> None:
+        result.order, result.fingerprint = task.order, self._ledger.fingerprint(result)
+        result.file = shown(task.point.origin.path)  # a worker's working directory may be another
+        result.rerun = rerun_command(task.point, rerun_flags(self._plan.options))
+        self._writer.append(result)
+        if self._watcher:
+            self._watcher.advance(result)

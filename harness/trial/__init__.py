@@ -1,0 +1,1 @@
+"""One point from end to end: `prepare`, `execute` and `assess`."""

@@ -1,0 +1,98 @@
+"""The ways of running a kernel that probes try, beyond a plain forward and backward."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+
+from harness.backends.triton import autotune_choice, poisoned_masked_loads
+from harness.inputs.assemble import Inputs, assemble
+from harness.inputs.copies import copy_tensors, flat_storage
+from harness.reference.references import Tensors
+from harness.trial.kernel_run import KernelRun
+
+OTHER_SEED = 1_000_003  # added to the point's, for a second set of values
+
+
+def run_kernel(inputs: Inputs, upstream: Tensors, poison: int) -> KernelRun:
+    settings = inputs.point.probe.settings if inputs.point.probe else {}
+    with autotune_choice(settings.get("config")) as choice:
+        run = CALL_MODES[settings.get("manner", "plain")](inputs, upstream, poison)
+    run.autotuning = choice
+    return run
+
+
+def _plain(inputs: Inputs, upstream: Tensors, poison: int) -> KernelRun:
+    return KernelRun(inputs, inputs.point.case, poison).complete(upstream)
+
+
+def _other_values(inputs: Inputs) -> Inputs:
+    return assemble(replace(inputs.point, seed=inputs.point.seed + OTHER_SEED), inputs.device)
+
+
+def _interleaved(inputs: Inputs, upstream: Tensors, poison: int) -> KernelRun:
+    """A second forward pass comes before the first one's outputs are read and its backward runs."""
+    run = KernelRun(inputs, inputs.point.case, poison)
+    run.forward()
+    KernelRun(_other_values(inputs), inputs.point.case, poison).forward()
+    run.backward(upstream)
+    return run
+
+
+def _masked(inputs: Inputs, upstream: Tensors, poison: int) -> KernelRun:
+    with poisoned_masked_loads() as loads:
+        run = _plain(inputs, upstream, poison)
+    run.undefined_loads = list(loads.places)
+    return run
+
+
+def _on_side_stream(inputs: Inputs, upstream: Tensors, poison: int) -> KernelRun:
+    """The stream is held up, so a launch on any other runs before its inputs and outputs are ready."""
+    from harness.backends.triton.hold import hold_stream
+
+    stream = torch.cuda.Stream()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        # Compiles, and fills the stream's pool of memory: either would outlast the hold.
+        _plain(inputs, upstream, poison)
+        torch.cuda.synchronize()
+        run = KernelRun(inputs, inputs.point.case, poison)
+        hold_stream(inputs.device)
+        run.forward()
+        hold_stream(inputs.device)
+        run.backward(upstream)
+    torch.cuda.synchronize()
+    return run
+
+
+def _replayed(inputs: Inputs, upstream: Tensors, poison: int) -> KernelRun:
+    """Captured on other values and replayed on these, so work that the graph missed shows."""
+    static = replace(inputs, names=copy_tensors(inputs.names))
+    pairs = [
+        (flat_storage(static.names[name]), flat_storage(value), other)
+        for name, other in _other_values(inputs).names.items()
+        if isinstance(value := inputs.names[name], torch.Tensor)
+    ]
+    if all(flat_storage(other).shape == memory.shape for memory, _, other in pairs):
+        for memory, _, other in pairs:
+            memory.copy_(flat_storage(other))
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        _plain(static, upstream, poison)
+    with torch.cuda.graph(graph, stream=stream):
+        run = _plain(static, upstream, poison)
+    for memory, real, _ in pairs:
+        memory.copy_(real)
+    graph.replay()
+    torch.cuda.synchronize()
+    return run
+
+
+CALL_MODES: dict[str, Callable[[Inputs, Tensors, int], KernelRun]] = {
+    "plain": _plain,
+    "interleaved": _interleaved,
+    "masked": _masked,
+    "stream": _on_side_stream,
+    "graph": _replayed,
+}

@@ -1,0 +1,191 @@
+"""Compares everything that a kernel returned with the references, or with a second kernel."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+
+from harness.case.point import Point
+from harness.case.schema import Call
+from harness.dtypes import FLOATS, dtype_name
+from harness.errors import UsageError
+from harness.inputs.copies import as_bits
+from harness.measure import measure
+from harness.measure.measurement import Comparison
+from harness.reference.noise import Noise
+from harness.reference.ties import INDEX_DTYPES, TieBreakMode
+from harness.results.records import Row
+from harness.verdict.bound import far_ulps
+from harness.verdict.comparison import TensorComparison
+from harness.verdict.criteria import Criteria, criteria_for, same_as_criteria
+from harness.verdict.diagnosis import describe_worst
+from harness.verdict.tensor import judge
+from harness.verdict.tiers import check_tier, describe_breach
+
+Returned = Mapping[str, torch.Tensor | None]
+
+
+@dataclass
+class Expected:
+    point: Point
+    float64: dict[str, torch.Tensor]
+    eager: dict[str, torch.Tensor]
+    noise: Noise
+
+    def with_ties_as_in(self, tensors: Returned) -> "Expected":
+        """Where returned indices pick other elements that are as good, all else must follow from those."""
+        references = self.noise.references
+        choices = [
+            got
+            for name, truth in self.float64.items()
+            if (got := tensors.get(name)) is not None
+            and got.dtype in INDEX_DTYPES
+            and (got.shape, got.device) == (truth.shape, truth.device)
+            and (got != truth).any()
+        ]
+        if not choices or references.case.host_reference:
+            return self
+        references.ties = TieBreakMode(choices)
+        float64 = references.float64()
+        if not references.ties.followed:
+            references.ties = None
+            return self
+        return Expected(self.point, float64, references.eager(), Noise(references, float64))
+
+    def rows(self, tensors: Returned) -> tuple[list[Row], list[TensorComparison]]:
+        rows, comparable = _sort_out(self.point, tensors, self.float64, self.eager)
+        evidence = self.evidence(comparable)
+        for item in evidence:
+            rows += judge(item, self.criteria(item.name, item.got))
+        return rows, evidence
+
+    def criteria(self, name: str, got: torch.Tensor) -> Criteria:
+        return criteria_for(self.point, name, got.is_floating_point(), name in self.eager)
+
+    def evidence(self, tensors: Mapping[str, torch.Tensor]) -> list[TensorComparison]:
+        comparisons = {
+            name: Comparison(
+                got,
+                self.float64[name],
+                self.eager.get(name),
+                self.criteria(name, got).thresholds,
+                far_ulps(got.dtype),
+            )
+            for name, got in tensors.items()
+        }
+        return [
+            TensorComparison(
+                name, self.point.dtype, item.got, item.float64, item.eager, measurement, self.noise
+            )
+            for (name, item), measurement in zip(
+                comparisons.items(), measure(list(comparisons.values())), strict=True
+            )
+        ]
+
+
+def same_as_rows(point: Point, tensors: Returned, other: Mapping[str, torch.Tensor]) -> list[Row]:
+    rows, comparable = _sort_out(
+        point, {name: got for name, got in tensors.items() if name in other}, other, {}, "same_as"
+    )
+    for name, got in comparable.items():
+        criteria = same_as_criteria(point, name, got.is_floating_point())
+        if (
+            point.probe
+            and criteria.limits[0].kind != "exact"
+            and point.probe.name.startswith(("size", "values", "upstream", "offsets"))
+        ):
+            continue  # its tolerances were chosen for the declared sizes and values
+        errors = measure([Comparison(got, other[name], None, criteria.thresholds)])[0].float64
+        tiers = [check_tier(limit, criteria, errors) for limit in criteria.limits]
+        reasons = [describe_breach(tier, got.numel()) for tier in tiers if not tier.holds]
+        if errors.unexpected_nonfinite or errors.missing_nonfinite:
+            reasons.append("only one of the two is finite")
+        if criteria.limits[0].kind == "exact" and got.dtype == other[name].dtype and not reasons:
+            zeros = (as_bits(got) != as_bits(other[name])) & (got.double() == 0)
+            reasons += ["the signs of zeros differ"] if zeros.any() else []
+        rows.append(
+            Row(
+                status="fail" if reasons else "pass",
+                tensor=name,
+                against="same_as",
+                cause="same-as" if reasons else "",
+                reason=f"{name}: against same_as, {reasons[0]}{describe_worst(errors.stats)}"
+                if reasons
+                else "",
+                tensor_dtype=dtype_name(got.dtype),
+                stats=errors.stats,
+                tiers=tiers,
+            )
+        )
+    return rows
+
+
+def is_excluded(point: Point, tensor: str) -> bool:
+    return any(point.matches(match, tensor) for match in point.case.exclude)
+
+
+def _sort_out(
+    point: Point,
+    tensors: Returned,
+    truth: Mapping[str, torch.Tensor],
+    eager: Returned,
+    source: str = "the reference",
+) -> tuple[list[Row], dict[str, torch.Tensor]]:
+    """Rows for what cannot be compared, and the tensors that can."""
+    rows, comparable = [], {}
+    for name in {**truth, **tensors}:
+        got, expected = tensors.get(name), truth.get(name)
+        is_gradient = name.startswith("grad.")
+        if is_excluded(point, name) or (is_gradient and name not in tensors):
+            continue
+        cause = reason = ""
+        if expected is None:
+            if got is None or (is_gradient and not got.double().any()):
+                continue
+            cause, reason = "unexpected", f"the kernel returned it, but {source} has none"
+            reason += "" if is_gradient else ". Name the values under `outputs`, with null for one to ignore"
+        elif got is None:
+            if is_gradient and point.probe and not expected.double().any():
+                continue
+            cause = "missing-gradient" if is_gradient else "missing-output"
+            reason = (
+                f"the kernel gave no {'gradient' if is_gradient else 'such output'}, and {source} has one"
+            )
+        elif got.shape != expected.shape:
+            cause, reason = (
+                "shape",
+                f"its shape is {list(got.shape)}, and {source}'s is {list(expected.shape)}",
+            )
+        elif got.device != expected.device:
+            cause, reason = "device", f"it is on {got.device}, and {source}'s is on {expected.device}"
+        elif got.is_complex() or (got.is_floating_point() and dtype_name(got.dtype) not in FLOATS):
+            raise UsageError(
+                f"`{name}` is {dtype_name(got.dtype)}, which cannot be compared; convert it in `canonicalize`"
+            )
+        elif source != "same_as" and (
+            wanted := _wanted_dtype(point, name, got, eager.get(name))
+        ) != dtype_name(got.dtype):
+            cause, reason = (
+                "dtype",
+                f"its dtype is {dtype_name(got.dtype)}, not {wanted}. If that is meant, give its "
+                "`dtype` under `outputs`",
+            )
+        if cause:
+            rows.append(Row(status="fail", tensor=name, cause=cause, reason=f"{name}: {reason}"))
+        else:
+            comparable[name] = got
+    return rows, comparable  # type: ignore[return-value]
+
+
+def _wanted_dtype(point: Point, name: str, got: torch.Tensor, eager: torch.Tensor | None) -> str:
+    case = point.case
+    declared = [*case.outputs, *(case.backward.outputs if isinstance(case.backward, Call) else ())]
+    spec = dict(filter(None, declared)).get(name)
+    if spec and (spec.dtype or spec.shape is not None) and not case.canonicalize:
+        return point.dtype_of(spec.dtype)
+    if eager is not None and not (spec and spec.dtype):
+        return dtype_name(eager.dtype)
+    # With no eager result to ask, anything goes but a narrower float, which would loosen the bound.
+    own = dtype_name(got.dtype)
+    is_narrower = own in FLOATS and point.dtype in FLOATS and FLOATS[own].eps > FLOATS[point.dtype].eps
+    return point.dtype if is_narrower and not (spec and spec.dtype) else own

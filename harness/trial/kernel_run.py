@@ -1,0 +1,204 @@
+"""One run of a kernel, forward and backward, on guarded copies and poisoned memory."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+
+from harness.backends.launches import counted_launches
+from harness.backends.triton import AutotuneChoice, cuda_stand_in
+from harness.calling.calls import build_kernel, call_kernel, parameters_held
+from harness.calling.gradients import backpropagate, track, writable_names
+from harness.calling.outputs import compared_outputs
+from harness.case.schema import Call, Output
+from harness.contracts.allocations import AllocationWatch
+from harness.contracts.guards import POISONS, Guards, overwritten
+from harness.errors import RaceWarning
+from harness.inputs.assemble import Inputs, blank_buffers, initialised_buffers, seed_torch
+from harness.inputs.copies import as_bits, storage_id
+from harness.inputs.layouts import spread_past_int32
+from harness.results.records import Row
+
+MOST_PROGRAMS_ON_A_PROBE = 300
+
+
+class KernelRun:
+    """`tensors` holds the outputs after `forward`, and the gradients too after `backward`."""
+
+    def __init__(self, inputs: Inputs, call: Call, poison: int = POISONS[0]) -> None:
+        self.inputs = inputs
+        self.call = call
+        self.case = inputs.point.case
+        self.tensors: dict[str, torch.Tensor | None] = {}
+        self.launches: Counter[str] = Counter()
+        self._races: list[str] = []
+        self.autotuning = AutotuneChoice(None)
+        self.undefined_loads: list[str] = []  # where masked loads were poisoned
+        self.watch = AllocationWatch(poison)
+        self._writable = writable_names(self.case) | set(call.mutates)
+        self._writable |= {
+            spec.source or name
+            for name, spec in filter(None, call.outputs)
+            if spec.source or spec.shape is not None
+        }
+        self._guards = Guards(poison, self._writable)
+        self._explicit = (
+            self.case.backward if call is self.case and isinstance(self.case.backward, Call) else None
+        )
+        self._returned: dict[str, Any] = {}
+        self._outputs: dict[str, Any] = {}
+
+    def complete(self, upstream: Mapping[str, torch.Tensor]) -> "KernelRun":
+        self.forward()
+        self.backward(upstream)
+        return self
+
+    def forward(self) -> None:
+        inputs, case = self.inputs, self.case
+        self._names = self._guards.copy(inputs.names) | self._buffers(self.call, made=self.call is case)
+        probe = inputs.point.probe
+        if probe and (name := probe.settings.get("spread")):
+            self._names[name] = spread_past_int32(inputs.names[name])
+        self._leaves = track(self._names, () if self._explicit else inputs.differentiated, self._writable)
+        if not (inputs.device.type == "cuda" and torch.cuda.is_current_stream_capturing()):
+            seed_torch(inputs.point.seed, inputs.device)
+        with self._stand_in():
+            kernel = build_kernel(self.call, case, self._names)
+        held = list(parameters_held(kernel, self.call, case))
+        self._leaves |= {name: self._names[name] for name in held if name in self._leaves}
+        buffers = [name for name, spec in filter(None, self.call.outputs) if spec.shape is not None]
+        with self._watched():
+            self._returned = call_kernel(
+                kernel,
+                self.call,
+                case,
+                self._names,
+                [name for name in (*case.inputs, *buffers) if name not in held],
+            )
+        self._outputs = compared_outputs(self._returned, case, self._names)
+
+    def backward(self, upstream: Mapping[str, torch.Tensor]) -> None:
+        """Does nothing but collect the outputs when there is no `upstream`."""
+        self.tensors = {name: None if out is None else out.detach() for name, out in self._outputs.items()}
+        if not upstream or any(not self._fits(name, gradient) for name, gradient in upstream.items()):
+            return
+        # A backward pass may use the forward's outputs as scratch space.
+        self.tensors = {name: None if out is None else out.clone() for name, out in self.tensors.items()}
+        guarded = self._guards.copy({f"upstream.{name}": gradient for name, gradient in upstream.items()})
+        if self._explicit:
+            self.tensors |= self._explicit_backward(self._explicit, guarded)
+        else:
+            with self._watched():
+                self.tensors |= backpropagate(
+                    self._outputs, {name: guarded[f"upstream.{name}"] for name in upstream}, self._leaves
+                )
+
+    def is_differentiable(self, output: str) -> bool:
+        return self._explicit is not None or getattr(self._outputs.get(output), "requires_grad", False)
+
+    def findings(self) -> list[Row]:
+        rows = [*self._guards.findings(), *self.watch.findings(), *self._overwritten_outputs()]
+        rows += [Row(status="fail", cause="race", reason=race) for race in dict.fromkeys(self._races)]
+        # A compiled extension's launches cannot be seen, so a count of zero alone proves nothing.
+        if self.watch.left_the_gpu and not self.watch.computed_on_gpu and not self.launches:
+            reason = "the kernel copied its inputs to the host, and no launch was seen on the GPU"
+            rows.append(Row(status="warn", cause="no-launch", reason=reason))
+        return rows
+
+    def _fits(self, name: str, gradient: torch.Tensor) -> bool:
+        output = self._outputs.get(name)
+        return output is not None and output.shape == gradient.shape
+
+    def _buffers(self, call: Call, made: bool = False) -> dict[str, torch.Tensor]:
+        point = self.inputs.point
+        initialised = {} if made else initialised_buffers(call, point, self.inputs.names)
+        return self._guards.copy(initialised) | self._guards.copy(
+            blank_buffers(call, point, self.inputs.device), blank=True
+        )
+
+    def _explicit_backward(self, call: Call, upstream: dict[str, torch.Tensor]) -> dict[str, Any]:
+        buffers = self._buffers(call)
+        names = {**self._names, **self._returned, **upstream, **buffers}
+        if len(upstream) == 1:
+            names["upstream"] = next(iter(upstream.values()))
+        wanted = [f"grad.{name}" for name in self.inputs.differentiated]
+        if not call.outputs:
+            floats = [
+                name for name in self.case.inputs if getattr(self._names[name], "is_floating_point", bool)()
+            ]
+            call = call.model_copy(update={"outputs": [(f"grad.{name}", Output()) for name in floats]})
+        with self._stand_in():
+            kernel = build_kernel(call, self.case, names)
+        first = ["upstream"] if len(upstream) == 1 else list(upstream)
+        with self._watched():
+            gradients = call_kernel(kernel, call, self.case, names, [*first, *self.case.inputs, *buffers])
+        return {
+            name: _unflattened(gradients.get(name), self.inputs.names[name.removeprefix("grad.")])
+            for name in wanted
+        }
+
+    def _overwritten_outputs(self) -> list[Row]:
+        declared = {name for call in (self.call, self._explicit) if call for name in call.mutates}
+        declared |= {
+            spec.source or name
+            for name, spec in filter(None, self._explicit.outputs if self._explicit else ())
+        }
+        scratch = {
+            storage_id(self._names[name])
+            for name in declared
+            if isinstance(self._names.get(name), torch.Tensor)
+        }
+        rows = []
+        for name, output in self._outputs.items():
+            before = self.tensors.get(name)
+            if (
+                output is None
+                or before is None
+                or name in declared
+                or storage_id(output) in (*scratch, storage_id(before))
+            ):
+                continue
+            if count := int((as_bits(output) != as_bits(before)).count_nonzero()):
+                row = overwritten(name, count, output.numel())
+                rows.append(row.model_copy(update={"reason": f"in the backward pass, {row.reason}"}))
+        return rows
+
+    def _stand_in(self) -> Any:
+        return cuda_stand_in() if self.inputs.device.type == "cpu" else ExitStack()
+
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
+        cap = MOST_PROGRAMS_ON_A_PROBE if self.inputs.point.probe else None
+        with self._stand_in(), counted_launches(cap) as launches, _collected(self._races):
+            try:
+                with self.watch:
+                    yield
+            finally:
+                self.launches += launches
+
+
+def _unflattened(gradient: torch.Tensor | None, like: torch.Tensor) -> torch.Tensor | None:
+    """Backward kernels commonly work on rows, with the leading axes merged."""
+    if gradient is None:
+        return None
+    is_rows = like.ndim > 2 and gradient.shape == (like.shape[:-1].numel(), like.shape[-1])
+    return gradient.detach().reshape(like.shape) if is_rows else gradient.detach()
+
+
+@contextmanager
+def _collected(races: list[str]) -> Iterator[None]:
+    """Takes the emulator's race warnings, and lets every other warning through."""
+    with warnings.catch_warnings(action="always", category=RaceWarning):
+        show = warnings.showwarning
+
+        def route(message: Any, category: type[Warning], *place: Any) -> None:
+            if category is RaceWarning:
+                races.append(str(message))
+            else:
+                show(message, category, *place)
+
+        warnings.showwarning = route  # type: ignore[assignment]
+        yield

@@ -1,0 +1,1 @@
+"""From measurements and criteria to rows. Nothing here runs a kernel."""

@@ -1,0 +1,152 @@
+"""Says what a failing tensor's errors look like, and only what the evidence supports."""
+
+from collections.abc import Callable
+
+import torch
+
+from harness.dtypes import FLOATS, dtype_name
+from harness.measure.places import describe_place
+from harness.results.records import Stats
+from harness.verdict.comparison import TensorComparison
+
+FEWEST_FOR_A_FIT = 8
+UNEXPLAINED_SHARE = 0.25  # of the error's RMS, that a fitted pattern may leave over
+SPREAD_OF_A_CONSTANT = 1 / 16  # a factor that varies by more than this share of itself is not one
+
+
+def diagnose(comparison: TensorComparison, wrong: torch.Tensor, stats: Stats) -> str:
+    """The clauses that follow a failure: where, what it looks like, and the worst element."""
+    place = describe_place(wrong)
+    clauses = [f"wrong {place}"] if place else []
+    if comparison.got.is_floating_point():
+        clauses += filter(None, [_likeness(comparison, wrong, is_local=place.startswith("in "))])
+    return "".join(f"; {clause}" for clause in clauses) + describe_worst(stats)
+
+
+def describe_worst(stats: Stats) -> str:
+    if not stats.worst:
+        return ""
+    worst = stats.worst[0]
+    return f"; worst at {worst.index}: {worst.got:.7g}, expected {worst.expected:.7g}"
+
+
+def _likeness(comparison: TensorComparison, wrong: torch.Tensor, is_local: bool) -> str:
+    got, float64 = comparison.sample(wrong)
+    if len(got) and not got.any():
+        return "those elements are zero"
+    if not (got.isfinite().all() and float64.isfinite().all()):
+        return ""
+    whole = [tensor.nan_to_num(0, 0, 0) for tensor in comparison.sample()]
+    patterns: list[Callable[[], str]] = [
+        lambda: _constant(*whole) or (_constant(got, float64) if is_local else ""),
+        lambda: _narrower_dtype(comparison, *whole),
+        lambda: _truncated(comparison),
+        lambda: _factor_per_row(*whole),
+        lambda: _narrow_arithmetic(comparison, *whole),
+        lambda: _narrow_step(comparison),
+    ]
+    return next(filter(None, (pattern() for pattern in patterns)), "")
+
+
+def _explains(left_over: torch.Tensor, error: torch.Tensor) -> bool:
+    return bool(left_over.norm() < UNEXPLAINED_SHARE * error.norm())
+
+
+def _constant(got: torch.Tensor, float64: torch.Tensor) -> str:
+    if int(float64.count_nonzero()) < FEWEST_FOR_A_FIT or not float64.std() > 0.01 * float64.abs().mean():
+        return ""
+    factor = ((got * float64).sum() / float64.square().sum()).item()
+    left_over, error = got - factor * float64, got - float64
+    if _explains(left_over, error) and left_over.norm() < SPREAD_OF_A_CONSTANT * got.norm():
+        digits = (
+            f"{factor:.4g}"
+            if abs(factor - 1) > 0.01
+            else f"1 {'+' if factor > 1 else '-'} {abs(factor - 1):.2g}"
+        )
+        return f"off by a constant factor of {digits}"
+    if _explains(error - error.mean(), error) and _explains(error - error.mean(), float64 - float64.mean()):
+        return f"off by a constant offset of {error.mean().item():.4g}"
+    return ""
+
+
+def _factor_per_row(got: torch.Tensor, float64: torch.Tensor) -> str:
+    if len(float64) < 2 or int(float64.count_nonzero()) < FEWEST_FOR_A_FIT * len(float64):
+        return ""
+    # Fitted on the small elements too, or a row with one dominant element would fit any error.
+    weights = 1 / (float64.abs() + float64.abs().median(-1, keepdim=True).values).clamp(min=1e-300)
+    got, float64 = got * weights, float64 * weights
+    factors = ((got * float64).sum(-1, keepdim=True) / float64.square().sum(-1, keepdim=True)).nan_to_num(1)
+    left_over = got - factors * float64
+    if _explains(left_over, got - float64) and left_over.norm() < SPREAD_OF_A_CONSTANT * got.norm():
+        return "each row is off by a factor of its own, as a wrong normaliser would make it"
+    return ""
+
+
+def _narrower_dtype(comparison: TensorComparison, got: torch.Tensor, float64: torch.Tensor) -> str:
+    if len(got.unique()) < FEWEST_FOR_A_FIT:
+        return ""
+    for dtype in (torch.bfloat16, torch.float16, torch.float32):
+        is_narrower = FLOATS[dtype_name(dtype)].eps > FLOATS[dtype_name(comparison.got.dtype)].eps
+        if (
+            is_narrower
+            and torch.equal(got.to(dtype).double(), got)
+            and comparison.measurement.float64.stats.rel_rms < 0.05
+        ):
+            return f"every value is a {dtype_name(dtype)} number, so the result passed through that dtype"
+    return ""
+
+
+def _truncated(comparison: TensorComparison) -> str:
+    if not comparison.looks_truncated():
+        return ""
+    if comparison.measurement.float64.stats.max_ulp > 2:
+        return "it looks truncated towards zero, or scaled by a factor just below 1"
+    return "it looks truncated towards zero, not rounded"
+
+
+def _narrow_step(comparison: TensorComparison) -> str:
+    """For a float32 result of 16-bit inputs, such as a loss or a log-sum-exp."""
+    if comparison.got.itemsize <= 2 or comparison.point_dtype not in ("float16", "bfloat16"):
+        return ""
+    scores = comparison.scores("narrow-steps")
+    if comparison.scores().holds or not 0.05 < scores.whole <= 1 or not scores.holds:
+        return ""
+    return (
+        f"errors of this size fit a step rounded to {comparison.point_dtype}, or a slightly wrong formula. "
+        "If that rounding is meant, give this tensor a `max_rel_rms`"
+    )
+
+
+def _narrow_arithmetic(comparison: TensorComparison, got: torch.Tensor, float64: torch.Tensor) -> str:
+    """Names a cause only if imitating it gives errors of about the size seen, spread as widely."""
+    error = (got - float64).abs()
+    if (
+        comparison.measurement.float64.stats.rel_rms > 0.25
+        or error.numel() < FEWEST_FOR_A_FIT
+        or comparison.scores().holds
+    ):
+        return ""
+
+    def fits(arithmetic: str, least: float) -> bool:
+        scores = comparison.scores(arithmetic)  # type: ignore[arg-type]
+        return scores.holds and scores.whole > least and (scores.element or 0) < 16 * max(scores.whole, 1)
+
+    noise = comparison.noise
+    if (
+        comparison.point_dtype == "float32"
+        and noise.has_products
+        and noise.declared is None
+        and fits("tf32", 0.2)
+    ):
+        return (
+            "errors of this size fit TF32 products. Ask for IEEE precision in the kernel, "
+            "or declare `arithmetic: tf32`"
+        )
+    if not noise.has_sums or noise.declared == "float16":
+        return ""
+    # Size alone cannot tell these from a wrong count or mask.
+    if comparison.point_dtype in ("float16", "bfloat16") and fits("narrow-sums", 0.1):
+        return "errors of this size fit 16-bit accumulation, another narrow step, or a slightly wrong formula"
+    if comparison.point_dtype == "float32" and fits("float16", 0.1):
+        return "errors of this size fit a slightly wrong formula, 16-bit accumulation or another narrow step"
+    return ""

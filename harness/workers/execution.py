@@ -1,0 +1,54 @@
+"""Carries out a task in the process that holds the device."""
+
+import gc
+from collections.abc import Callable
+
+import torch
+
+from harness.calling.targets import resolve
+from harness.trial.exceptions import Stage
+from harness.trial.probing import derived_points
+from harness.trial.trial import LARGEST_ON_HOST, Trial
+from harness.workers.footprint import input_elements, likely_bytes, usable_cores
+from harness.workers.tasks import Task, TaskReply
+
+MOST_CACHED_BYTES = 2 << 30  # what an idle worker may keep of the GPU's memory
+
+
+def execute(
+    task: Task, device: torch.device, on_stage: Callable[[Stage], None] = lambda stage: None
+) -> TaskReply:
+    # By the point's size and never by --jobs, since the number of threads changes how sums round.
+    threads = usable_cores() if input_elements(task.point) > LARGEST_ON_HOST else 1
+    if threads != torch.get_num_threads():
+        torch.set_num_threads(threads)
+    if task.job:
+        result, payload = resolve(task.job.function)(task.point, device, on_stage, *task.job.arguments)
+        return TaskReply(
+            result, payload=payload, gpu_context_lost=device.type == "cuda" and not _context_is_sound()
+        )
+    trial = Trial(task.point, device, task.oracle, on_stage=on_stage)
+    result = trial.result()
+    derived = []
+    if task.probing and result:
+        derived = derived_points(trial, result, task.probing.thorough, task.probing.narrowest)
+    raised = trial.error is not None
+    del trial
+    if device.type != "cuda":
+        return TaskReply(result, derived)
+    # A capture that failed leaves the allocator in a state that nothing clears.
+    probe = task.point.probe
+    if raised and (not _context_is_sound() or (probe is not None and probe.name == "graph")):
+        return TaskReply(result, derived, gpu_context_lost=True)
+    if (raised or likely_bytes(task.point) > 1 << 26) and torch.cuda.memory_reserved() > MOST_CACHED_BYTES:
+        gc.collect()
+        torch.cuda.empty_cache()
+    return TaskReply(result, derived)
+
+
+def _context_is_sound() -> bool:
+    try:
+        torch.cuda.synchronize()
+    except RuntimeError:
+        return False
+    return True

@@ -1,0 +1,182 @@
+"""Every pass against the naive NumPy version. The fused ones are interpreted where there is no GPU."""
+
+import math
+from dataclasses import replace
+from fractions import Fraction
+from unittest.mock import MagicMock
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.comparisons import ALL_DTYPES, EMPTY_SHAPES, NARROW_FLOATS, SHAPES, comparisons
+from support.naive_statistics import assert_measured
+
+from harness.backends.triton import prepare
+from harness.measure import chunked, measure
+from harness.measure.fused import launch
+from harness.measure.measurement import Comparison, Threshold
+from harness.measure.totals import summarize
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+# An interpreted program is slow however few its lanes, so there a wide one does the work of many.
+GENERAL = launch.Tuning(fast_from=2**62, lanes=128 if DEVICE == "cuda" else 1024)
+FAST = GENERAL._replace(fast_from=0)
+FAST_PEAKS = 1e-5  # the fast pass's relative error in max_rel and max_ulp
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _triton():
+    prepare(DEVICE)
+
+
+def fused(comparison, tuning):
+    return summarize(comparison, launch.total([comparison], tuning)[0])
+
+
+def on_device(comparison):
+    names = [name for name in ("got", "host", "eager") if getattr(comparison, name) is not None]
+    return replace(comparison, **{name: getattr(comparison, name).to(DEVICE) for name in names})
+
+
+@pytest.fixture(params=["chunked", "general", "fast"])
+def checked(request):
+    """Measures with one of the passes, and holds the result to the naive version."""
+
+    def check(comparison, strands=None):
+        comparison = on_device(comparison)
+        if request.param == "chunked":
+            measurement = summarize(comparison, chunked.total(comparison, limit=strands))
+        else:
+            tuning = FAST if request.param == "fast" else GENERAL
+            measurement = fused(comparison, tuning._replace(strands=strands))
+        assert_measured(measurement, comparison, FAST_PEAKS, exact_worst=1 if strands else 5)
+        return measurement
+
+    return check
+
+
+@settings(max_examples=300)
+@given(comparisons(DEVICE, shapes=SHAPES + EMPTY_SHAPES), st.sampled_from([None, 50, 400]))
+def test_chunked_pass(comparison, limit):
+    assert_measured(summarize(comparison, chunked.total(comparison, limit)), comparison)
+
+
+@settings(max_examples=300 if DEVICE == "cuda" else 30)
+@given(comparisons(DEVICE), st.sampled_from([None, 1]))
+def test_general_pass(comparison, strands):
+    measurement = fused(comparison, GENERAL._replace(strands=strands))
+    assert_measured(measurement, comparison, exact_worst=1 if strands else 5)
+
+
+@pytest.mark.parametrize("dtype", NARROW_FLOATS, ids=str)
+@settings(max_examples=60 if DEVICE == "cuda" else 10)
+@given(data=st.data(), strands=st.sampled_from([1, None]))
+def test_fast_pass(dtype, data, strands):
+    comparison = data.draw(comparisons(DEVICE, [dtype], finite=True, most_thresholds=4))
+    measurement = fused(comparison, FAST._replace(strands=strands))
+    assert_measured(measurement, comparison, FAST_PEAKS, exact_worst=1 if strands else 5)
+
+
+@settings(max_examples=20)
+@given(st.lists(comparisons(DEVICE, shapes=SHAPES + EMPTY_SHAPES), max_size=3))
+def test_measure_answers_in_order(batch):
+    for measurement, comparison in zip(measure(batch), batch, strict=True):
+        assert_measured(measurement, comparison)
+
+
+@pytest.mark.parametrize("dtype", [dtype for dtype in ALL_DTYPES if dtype != torch.bool], ids=str)
+def test_general_pass_decodes_any_bits(dtype):
+    top_bytes = np.random.default_rng(0).integers(0, 256, (1024, dtype.itemsize), dtype=np.uint8)
+    top_bytes[:, -1] = np.arange(1024) % 256
+    got = torch.from_numpy(top_bytes).view(dtype).flatten().to(DEVICE)
+    measurement = fused(Comparison(got, got.double()), GENERAL)
+    assert measurement.float64.differing == 0
+    assert measurement.float64.stats.nonfinite == (~got.double().isfinite()).sum()
+
+
+def noisy(shape, seed=0):
+    float64 = torch.from_numpy(np.random.default_rng(seed).standard_normal(shape))
+    thresholds = Threshold(1e-3, 1e-3), Threshold(0.0, 2.0**-8)
+    return Comparison(float64.bfloat16(), float64, (float64 * 1.003).bfloat16(), thresholds)
+
+
+@pytest.mark.parametrize("shape", [(83, 70), (5000,)], ids=["down columns", "along a row"])
+def test_long_ragged_strands(checked, shape):
+    comparison = noisy(shape)
+    comparison.got.view(-1)[-1] = 100.0
+    assert checked(comparison, strands=600).float64.stats.worst[0].index == [size - 1 for size in shape]
+
+
+def test_the_fast_pass_needs_no_help_with_finite_values(monkeypatch):
+    monkeypatch.setattr(launch, "general_pass", MagicMock())
+    comparison = noisy((7, 33))
+    comparison.float64[3] = comparison.eager[4] = 0.0
+    comparison = on_device(comparison)
+    assert_measured(fused(comparison, FAST), comparison, FAST_PEAKS)
+
+
+def test_nonfinite_values_in_one_program_among_others(checked):
+    comparison = noisy((35, 130))
+    comparison.got[33, 5] = comparison.got[34, 5] = math.nan
+    comparison.float64[34, 100] = -math.inf
+    measurement = checked(comparison, strands=600)
+    assert (measurement.float64.unexpected_nonfinite, measurement.float64.missing_nonfinite) == (2, 1)
+    assert measurement.float64.stats.worst[0].index == [33, 5]
+
+
+@pytest.mark.parametrize("scale", [1e37, 1e-39, 1e-310])
+def test_the_ends_of_the_range_neither_overflow_nor_flush(checked, scale):
+    comparison = noisy((4, 50))
+    float64 = comparison.float64 * scale
+    measurement = checked(
+        replace(comparison, got=float64.bfloat16(), float64=float64, eager=(float64 * 2).bfloat16())
+    )
+    assert measurement.float64.differing == 200
+    assert 0 < measurement.float64.stats.max_rel < math.inf
+
+
+@pytest.mark.parametrize("strands", [None, 600])
+def test_ties_go_to_the_lowest_index(checked, strands):
+    ones = torch.ones(40, 33, dtype=torch.bfloat16)
+    measurement = checked(
+        replace(noisy(ones.shape), got=ones, float64=ones.double() * 0, eager=-ones), strands
+    )
+    assert measurement.float64.stats.worst[0].index == measurement.eager.stats.worst[0].index == [0, 0]
+    assert measurement.float64.stats.rel_rms == math.inf
+
+
+def test_limits_are_rounded_twice_as_in_float64(checked):
+    """Each threshold is one that a fused multiply-add would put on the other side of the error."""
+    rng = np.random.default_rng(0)
+    got, expected = 3.0, 1.2345678901234567
+    error, thresholds = got - expected, []
+    while len(thresholds) < 2:
+        rtol = rng.uniform(0.9, 1.3)
+        atol = error - rtol * expected - math.ulp(error) / 2
+        contracted = float(Fraction(atol) + Fraction(rtol) * Fraction(expected))
+        if (error > atol + rtol * expected) != (error > contracted):
+            thresholds.append(Threshold(atol, rtol))
+    got, float64 = torch.tensor([got], dtype=torch.bfloat16), torch.tensor([expected], dtype=torch.float64)
+    checked(Comparison(got, float64, got, tuple(thresholds)))
+
+
+def test_int64_beyond_float64_compares_exactly(checked):
+    got = torch.tensor([2**62 + 1, 2**63 - 1, 2**60])
+    float64 = torch.tensor([2**62, -(2**63), 2**60])
+    errors = checked(Comparison(got, float64, thresholds=(Threshold(0, 0), Threshold(1, 0)))).float64
+    assert (errors.differing, errors.mismatches, errors.stats.max_abs) == (2, (2, 1), 2.0**64)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "got", "host", "agreeing"),
+    [
+        (torch.float16, [math.inf, -math.inf, math.inf, 65504], [65520, 65520, 65519.9, 1e5], 1),
+        (torch.float8_e4m3fn, [448, math.nan, -448, 448, math.nan], [465, -465, 465, 464, 464], 2),
+        (torch.float8_e5m2, [57344, -math.inf, math.nan, 57344], [61440, -61440, 61440, math.inf], 2),
+    ],
+)
+def test_overflow_agrees_only_as_a_cast_would(checked, dtype, got, float64, agreeing):
+    comparison = Comparison(torch.tensor(got).to(dtype), torch.tensor(float64, dtype=torch.float64))
+    assert checked(comparison).float64.differing == len(got) - agreeing
