@@ -1,16 +1,44 @@
 """The dtypes that a case may name, and their number formats. No torch."""
 
+import math
 from dataclasses import dataclass
+from functools import cache
 
 PAST_INT32 = 1 << 31
 
 
 @dataclass(frozen=True)
-class FloatFormat:
+class NumberFormat:
+    name: str  # torch's
     bits: int
-    mantissa_bits: int  # stored bits, without the leading one
-    min_exponent: int  # of the smallest normal number
-    largest: float
+    cpp: str  # its type in CUDA C++
+    spellings: str = ""  # the other ways that people write it
+    triton: str = ""  # its name in `triton.language`; this and the rest are for floats
+    mantissa_bits: int = 0  # stored bits, without the leading one
+    min_exponent: int = 0  # of the smallest normal number
+    largest: float = math.inf
+    has_infinity: bool = True
+
+    @property
+    def is_float(self) -> bool:
+        return self.mantissa_bits > 0
+
+    @property
+    def is_storage_only(self) -> bool:
+        """Whether it is a float that nothing computes in: casts to it saturate, and belong to the op."""
+        return self.is_float and self.bits <= 8
+
+    @property
+    def is_arithmetic(self) -> bool:
+        return self.is_float and self.bits > 8
+
+    @property
+    def is_half(self) -> bool:
+        return self.is_float and self.bits == 16
+
+    @property
+    def is_wide(self) -> bool:
+        return self.is_float and self.bits > 16
 
     @property
     def eps(self) -> float:
@@ -18,16 +46,25 @@ class FloatFormat:
         return 2.0**-self.mantissa_bits
 
 
-FLOATS = {
-    "float64": FloatFormat(64, 52, -1022, 1.7976931348623157e308),
-    "float32": FloatFormat(32, 23, -126, 3.4028234663852886e38),
-    "float16": FloatFormat(16, 10, -14, 65504.0),
-    "bfloat16": FloatFormat(16, 7, -126, 3.3895313892515355e38),
-    "float8_e4m3fn": FloatFormat(8, 3, -6, 448.0),
-    "float8_e5m2": FloatFormat(8, 2, -14, 57344.0),
-}
-INTEGER_BITS = {"int64": 64, "int32": 32, "int16": 16, "int8": 8, "uint8": 8, "bool": 8}
-DTYPES = (*FLOATS, *INTEGER_BITS)
+_E4M3 = "float8_e4m3 fp8_e4m3fn fp8_e4m3 fp8e4m3 e4m3fn e4m3 float8e4nv"
+_E5M2 = "fp8_e5m2 fp8e5m2 e5m2 float8e5"
+_FORMATS = (  # floats from the finest to the coarsest
+    NumberFormat("float64", 64, "double", "fp64 f64 double", "float64", 52, -1022, 1.7976931348623157e308),
+    NumberFormat("float32", 32, "float", "fp32 f32 float single", "float32", 23, -126, 3.4028234663852886e38),
+    NumberFormat("float16", 16, "__half", "fp16 f16 half", "float16", 10, -14, 65504.0),
+    NumberFormat("bfloat16", 16, "__nv_bfloat16", "bf16", "bfloat16", 7, -126, 3.3895313892515355e38),
+    NumberFormat("float8_e4m3fn", 8, "__nv_fp8_e4m3", _E4M3, "float8e4nv", 3, -6, 448.0, has_infinity=False),
+    NumberFormat("float8_e5m2", 8, "__nv_fp8_e5m2", _E5M2, "float8e5", 2, -14, 57344.0),
+    NumberFormat("int64", 64, "int64_t", "i64 long"),
+    NumberFormat("int32", 32, "int32_t", "i32 int"),
+    NumberFormat("int16", 16, "int16_t", "i16 short"),
+    NumberFormat("int8", 8, "int8_t", "i8"),
+    NumberFormat("uint8", 8, "uint8_t", "u8"),
+    NumberFormat("bool", 8, "bool"),
+)
+DTYPES = {number.name: number for number in _FORMATS}
+FLOATS = {number.name: number for number in _FORMATS if number.is_float}
+INTEGERS = DTYPES.keys() - FLOATS.keys()
 
 
 def dtype_name(dtype: object) -> str:
@@ -35,5 +72,7 @@ def dtype_name(dtype: object) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def itemsize(name: str) -> int:
-    return (FLOATS[name].bits if name in FLOATS else INTEGER_BITS[name]) // 8
+@cache
+def number_format(dtype: object) -> NumberFormat:
+    """The format of a torch dtype or its name. One that no case may name is neither float nor any size."""
+    return DTYPES.get(dtype_name(dtype)) or NumberFormat(dtype_name(dtype), 0, "")

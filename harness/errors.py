@@ -1,5 +1,6 @@
 """Errors that cross the package's layers, and the exit status that each outcome maps to."""
 
+from dataclasses import dataclass, field
 from enum import IntEnum
 
 
@@ -12,6 +13,20 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
+@dataclass(frozen=True, order=True)
+class SourceLine:
+    file: str
+    number: int
+    text: str = field(default="", compare=False)
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.number}"
+
+    @property
+    def quoted(self) -> str:
+        return f"{self}: {self.text}" if self.text else str(self)
+
+
 class UsageError(ValueError):
     """Bad usage or a bad file. The message is complete, so it is shown with no traceback."""
 
@@ -22,6 +37,10 @@ class Unsupported(Exception):
 
 class KernelFault(Exception):
     """A stand-in saw the kernel do what a GPU would not survive. The message has the source line."""
+
+    def __init__(self, message: str, line: SourceLine | None = None) -> None:
+        super().__init__(message)
+        self.line = line
 
 
 class OutOfBounds(KernelFault):

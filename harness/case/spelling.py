@@ -5,21 +5,8 @@ from collections.abc import Iterable
 
 from harness.dtypes import DTYPES
 
-_OTHER_NAMES = {
-    "float64": "fp64 f64 double",
-    "float32": "fp32 f32 float single",
-    "float16": "fp16 f16 half",
-    "bfloat16": "bf16",
-    "float8_e4m3fn": "float8_e4m3 fp8_e4m3fn fp8_e4m3 fp8e4m3 e4m3fn e4m3 float8e4nv",
-    "float8_e5m2": "fp8_e5m2 fp8e5m2 e5m2 float8e5",
-    "int64": "i64 long",
-    "int32": "i32 int",
-    "int16": "i16 short",
-    "int8": "i8",
-    "uint8": "u8",
-}
 DTYPE_SPELLINGS = {
-    spelling: dtype for dtype in DTYPES for spelling in (dtype, *_OTHER_NAMES.get(dtype, "").split())
+    word: name for name, number in DTYPES.items() for word in (name, *number.spellings.split())
 }
 
 

@@ -9,7 +9,7 @@ from harness.case.expand import expand
 from harness.case.point import LoadedCase, Point
 from harness.case.schema import PROBE_FAMILIES
 from harness.case.select import keyword_filter
-from harness.dtypes import FLOATS, itemsize
+from harness.dtypes import DTYPES
 from harness.results.records import Device, PointResult, Row
 from harness.trial.result import point_result, unmet_requirement
 from harness.workers.footprint import input_elements, least_bytes
@@ -86,8 +86,8 @@ def _probe_bases(points: Iterator[Point], device: Device) -> dict[tuple[str, int
             by_dtype[point.dtype] = min(by_dtype.get(point.dtype, point), point, key=_awkwardness)
     bases: dict[tuple[str, int], Probing] = {}
     for by_dtype in groups.values():
-        finest = min(by_dtype, key=lambda dtype: FLOATS[dtype].eps if dtype in FLOATS else 1)
-        narrowest = min(by_dtype, key=itemsize)
+        finest = min(by_dtype, key=lambda dtype: DTYPES[dtype].eps)
+        narrowest = min(by_dtype, key=lambda dtype: DTYPES[dtype].bits)
         bases |= {
             (point.id, point.seed): Probing(dtype == finest, dtype == narrowest)
             for dtype, point in by_dtype.items()

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import torch
 
-from harness.backends.triton import autotune_choice, poisoned_masked_loads
+from harness.backends.observers import AutotuneChoice, UndefinedLanes, observing
 from harness.inputs.assemble import Inputs, assemble
 from harness.inputs.copies import copy_tensors, flat_storage
 from harness.reference.references import Tensors
@@ -16,7 +16,7 @@ OTHER_SEED = 1_000_003  # added to the point's, for a second set of values
 
 def run_kernel(inputs: Inputs, upstream: Tensors, poison: int) -> KernelRun:
     settings = inputs.point.probe.settings if inputs.point.probe else {}
-    with autotune_choice(settings.get("config")) as choice:
+    with observing(choice := AutotuneChoice(settings.get("config"))):
         run = CALL_MODES[settings.get("manner", "plain")](inputs, upstream, poison)
     run.autotuning = choice
     return run
@@ -40,9 +40,9 @@ def _interleaved(inputs: Inputs, upstream: Tensors, poison: int) -> KernelRun:
 
 
 def _masked(inputs: Inputs, upstream: Tensors, poison: int) -> KernelRun:
-    with poisoned_masked_loads() as loads:
+    with observing(loads := UndefinedLanes()):
         run = _plain(inputs, upstream, poison)
-    run.undefined_loads = list(loads.places)
+    run.undefined_loads = [line.quoted for line in loads.lines]
     return run
 
 

@@ -1,22 +1,20 @@
 """One run of a kernel, forward and backward, on guarded copies and poisoned memory."""
 
-import warnings
-from collections import Counter
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 
-from harness.backends.launches import counted_launches
-from harness.backends.triton import AutotuneChoice, cuda_stand_in
+from harness.backends.observers import AutotuneChoice, LaunchLog, observing
+from harness.backends.triton import cuda_stand_in
 from harness.calling.calls import build_kernel, call_kernel, parameters_held
 from harness.calling.gradients import backpropagate, track, writable_names
 from harness.calling.outputs import compared_outputs
 from harness.case.schema import Call, Output
 from harness.contracts.allocations import AllocationWatch
 from harness.contracts.guards import POISONS, Guards, overwritten
-from harness.errors import RaceWarning
 from harness.inputs.assemble import Inputs, blank_buffers, initialised_buffers, seed_torch
 from harness.inputs.copies import as_bits, storage_id
 from harness.inputs.layouts import spread_past_int32
@@ -33,8 +31,8 @@ class KernelRun:
         self.call = call
         self.case = inputs.point.case
         self.tensors: dict[str, torch.Tensor | None] = {}
-        self.launches: Counter[str] = Counter()
-        self._races: list[str] = []
+        self.log = LaunchLog(MOST_PROGRAMS_ON_A_PROBE if inputs.point.probe else math.inf)
+        self.launches = self.log.counts
         self.autotuning = AutotuneChoice(None)
         self.undefined_loads: list[str] = []  # where masked loads were poisoned
         self.watch = AllocationWatch(poison)
@@ -101,7 +99,7 @@ class KernelRun:
 
     def findings(self) -> list[Row]:
         rows = [*self._guards.findings(), *self.watch.findings(), *self._overwritten_outputs()]
-        rows += [Row(status="fail", cause="race", reason=race) for race in dict.fromkeys(self._races)]
+        rows += [Row(status="fail", cause="race", reason=race) for race in self.log.races]
         # A compiled extension's launches cannot be seen, so a count of zero alone proves nothing.
         if self.watch.left_the_gpu and not self.watch.computed_on_gpu and not self.launches:
             reason = "the kernel copied its inputs to the host, and no launch was seen on the GPU"
@@ -171,13 +169,8 @@ class KernelRun:
 
     @contextmanager
     def _watched(self) -> Iterator[None]:
-        cap = MOST_PROGRAMS_ON_A_PROBE if self.inputs.point.probe else None
-        with self._stand_in(), counted_launches(cap) as launches, _collected(self._races):
-            try:
-                with self.watch:
-                    yield
-            finally:
-                self.launches += launches
+        with self._stand_in(), observing(self.log), self.watch:
+            yield
 
 
 def _unflattened(gradient: torch.Tensor | None, like: torch.Tensor) -> torch.Tensor | None:
@@ -186,19 +179,3 @@ def _unflattened(gradient: torch.Tensor | None, like: torch.Tensor) -> torch.Ten
         return None
     is_rows = like.ndim > 2 and gradient.shape == (like.shape[:-1].numel(), like.shape[-1])
     return gradient.detach().reshape(like.shape) if is_rows else gradient.detach()
-
-
-@contextmanager
-def _collected(races: list[str]) -> Iterator[None]:
-    """Takes the emulator's race warnings, and lets every other warning through."""
-    with warnings.catch_warnings(action="always", category=RaceWarning):
-        show = warnings.showwarning
-
-        def route(message: Any, category: type[Warning], *place: Any) -> None:
-            if category is RaceWarning:
-                races.append(str(message))
-            else:
-                show(message, category, *place)
-
-        warnings.showwarning = route  # type: ignore[assignment]
-        yield

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from harness.backends.launches import counted_launches
+from harness.backends.observers import LaunchLog, observing
 from harness.backends.triton import cuda_stand_in
 from harness.calling.calls import import_kernel
 from harness.calling.signatures import names_taken
@@ -56,13 +56,14 @@ class Trial:
         self._oracle, self._samples, self._on_stage = oracle, samples, on_stage
         self._settings = point.probe.settings if point.probe else {}
         self._stage: Stage = "import"
+        self._log = LaunchLog()
         self._repeatable: bool | None = None
 
     def result(self) -> PointResult | None:
         """None for a derived point that the reference rejects."""
         started = time.perf_counter()
         try:
-            with torch.inference_mode(False), torch.enable_grad(), counted_launches() as self._launches:
+            with torch.inference_mode(False), torch.enable_grad(), observing(self._log):
                 self._evaluate()
         except (Exception, SystemExit) as error:
             self.error = error
@@ -267,7 +268,7 @@ class Trial:
             self.rows = self._judge(self.run, last_repeat(self.run, self.expected.float64))
 
     def _coverage(self) -> dict[str, Any]:
-        stand_ins = sorted(self._launches) if self.device.type == "cpu" else []
+        stand_ins = sorted(self._log.counts) if self.device.type == "cpu" else []
         backend = "+".join(stand_ins) or self.device.type
         if self.run is None:
             return {"backend": backend}

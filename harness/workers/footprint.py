@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 
 from harness.case.point import Point
-from harness.dtypes import PAST_INT32, itemsize
+from harness.dtypes import DTYPES, PAST_INT32
 
 
 def input_elements(point: Point) -> int:
@@ -25,7 +25,7 @@ def likely_bytes(point: Point) -> int:
     settings = point.probe.settings if point.probe else {}
     widest = max((size for _, size in _inputs(point)), default=0)
     if "real_size" in settings:
-        return 12 * PAST_INT32 * min(widest, itemsize(point.dtype))
+        return 12 * PAST_INT32 * min(widest, DTYPES[point.dtype].bits // 8)
     spread = 2 * PAST_INT32 * widest if "spread" in settings else 0
     return spread + least_bytes(point) * (4 if point.case.backward is False else 8)
 
@@ -49,7 +49,7 @@ def usable_cores() -> int:
 
 def _inputs(point: Point) -> list[tuple[int, int]]:
     return [
-        (math.prod(point.sizes(spec.shape)), itemsize(point.dtype_of(spec.dtype)))
+        (math.prod(point.sizes(spec.shape)), DTYPES[point.dtype_of(spec.dtype)].bits // 8)
         for name, spec in point.case.inputs.items()
         if name not in point.absent
     ]

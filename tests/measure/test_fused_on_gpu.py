@@ -18,7 +18,7 @@ from harness.measure.fused.partials import reduce_partials
 from harness.measure.measurement import Comparison, Threshold
 from harness.measure.totals import summarize
 
-FAST = {"GOT": tl.bfloat16, "HOST": tl.float64, "EAGER": tl.bfloat16, "FLOORS": False, "ON_GPU": True}
+FAST = {"GOT": tl.bfloat16, "FLOAT64": tl.float64, "EAGER": tl.bfloat16, "FLOORS": False, "ON_GPU": True}
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from harness.backends.cuda.geometry import Geometry
 from harness.backends.cuda.nvrtc import Cubin, compile_cubin
 from harness.backends.cuda.signature import SLOT_BYTES, Signature
 from harness.backends.cuda.source import KernelSource
-from harness.backends.launches import note_launch
+from harness.backends.observers import Launch, tell_launch
 
 
 class DeviceKernel:
@@ -33,7 +33,7 @@ class DeviceKernel:
         pointers = (ctypes.c_void_p * len(slots))(*slots)
         stream = _driver().CUstream(torch.cuda.current_stream(self._device).cuda_stream)
         shape = (*geometry.grid, *geometry.block, geometry.shared_bytes)
-        note_launch("cuda")
+        tell_launch(Launch("cuda", self._name, geometry.grid, args))
         with _context_of(self._device.index):
             try:
                 _call("cuLaunchKernel", self._function, *shape, stream, ctypes.addressof(pointers), 0)

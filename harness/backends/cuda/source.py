@@ -6,24 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from harness.dtypes import dtype_name
+from harness.dtypes import DTYPES, dtype_name
 from harness.errors import UsageError
 
 INCLUDE = Path(__file__).parent / "include"
-CPP_TYPES = {
-    "float64": "double",
-    "float32": "float",
-    "float16": "__half",
-    "bfloat16": "__nv_bfloat16",
-    "float8_e4m3fn": "__nv_fp8_e4m3",
-    "float8_e5m2": "__nv_fp8_e5m2",
-    "int64": "int64_t",
-    "int32": "int32_t",
-    "int16": "int16_t",
-    "int8": "int8_t",
-    "uint8": "uint8_t",
-    "bool": "bool",
-}
 # Any quoted name may reach an #include through a macro, so every one that is a file counts.
 _MAYBE_A_FILE = re.compile(r'"([^"\n]{1,200})"|<([\w./+-]{1,200})>')
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
@@ -90,10 +76,10 @@ def _files_named(text: str, folders: list[Path]) -> list[Path]:
 def _template_text(argument: object) -> str:
     if isinstance(argument, bool):
         return str(argument).lower()
-    if dtype_name(argument) in CPP_TYPES:
-        return CPP_TYPES[dtype_name(argument)]
+    if dtype_name(argument) in DTYPES:
+        return DTYPES[dtype_name(argument)].cpp
     if isinstance(argument, int | str):
         return str(argument)
     raise UsageError(
-        f"a template argument is an int, a bool, C++ text or one of {', '.join(CPP_TYPES)}; got {argument!r}"
+        f"a template argument is an int, a bool, C++ text or one of {', '.join(DTYPES)}; got {argument!r}"
     )

@@ -3,17 +3,9 @@
 from importlib.util import find_spec
 from typing import Literal
 
-from harness.backends.triton.controls import AutotuneChoice, autotune_choice, poisoned_masked_loads
 from harness.backends.triton.stand_in import cuda_stand_in
 
-__all__ = [
-    "AutotuneChoice",
-    "autotune_choice",
-    "cuda_stand_in",
-    "interpreter_report",
-    "poisoned_masked_loads",
-    "prepare",
-]
+__all__ = ["cuda_stand_in", "interpreter_report", "prepare"]
 
 
 def prepare(device: Literal["cpu", "cuda"]) -> None:

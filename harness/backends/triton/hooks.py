@@ -11,8 +11,7 @@ from triton.runtime.errors import OutOfResources, PTXASError
 from triton.runtime.interpreter import InterpretedFunction
 from triton.runtime.jit import JITFunction
 
-from harness.backends.launches import note_launch
-from harness.backends.triton.controls import open_choices
+from harness.backends.observers import Backend, Launch, observers, tell_launch
 from harness.backends.triton.interpreter import launch, self_check
 from harness.errors import Unsupported
 
@@ -39,18 +38,28 @@ def _hook(owner: Any, replacement: Callable[..., Any], *extra: str) -> None:
 
 
 def _run_kernel(
-    kernel: Any, run: Callable[..., Any], backend: str, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any
+    kernel: Any,
+    run: Callable[..., Any],
+    backend: Backend,
+    /,
+    *args: Any,
+    grid: Any,
+    warmup: bool,
+    **kwargs: Any,
 ) -> Any:
+    def tell(backend: Backend, sizes: Iterable[int]) -> None:
+        tell_launch(Launch(backend, kernel.fn.__name__, tuple(sizes), (*args, *kwargs.values())))
+
     if _is_interpreted(args, kwargs):
         if not warmup:
-            note = partial(note_launch, "triton-interpreter")
-            launch.interpret(kernel, grid, args, kwargs, refused=self_check.refusals(), before_running=note)
+            told = partial(tell, "triton-interpreter")
+            launch.interpret(kernel, grid, args, kwargs, refused=self_check.refusals(), before_running=told)
         return launch.CompiledStandIn(kernel, kwargs)
 
     def counted_grid(arguments: dict[str, Any]) -> Any:
         sizes = grid(arguments) if callable(grid) else grid
         if all(sizes):
-            note_launch(backend)
+            tell(backend, sizes)
         return sizes
 
     return run(kernel, *args, grid=counted_grid, warmup=warmup, **kwargs)
@@ -75,17 +84,15 @@ def _tensors_in(values: Iterable[Any]) -> Iterator[torch.Tensor]:
 
 def _run_autotuned(tuner: Autotuner, run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     interpreted = _is_interpreted(args, kwargs)
-    if not open_choices and not interpreted:
+    if not observers and not interpreted:
         return run(tuner, *args, **kwargs)
 
     tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
     configs = list(tuner.prune_configs(kwargs)) if len(tuner.configs) > 1 else tuner.configs
     tuner.nargs = None
     descriptions = tuple(_describe(tuner, config) for config in configs)
-    for choice in open_choices:
-        choice.offered[descriptions] = None
-
-    index = open_choices[-1].index if open_choices else None
+    choices = [observer.choose_config(descriptions) for observer in observers]
+    index = next((choice for choice in reversed(choices) if choice is not None), None)
     if index is not None and len(configs) > 1:
         index %= len(configs)
         try:

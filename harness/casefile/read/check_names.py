@@ -6,7 +6,7 @@ from harness.casefile.read.rows import ROW_KEYS
 from harness.casefile.read.scope import Scope
 from harness.casefile.text.node import Node
 from harness.casefile.uses import unused_names
-from harness.dtypes import INTEGER_BITS
+from harness.dtypes import INTEGERS
 
 
 def check_names(case: Case, node: Node, scope: Scope) -> None:
@@ -16,7 +16,7 @@ def check_names(case: Case, node: Node, scope: Scope) -> None:
     if "inputs" not in written:
         node.report("`inputs` is missing")
     for name, spec in case.inputs.items():
-        if spec.dtype in INTEGER_BITS and any(spec.requires_grad or ()):
+        if spec.dtype in INTEGERS and any(spec.requires_grad or ()):
             scope.inputs[name].report(f"`{name}` is {spec.dtype}, so it cannot require a gradient")
     _check_unused(case, scope)
     for tier, tier_node in scope.tiers:
@@ -67,6 +67,6 @@ def _why_not_compared(tensor: str, case: Case) -> str | None:
     for spec in map(case.inputs.get, names):
         if spec is None:
             return None
-        if spec.dtype not in INTEGER_BITS and not spec.absent and any(spec.requires_grad or [True]):
+        if spec.dtype not in INTEGERS and not spec.absent and any(spec.requires_grad or [True]):
             return None
     return "no input has a gradient" if tensor == "backward" else f"`{names[0]}` has no gradient"

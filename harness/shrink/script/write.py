@@ -7,7 +7,8 @@ from dataclasses import replace
 import torch
 from packaging.requirements import Requirement
 
-from harness.backends.triton import autotune_choice, cuda_stand_in
+from harness.backends.observers import AutotuneChoice, observing
+from harness.backends.triton import cuda_stand_in
 from harness.case.schema import Call
 from harness.inputs.assemble import assemble
 from harness.reference.references import Tensors
@@ -34,7 +35,7 @@ def write_script(failure: Failure, heading: str, tensor_file: str) -> tuple[str,
         )
     with (
         cuda_stand_in() if failure.inputs.device.type == "cpu" else nullcontext(),
-        autotune_choice(settings.get("config")) as choice,
+        observing(choice := AutotuneChoice(settings.get("config"))),
     ):
         writer = _Writer(failure)
         try:

@@ -3,8 +3,7 @@
 import pytest
 import torch
 from support.cuda_sources import kernel_from, on_both_devices
-
-from harness.backends.launches import counted_launches
+from support.launches import counted_launches
 
 pytestmark = on_both_devices
 

@@ -4,9 +4,10 @@ import pytest
 import torch
 import triton
 import triton.language as tl
+from support.launches import counted_launches, observed
 
-from harness.backends.launches import counted_launches
-from harness.backends.triton import autotune_choice, prepare
+from harness.backends.observers import AutotuneChoice
+from harness.backends.triton import prepare
 from harness.errors import Unsupported
 
 prepare("cpu")
@@ -42,14 +43,14 @@ def launch(device="cpu", limit=8, smallest=0):
 @on_both_devices
 @pytest.mark.parametrize(("index", "expected"), [(0, 4), (1, 108), (2, 16), (3, 4)])
 def test_an_index_runs_that_config_once(device, index, expected):
-    with autotune_choice(index), counted_launches() as counts:
+    with observed(AutotuneChoice(index)), counted_launches() as counts:
         assert launch(device) == expected
     assert counts.total() == 1
 
 
 @on_both_devices
 def test_configs_are_counted_after_pruning(device):
-    with autotune_choice(None) as choice:
+    with observed(AutotuneChoice(None)) as choice:
         assert choice.config_count == 0
         launch(device, limit=4)
     assert choice.config_count == 2
@@ -63,10 +64,13 @@ def test_a_cpu_takes_the_first_config_that_compiles():
 
 @on_both_devices
 def test_a_config_that_the_autotuner_would_pass_over_is_unsupported(device):
-    with autotune_choice(0), pytest.raises(Unsupported, match=r"never picks add_twice_the_block\(BLOCK=2"):
+    with (
+        observed(AutotuneChoice(0)),
+        pytest.raises(Unsupported, match=r"never picks add_twice_the_block\(BLOCK=2"),
+    ):
         launch(device, smallest=4)
 
 
 def test_the_choice_reaches_other_threads():
-    with autotune_choice(2), ThreadPoolExecutor(1) as pool:
+    with observed(AutotuneChoice(2)), ThreadPoolExecutor(1) as pool:
         assert pool.submit(launch).result() == 16

@@ -8,13 +8,13 @@ import pytest
 import torch
 import triton
 import triton.language as tl
+from support.launches import counted_launches
 from torch.utils._python_dispatch import TorchDispatchMode
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.experimental import gluon
 from triton.language.extra import libdevice
 
-from harness.backends.launches import counted_launches
 from harness.backends.triton import interpreter_report, prepare
 from harness.backends.triton.interpreter import builder, self_check
 from harness.errors import KernelFault, Unsupported

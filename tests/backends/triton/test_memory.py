@@ -5,10 +5,12 @@ import pytest
 import torch
 import triton
 import triton.language as tl
+from support.launches import observed
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from harness.backends.extents import mark_guarded
-from harness.backends.triton import poisoned_masked_loads, prepare
+from harness.backends.observers import UndefinedLanes
+from harness.backends.triton import prepare
 from harness.errors import OutOfBounds
 
 prepare("cpu")
@@ -186,11 +188,11 @@ def test_undefined_lanes_are_zero_unless_poisoned(dtype):
         tl.store(out, tl.sum(tl.load(source + lanes, mask=lanes < 3, other=OTHER)))
 
     out, source = torch.zeros(1), torch.ones(3, dtype=dtype)
-    with poisoned_masked_loads() as loads:
+    with observed(UndefinedLanes()) as loads:
         total[(1,)](out, source, 0.0)
-        assert (out.item(), loads.places) == (3, {})
+        assert (out.item(), loads.lines) == (3, {})
         total[(1,)](out, source, None)
     assert out.isnan().item()
-    assert f":{line_of(total, 'tl.load')}: " in next(iter(loads.places))
+    assert f":{line_of(total, 'tl.load')}: " in next(iter(loads.lines)).quoted
     total[(1,)](out, source, None)
     assert out.item() == 3

@@ -3,9 +3,9 @@ import importlib
 import pytest
 import torch
 import triton
+from support.launches import counted_launches
 from torch.nn import functional as F
 
-from harness.backends.launches import counted_launches
 from harness.backends.triton import cuda_stand_in, prepare
 
 prepare("cpu")

@@ -1,7 +1,6 @@
 """Runs a kernel's library on CPU tensors, and turns what went wrong into errors with source lines."""
 
 import ctypes
-import math
 import subprocess
 import threading
 import warnings
@@ -17,10 +16,10 @@ from harness.backends.cuda.signature import Signature
 from harness.backends.cuda.source import KernelSource
 from harness.backends.cuda.toolchain import header_folders
 from harness.backends.extents import legal_extent
-from harness.backends.launches import note_launch
-from harness.errors import KernelFault, OutOfBounds, RaceWarning, Unsupported
+from harness.backends.observers import Launch, observers, tell_launch
+from harness.errors import KernelFault, OutOfBounds, RaceWarning, SourceLine, Unsupported
 
-_ERRORS = {1: KernelFault, 2: OutOfBounds, 3: Unsupported}  # by runtime.h's Outcome
+_FAULTS = {1: KernelFault, 2: OutOfBounds}  # by runtime.h's Outcome
 _one_launch_at_a_time = threading.Lock()
 
 
@@ -28,7 +27,7 @@ class _Extent(ctypes.Structure):
     _fields_ = (("first", ctypes.c_size_t), ("end", ctypes.c_size_t), ("itemsize", ctypes.c_size_t))
 
 
-class _Launch(ctypes.Structure):
+class _NativeLaunch(ctypes.Structure):
     """runtime.h's Launch, field for field."""
 
     _fields_ = (
@@ -59,7 +58,7 @@ class EmulatedKernel:
         packed = self._signature.pack(args)
         tensors = {index: arg for index, arg in enumerate(args) if isinstance(arg, torch.Tensor)}
         extents = [_Extent(*legal_extent(tensor), tensor.element_size()) for tensor in tensors.values()]
-        launch = _Launch(
+        launch = _NativeLaunch(
             geometry.grid,
             geometry.block,
             geometry.shared_bytes,
@@ -68,21 +67,28 @@ class EmulatedKernel:
             (_Extent * len(extents))(*extents),
             len(extents),
         )
-        note_launch("cuda-emulator", math.prod(geometry.grid))
+        tell_launch(Launch("cuda-emulator", self._name, geometry.grid, args))
         with _one_launch_at_a_time:
             outcome = self._library.emulator_launch(ctypes.byref(launch))
         if launch.race_site:
             race = "races with another thread, so the value reads as NaN; is a barrier or an atomic missing?"
-            warnings.warn(f"{self._at(launch.race_site)} {race}", RaceWarning, stacklevel=3)
+            race, line = f"{self._at(launch.race_site)} {race}", self._line(launch.race_site)
+            if not sum(observer.on_race(race, line) for observer in observers):
+                warnings.warn(race, RaceWarning, stacklevel=3)
         if outcome:
             message = f"{self._at(launch.fault_site)}: {launch.message.decode(errors='replace')}"
             if launch.fault_address:
                 message += self._nearest(launch.fault_address, tensors)
-            raise _ERRORS[outcome](message)
+            if outcome not in _FAULTS:
+                raise Unsupported(message)
+            raise _FAULTS[outcome](message, self._line(launch.fault_site))
+
+    def _line(self, site: int) -> SourceLine | None:
+        return next(iter(_source_lines(self._path, site)), None)
 
     def _at(self, site: int) -> str:
-        line = _source_line(self._path, site) if site else None
-        return f"{line}: {self._name}" if line else self._name
+        lines = ", from ".join(map(str, _source_lines(self._path, site)))
+        return f"{lines}: {self._name}" if lines else self._name
 
     def _nearest(self, address: int, tensors: dict[int, torch.Tensor]) -> str:
         def distance(index: int) -> int:
@@ -96,10 +102,14 @@ class EmulatedKernel:
 
 
 @cache
-def _source_line(library: Path, site: int) -> str | None:
+def _source_lines(library: Path, site: int) -> list[SourceLine]:
     """The user's `file:line` for a return address, then those of the callers it was inlined into."""
+    if not site:
+        return []
     command = ["addr2line", "--inlines", "--exe", str(library), hex(site - 1)]
     frames = subprocess.run(command, capture_output=True, text=True, check=False).stdout.splitlines()
     not_the_users = ("?", "/usr/include", str(NATIVE), str(header_folders()[0]), str(library.parents[1]))
-    lines = [frame.partition(" (")[0] for frame in frames if not frame.startswith(not_the_users)]
-    return ", from ".join(lines) or None
+    places = (
+        frame.partition(" (")[0].rpartition(":") for frame in frames if not frame.startswith(not_the_users)
+    )
+    return [SourceLine(file, int(number)) for file, _, number in places if number.isdigit()]

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from harness.backends.extents import legal_extent
-from harness.backends.triton.interpreter.rewrite import current_place
+from harness.backends.triton.interpreter.rewrite import current_line, current_place
 from harness.errors import OutOfBounds
 
 _TAG_SHIFT = 52
@@ -59,9 +59,8 @@ class AddressSpace:
             else:
                 fault = self._stray(lanes, itemsize)
             if fault:
-                raise OutOfBounds(
-                    f"out-of-bounds {access} {fault}, in program {program}, at {current_place()}"
-                )
+                message = f"out-of-bounds {access} {fault}, in program {program}, at {current_place()}"
+                raise OutOfBounds(message, current_line())
 
     def _stray(self, addresses: np.ndarray, itemsize: int) -> str | None:
         """An address from a pointer table may be in any tensor, so only what is surely wrong is refused."""

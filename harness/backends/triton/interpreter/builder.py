@@ -19,9 +19,12 @@ from harness.backends.triton.interpreter.formats import (
     round_toward_zero,
 )
 from harness.backends.triton.interpreter.memory import MemoryBuilder
-from harness.backends.triton.interpreter.reductions import NeedsTrueScalars
 from harness.backends.triton.interpreter.rewrite import current_place
 from harness.errors import KernelFault, Unsupported
+
+
+class NeedsTrueScalars(Exception):
+    """A function of scalars, run on whole arrays, branched on a value or made a block of it."""
 
 
 def _values(handle: TensorHandle) -> np.ndarray:

@@ -10,16 +10,9 @@ import torch
 import triton.language as tl
 from triton.runtime.interpreter import _get_np_dtype
 
-from harness.dtypes import FLOATS, FloatFormat
+from harness.dtypes import FLOATS, NumberFormat
 
-TRITON_FLOATS = {
-    "float64": tl.float64,
-    "float32": tl.float32,
-    "float16": tl.float16,
-    "bfloat16": tl.bfloat16,
-    "float8_e4m3fn": tl.float8e4nv,
-    "float8_e5m2": tl.float8e5,
-}
+TRITON_FLOATS = {name: getattr(tl, number.triton) for name, number in FLOATS.items()}
 _FORMATS = {dtype.name: FLOATS[name] for name, dtype in TRITON_FLOATS.items()}
 _FP8_VALUES = {
     dtype.name: torch.from_numpy(np.arange(256, dtype=np.uint8)).view(getattr(torch, name)).float().numpy()
@@ -75,7 +68,7 @@ def float_to_integer(values: np.ndarray, dtype: tl.dtype) -> np.ndarray:
     return encode(result, dtype)
 
 
-def _round(values: np.ndarray, form: FloatFormat, to_integer: np.ufunc) -> np.ndarray:
+def _round(values: np.ndarray, form: NumberFormat, to_integer: np.ufunc) -> np.ndarray:
     values = values.astype(np.float64)
     _, exponent = np.frexp(values)
     spacing = np.ldexp(form.eps, np.maximum(exponent - 1, form.min_exponent))

@@ -1,7 +1,6 @@
 """One interpreted launch: types the arguments as the JIT would for an H100, and runs each program."""
 
 import dataclasses
-import math
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
@@ -25,6 +24,7 @@ from harness.backends.triton.interpreter.builder import Builder
 from harness.backends.triton.interpreter.formats import encode
 from harness.backends.triton.interpreter.replay import Recordings
 from harness.backends.triton.interpreter.runtime import Runtime, as_jit_function
+from harness.backends.triton.interpreter.substitutes import SUBSTITUTES
 from harness.backends.triton.stand_in import driver_stand_in
 from harness.errors import KernelFault
 
@@ -40,7 +40,7 @@ def interpret(
     kwargs: dict[str, Any],
     *,
     refused: Mapping[str, str],
-    before_running: Callable[[int], None] = lambda programs: None,
+    before_running: Callable[[tuple[int, ...]], None] = lambda sizes: None,
 ) -> None:
     """Meeting a dtype in `refused` raises `Unsupported` with the reason given there."""
     _let_types_reach_the_builder()
@@ -55,9 +55,8 @@ def interpret(
         options = _options(debug, settings)
         addresses = AddressSpace()
         builder = Builder(addresses, options, _backend().get_codegen_implementation(options), refused)
-        runtime = Runtime(
-            builder, _recordings[debug, options.num_warps, knobs.language.fp32_default, *refused]
-        )
+        recordings = _recordings[debug, options.num_warps, knobs.language.fp32_default, *refused]
+        runtime = Runtime(builder, recordings, SUBSTITUTES)
         values = {
             name: _kernel_value(runtime, addresses, name, value, kind)
             for (name, value), (kind, _) in zip(arguments.items(), specializations, strict=True)
@@ -65,7 +64,7 @@ def interpret(
         sizes = _checked_grid(kernel, grid(arguments) if callable(grid) else grid)
         if min(sizes) <= 0:
             return
-        before_running(math.prod(sizes))
+        before_running(sizes)
         builder.set_grid_dim(*sizes)
         for z, y, x in product(*map(range, reversed(sizes))):
             builder.set_grid_idx(x, y, z)

@@ -13,10 +13,10 @@ from triton._C.libtriton import interpreter as raw_memory
 from triton._C.libtriton import ir
 from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
 
-from harness.backends.triton.controls import open_poisonings
+from harness.backends.observers import Access, access_watchers
 from harness.backends.triton.interpreter.addresses import AddressSpace, untagged
 from harness.backends.triton.interpreter.formats import decode, encode, numpy_type
-from harness.backends.triton.interpreter.rewrite import current_place
+from harness.backends.triton.interpreter.rewrite import current_line
 
 _ATOMICS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     **dict.fromkeys(("ADD", "FADD"), np.add),
@@ -33,17 +33,18 @@ class MemoryBuilder(InterpreterBuilder):
     def __init__(self, addresses: AddressSpace) -> None:
         super().__init__()
         self._addresses = addresses
+        self._watchers = access_watchers()
 
     def create_masked_load(self, pointers: TensorHandle, mask: Any, other: Any, *_: Any, **__: Any) -> Any:
         dtype, active = pointers.get_element_ty(), _lanes(mask, pointers)
+        undefined = bool(self._watchers) and other is None and not active.all()
         if other is not None:
             result = _lanes(other, pointers).copy()
-        elif open_poisonings and not active.all():
-            open_poisonings[-1].places[current_place()] = None
+        elif undefined and any(watcher.poisons_undefined_lanes for watcher in self._watchers):
             result = _poison(active.shape, dtype)
         else:
             result = np.zeros(active.shape, numpy_type(dtype))
-        result[active] = _read(self._checked("load", pointers, active), result.dtype)
+        result[active] = _read(self._checked("load", pointers, active, undefined), result.dtype)
         return TensorHandle(result, dtype)
 
     def create_masked_store(self, pointers: TensorHandle, values: TensorHandle, mask: Any, *_: Any) -> None:
@@ -83,10 +84,15 @@ class MemoryBuilder(InterpreterBuilder):
             return _padded_with_nan(block, pointer.materialize_pointers(checked_dims)[1])
         return block
 
-    def _checked(self, access: str, pointers: TensorHandle, active: np.ndarray) -> np.ndarray:
-        tagged = pointers.data[active]
-        self._addresses.check(access, tagged, numpy_type(pointers.get_element_ty()).itemsize, self.grid_idx)
-        return untagged(tagged)
+    def _checked(
+        self, kind: Any, pointers: TensorHandle, active: np.ndarray, undefined: bool = False
+    ) -> np.ndarray:
+        tagged, itemsize = pointers.data[active], numpy_type(pointers.get_element_ty()).itemsize
+        self._addresses.check(kind, tagged, itemsize, self.grid_idx)
+        addresses = untagged(tagged)
+        for watcher in self._watchers:
+            watcher.on_access(Access(kind, addresses, itemsize, self.grid_idx, current_line(), undefined))
+        return addresses
 
     def _atomically(
         self, update: Callable[..., np.ndarray], pointers: TensorHandle, active: np.ndarray, *operands: Any

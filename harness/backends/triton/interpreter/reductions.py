@@ -5,16 +5,15 @@ A combine function is written for scalars. It is given scalar-typed tensors that
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import triton.language as tl
 from triton.runtime.interpreter import TensorHandle
 
+from harness.backends.triton.interpreter.builder import NeedsTrueScalars
 from harness.backends.triton.interpreter.formats import decode, encode
-
-if TYPE_CHECKING:
-    from harness.backends.triton.interpreter.runtime import Runtime
+from harness.backends.triton.interpreter.runtime import Runtime
 
 Arrays = list[np.ndarray]
 
@@ -26,11 +25,7 @@ _UFUNCS = {
 }
 
 
-class NeedsTrueScalars(Exception):
-    """A function of scalars, run on whole arrays, branched on a value or made a block of it."""
-
-
-def reduce(runtime: "Runtime", input: Any, axis: Any, combine_fn: Any, keep_dims: Any = False) -> Any:
+def reduce(runtime: Runtime, input: Any, axis: Any, combine_fn: Any, keep_dims: Any = False) -> Any:
     tensors, axis = _as_sequence(input), runtime.constant(axis)
     combine = _combiner(runtime, combine_fn, tensors)
     arrays = [tensor.handle.data for tensor in tensors]
@@ -45,13 +40,13 @@ def reduce(runtime: "Runtime", input: Any, axis: Any, combine_fn: Any, keep_dims
 
 
 def reduce_with_indices(
-    runtime: "Runtime", input: tl.tensor, axis: Any, combine_fn: Any, keep_dims: Any = False
+    runtime: Runtime, input: tl.tensor, axis: Any, combine_fn: Any, keep_dims: Any = False
 ) -> Any:
     indices = np.indices(input.handle.data.shape, np.int32)[runtime.constant(axis)]
     return reduce(runtime, (input, _tensor(indices, tl.int32)), axis, combine_fn, keep_dims)
 
 
-def scan(runtime: "Runtime", input: Any, axis: Any, combine_fn: Any, reverse: Any = False) -> Any:
+def scan(runtime: Runtime, input: Any, axis: Any, combine_fn: Any, reverse: Any = False) -> Any:
     tensors, axis = _as_sequence(input), runtime.constant(axis)
     combine = _combiner(runtime, combine_fn, tensors)
     results = [tensor.handle.data.copy() for tensor in tensors]
@@ -65,7 +60,7 @@ def scan(runtime: "Runtime", input: Any, axis: Any, combine_fn: Any, reverse: An
     return _like(input, results)
 
 
-def map_elementwise(runtime: "Runtime", scalar_fn: Any, *args: tl.tensor, pack: Any = 1) -> Any:
+def map_elementwise(runtime: Runtime, scalar_fn: Any, *args: tl.tensor, pack: Any = 1) -> Any:
     pack = runtime.constant(pack)
     arrays = np.broadcast_arrays(*(arg.handle.data for arg in args))
     lanes = [array.ravel()[lane::pack] for array in arrays for lane in range(pack)]
@@ -76,7 +71,7 @@ def map_elementwise(runtime: "Runtime", scalar_fn: Any, *args: tl.tensor, pack: 
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def _combiner(runtime: "Runtime", function: Any, tensors: Sequence[tl.tensor]) -> Callable[[Arrays], Arrays]:
+def _combiner(runtime: Runtime, function: Any, tensors: Sequence[tl.tensor]) -> Callable[[Arrays], Arrays]:
     """From the left operands and then the right ones, to their combinations."""
     function, dtypes = runtime.constant(function), [tensor.dtype for tensor in tensors]
     if (ufunc := _UFUNCS.get(function.fn)) and not dtypes[0].is_bool():
@@ -86,7 +81,7 @@ def _combiner(runtime: "Runtime", function: Any, tensors: Sequence[tl.tensor]) -
     return lambda arrays: [handle.data for handle in apply(arrays)]
 
 
-def _apply(runtime: "Runtime", function: Any, dtypes: list[tl.dtype], arrays: Arrays) -> list[TensorHandle]:
+def _apply(runtime: Runtime, function: Any, dtypes: list[tl.dtype], arrays: Arrays) -> list[TensorHandle]:
     shape = arrays[0].shape
     scalars = [tl.tensor(TensorHandle(a, dtype), dtype) for a, dtype in zip(arrays, dtypes, strict=True)]
     try:

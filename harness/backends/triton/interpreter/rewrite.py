@@ -16,6 +16,8 @@ from typing import Any
 
 import triton
 
+from harness.errors import SourceLine
+
 _RUNTIME = "_kernel_runtime_"
 _TRITON_FOLDER = f"{Path(triton.__file__).parent}/"
 # Each operator's method is its node's name in lower case, but for these.
@@ -59,16 +61,28 @@ def rewritten(function: FunctionType, source: str) -> Callable[..., Any]:
 
 
 def current_place() -> str:
-    """`file:line: source` of what the running kernel is doing, outside Triton's own library."""
+    """`file:line: source` of what the running kernel is doing."""
+    return line.quoted if (line := current_line()) else "before the kernel's first line"
+
+
+def current_line() -> SourceLine | None:
+    """The line that the running kernel is at, outside Triton's own library."""
     frame: FrameType | None = inspect.currentframe()
-    while frame and (_RUNTIME not in frame.f_locals or frame.f_code.co_filename.startswith(_TRITON_FOLDER)):
+    while frame and (
+        frame.f_code.co_varnames[:1] != (_RUNTIME,)
+        and _RUNTIME not in frame.f_code.co_freevars
+        or frame.f_code.co_filename.startswith(_TRITON_FOLDER)
+    ):
         frame = frame.f_back
-    if frame is None:
-        return "before the kernel's first line"
-    file, first = frame.f_code.co_filename, frame.f_lineno
-    _, last, _, _ = list(frame.f_code.co_positions())[frame.f_lasti // 2]
+    return frame and _line_at(frame.f_code.co_filename, frame.f_code, frame.f_lasti)
+
+
+@cache
+def _line_at(file: str, code: CodeType, instruction: int) -> SourceLine:
+    first, last, _, _ = list(code.co_positions())[instruction // 2]
+    first = first or code.co_firstlineno
     lines = (linecache.getline(file, line).strip() for line in range(first, (last or first) + 1))
-    return f"{file}:{first}: {' '.join(lines)}"
+    return SourceLine(file, first, " ".join(lines))
 
 
 def _inner_code(code: CodeType, name: str) -> CodeType:

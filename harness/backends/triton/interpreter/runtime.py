@@ -6,7 +6,7 @@ Compile-time values are plain Python values here. Everything else is a `tl.tenso
 import builtins
 import inspect
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial, reduce
 from typing import Any
 
@@ -17,12 +17,10 @@ from triton.language.semantic import TritonSemantic
 from triton.runtime.interpreter import InterpretedFunction, TensorHandle
 from triton.runtime.jit import JITFunction
 
-from harness.backends.triton.interpreter.builder import Builder
+from harness.backends.triton.interpreter.builder import Builder, NeedsTrueScalars
 from harness.backends.triton.interpreter.formats import decode, numpy_type
-from harness.backends.triton.interpreter.reductions import NeedsTrueScalars
 from harness.backends.triton.interpreter.replay import Recordings, call_as_compiler, call_builtin
 from harness.backends.triton.interpreter.rewrite import rewritten
-from harness.backends.triton.interpreter.substitutes import SUBSTITUTES
 from harness.errors import Unsupported
 
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
@@ -65,9 +63,8 @@ class Runtime:
     constant = staticmethod(_constant)
     slice = builtins.slice
 
-    def __init__(self, builder: Builder, recordings: Recordings) -> None:
-        self.builder = builder
-        self._recordings = recordings
+    def __init__(self, builder: Builder, recordings: Recordings, substitutes: Mapping[int, Any]) -> None:
+        self.builder, self._recordings, self._substitutes = builder, recordings, substitutes
         self.semantic = TritonSemantic(builder)
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -77,7 +74,7 @@ class Runtime:
         owner = getattr(function, "__self__", None)
         plain = getattr(function, "__func__", function)
         bound = args if plain is function else (owner, *args)
-        if substitute := SUBSTITUTES.get(id(plain)):
+        if substitute := self._substitutes.get(id(plain)):
             return substitute(self, *bound, **kwargs)
         if tl.core.is_builtin(function) or isinstance(owner, tl.core.base_value):
             wanted = _compiler_parameters(plain)

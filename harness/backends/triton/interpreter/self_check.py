@@ -8,9 +8,9 @@ import triton.language as tl
 from torch.utils._python_dispatch import _disable_current_modes
 
 from harness.backends.triton.interpreter.launch import interpret
-from harness.dtypes import FLOATS
+from harness.dtypes import DTYPES, FLOATS
 
-CHECKED = (*FLOATS, "int64", "int32", "int16", "int8", "uint8")
+CHECKED = [name for name in DTYPES if name != "bool"]
 
 
 @triton.jit
@@ -41,7 +41,7 @@ def refusals() -> dict[str, str]:
 
 
 def _fault(name: str) -> str | None:
-    checks = [_cast_answers] if name.startswith("float8") else [_cast_answers, _arithmetic_answers]
+    checks = [_cast_answers] if DTYPES[name].is_storage_only else [_cast_answers, _arithmetic_answers]
     for check in checks:
         try:
             result, expected = check(name)
@@ -55,7 +55,7 @@ def _fault(name: str) -> str | None:
 def _cast_answers(name: str) -> tuple[torch.Tensor, list[float]]:
     if name in FLOATS:
         # Two ties, a carry into the exponent, and an overflow, which only fp8 saturates.
-        eps, is_fp8 = FLOATS[name].eps, name.startswith("float8")
+        eps, is_fp8 = FLOATS[name].eps, DTYPES[name].is_storage_only
         given = [1 + eps / 2, -1 - 3 * eps / 2, 2 - eps / 4, 1e30 if is_fp8 else torch.inf]
         expected = [1, -1 - 2 * eps, 2, FLOATS[name].largest if is_fp8 else torch.inf]
     else:

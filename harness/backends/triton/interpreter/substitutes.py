@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import triton.language as tl
 from triton.compiler.errors import CompileTimeAssertionFailure
@@ -11,38 +11,36 @@ from triton.language.extra import cuda, libdevice
 
 from harness.backends.triton.interpreter import reductions
 from harness.backends.triton.interpreter.rewrite import current_place
-
-if TYPE_CHECKING:
-    from harness.backends.triton.interpreter.runtime import Runtime
+from harness.backends.triton.interpreter.runtime import Runtime
 
 
-def _forward(function: Callable[..., Any], runtime: "Runtime", /, *args: Any, **kwargs: Any) -> Any:
+def _forward(function: Callable[..., Any], runtime: Runtime, /, *args: Any, **kwargs: Any) -> Any:
     return runtime.call(function, *args, **kwargs)
 
 
-def _extreme(of_constants: Any, of_tensors: Any, runtime: "Runtime", /, *values: Any, **kwargs: Any) -> Any:
+def _extreme(of_constants: Any, of_tensors: Any, runtime: Runtime, /, *values: Any, **kwargs: Any) -> Any:
     if any(isinstance(value, tl.tensor) for value in values):
         return reduce(partial(runtime.call, of_tensors, **kwargs), values)
     return of_constants(*map(runtime.constant, values))
 
 
-def _static_range(runtime: "Runtime", arg1: Any, arg2: Any = None, step: Any = None) -> range:
+def _static_range(runtime: Runtime, arg1: Any, arg2: Any = None, step: Any = None) -> range:
     steps = tl.range(arg1, arg2, step)
     return range(steps.start, steps.end, steps.step)
 
 
-def _static_assert(runtime: "Runtime", condition: Any, message: Any = "") -> None:
+def _static_assert(runtime: Runtime, condition: Any, message: Any = "") -> None:
     if isinstance(condition, tl.tensor):
         raise TypeError("the condition of `static_assert` is not known at compile time")
     if not condition:
         raise CompileTimeAssertionFailure(None, None, f"{current_place()} {runtime.constant(message)}")
 
 
-def _hint(runtime: "Runtime", input: Any, values: Any) -> Any:
+def _hint(runtime: Runtime, input: Any, values: Any) -> Any:
     return input
 
 
-def _nothing(runtime: "Runtime", *args: Any) -> None:
+def _nothing(runtime: Runtime, *args: Any) -> None:
     return None
 
 

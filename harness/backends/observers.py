@@ -1,0 +1,128 @@
+"""The one way to watch launches. The stack is global, as autograd launches from threads of its own."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from harness.errors import SourceLine, Unsupported
+
+if TYPE_CHECKING:
+    import numpy as np
+
+Backend = Literal["cuda", "triton-interpreter", "cuda-emulator"]
+
+
+@dataclass(frozen=True)
+class Launch:
+    backend: Backend
+    kernel: str
+    grid: tuple[int, ...]
+    arguments: Sequence[object]
+
+
+@dataclass(frozen=True)
+class Access:
+    """What one line of one program, or block, did to memory on a stand-in."""
+
+    kind: Literal["load", "store", "atomic"]
+    addresses: "np.ndarray"
+    itemsize: int
+    program: tuple[int, ...]
+    line: SourceLine | None
+    leaves_undefined: bool = False  # a masked load with no `other`, of which some lanes were off
+
+
+class Observer:
+    """Override what you need. Accesses cost time, so they are told only to one that `watches_accesses`."""
+
+    watches_accesses = False
+    poisons_undefined_lanes = False  # they then hold NaN, or a large integer, in place of zero
+
+    def on_launch(self, launch: Launch) -> None:
+        """Hears of a launch before it runs, and may refuse it by raising."""
+
+    def on_access(self, access: Access) -> None:
+        """Hears of an access to a tensor's memory."""
+
+    def on_race(self, message: str, line: SourceLine | None) -> bool:
+        """Hears of a race, and returns whether it will report it. If none will, it is a warning."""
+        return False
+
+    def choose_config(self, configs: Sequence[str]) -> int | None:
+        """Returns the index of the autotune config to run with no benchmarking, or None for no choice."""
+        return None
+
+
+observers: list[Observer] = []
+
+
+@contextmanager
+def observing(*added: Observer) -> Iterator[None]:
+    observers.extend(added)
+    try:
+        yield
+    finally:
+        del observers[len(observers) - len(added) :]
+
+
+def tell_launch(launch: Launch) -> None:
+    for observer in observers:
+        observer.on_launch(launch)
+
+
+def access_watchers() -> list[Observer]:
+    return [observer for observer in observers if observer.watches_accesses]
+
+
+class LaunchLog(Observer):
+    """Counts launches by back end, and keeps their races. It refuses a stand-in more than `most_programs`."""
+
+    def __init__(self, most_programs: float = math.inf) -> None:
+        self.counts: Counter[str] = Counter()
+        self.races: dict[str, SourceLine | None] = {}
+        self._most_programs = most_programs
+
+    def on_launch(self, launch: Launch) -> None:
+        if launch.backend != "cuda" and math.prod(launch.grid) > self._most_programs:
+            raise Unsupported(f"a grid of more than {self._most_programs} programs is too slow without a GPU")
+        self.counts[launch.backend] += 1
+
+    def on_race(self, message: str, line: SourceLine | None) -> bool:
+        self.races[message] = line
+        return True
+
+
+class AutotuneChoice(Observer):
+    """Every autotuned kernel runs config `index % n`. With None, a GPU tunes and a CPU takes the first."""
+
+    def __init__(self, index: int | None) -> None:
+        self.index = index
+        self.offered: dict[Sequence[str], None] = {}  # each launch's configs after pruning, as an ordered set
+
+    def choose_config(self, configs: Sequence[str]) -> int | None:
+        self.offered[configs] = None
+        return self.index
+
+    @property
+    def config_count(self) -> int:
+        return max(map(len, self.offered), default=0)
+
+    def describe(self, index: int) -> str:
+        """The config that `index` selects for each autotuned kernel launched so far."""
+        return "; ".join(dict.fromkeys(configs[index % len(configs)] for configs in self.offered))
+
+
+class UndefinedLanes(Observer):
+    """Poisons the lanes that masked loads leave undefined, and keeps those loads' lines in order."""
+
+    watches_accesses = poisons_undefined_lanes = True
+
+    def __init__(self) -> None:
+        self.lines: dict[SourceLine, None] = {}
+
+    def on_access(self, access: Access) -> None:
+        if access.leaves_undefined and access.line:
+            self.lines[access.line] = None
