@@ -31,15 +31,15 @@ def compare(point: Point) -> list[tuple[str, str, Agreement]]:
     torch.set_num_threads(1)
     trial = Trial(point, prepare_device("cpu"))
     result = trial.result()
-    assert result and trial.run, f"{point.id}: {trial.rows}"
+    assert result and trial.run, f"{point.id}: {result}"
     gpu = prepare_device("cuda")
     names, upstream = (
         copy_tensors(tensors, lambda _, flat: flat.to(gpu))
-        for tensors in (trial.inputs.names, trial.upstream)
+        for tensors in (trial.prepared.inputs.names, trial.prepared.upstream)
     )
-    real = KernelRun(replace(trial.inputs, device=gpu, names=names | {"device": gpu}), point.case).complete(
-        upstream
-    )
+    real = KernelRun(
+        replace(trial.prepared.inputs, device=gpu, names=names | {"device": gpu}), point.case
+    ).complete(upstream)
     return [
         (result.backend, str(tensor.dtype).removeprefix("torch."), _agreement(tensor, other.cpu()))
         for name, tensor in trial.run.tensors.items()

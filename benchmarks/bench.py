@@ -17,7 +17,7 @@ from harness.case.expand import expand
 from harness.case.point import Point
 from harness.casefile.load import load_cases
 from harness.workers.local import ForkServer, LocalWorker
-from harness.workers.tasks import Outcome, Task
+from harness.workers.tasks import Task, TaskReply
 
 HARNESS = (sys.executable, "-m", "harness")
 WORKLOADS = Path(__file__).with_name("workloads.py")
@@ -62,7 +62,7 @@ def points_of(path: Path) -> list[Point]:
     return [point for loaded in load_cases([path]) for point in expand(loaded)]
 
 
-def passing(worker: LocalWorker, task: Task) -> Outcome:
+def passing(worker: LocalWorker, task: Task) -> TaskReply:
     """The time of a point that went wrong would mean nothing."""
     outcome = worker.execute(task)
     if outcome.result and outcome.result.status != "pass":

@@ -15,6 +15,7 @@ from harness_kernels.faults.catalogue import FAULTS, SOUND
 from harness.case.expand import expand
 from harness.case.point import Point
 from harness.casefile.load import builtin_folder, load_cases
+from harness.results.records import PointResult
 from harness.trial.probing import derived_points
 from harness.trial.trial import Trial
 from harness.verdict.comparison import TensorComparison
@@ -71,9 +72,10 @@ RULES: dict[str, Callable[[TensorComparison], bool]] = {
 }
 
 
-def _rejecting(trial: Trial) -> set[str]:
-    rules = {name for name, holds in RULES.items() if not all(map(holds, trial.evidence))}
-    return rules | ({OURS} if any(row.against and row.status == "fail" for row in trial.rows) else set())
+def _rejecting(trial: Trial, result: PointResult | None) -> set[str]:
+    rules = {name for name, holds in RULES.items() if not all(map(holds, trial.comparisons))}
+    rows = result.rows if result else []
+    return rules | ({OURS} if any(row.against and row.status == "fail" for row in rows) else set())
 
 
 def rejections(point: Point, device_kind: str) -> tuple[set[str], set[str]]:
@@ -83,14 +85,13 @@ def rejections(point: Point, device_kind: str) -> tuple[set[str], set[str]]:
     trial = Trial(point, device)
     result = trial.result()
     assert result is not None
-    declared = _rejecting(trial)
+    declared = _rejecting(trial, result)
     anywhere = set(declared)
     # Every rule meets the same inputs, so a failure here must not keep the others from being derived.
     for derived in derived_points(trial, result.model_copy(update={"rows": []}), thorough=False):
         if derived.probe and derived.probe.name.startswith(VALUE_PROBES) and len(anywhere) <= len(RULES):
             probed = Trial(derived, device)
-            probed.result()
-            anywhere |= _rejecting(probed)
+            anywhere |= _rejecting(probed, probed.result())
     return declared, anywhere
 
 

@@ -30,6 +30,8 @@ class SourceLine:
 class UsageError(ValueError):
     """Bad usage or a bad file. The message is complete, so it is shown with no traceback."""
 
+    is_labelled = False  # the message has an `error:` of its own
+
 
 class Unsupported(Exception):
     """What stands in for the GPU cannot run this kernel. The point is skipped with this reason."""

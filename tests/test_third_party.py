@@ -7,8 +7,8 @@ from support.trials import reasons, trial_of
 from harness.case.expand import expand
 from harness.casefile.load import load_cases
 from harness.results.records import Device
+from harness.session.requirements import unmet_requirement
 from harness.trial.probing import derived_points
-from harness.trial.result import unmet_requirement
 
 CASES = {loaded.case.name: loaded for loaded in load_cases([Path(__file__).parents[1] / "cases/third_party"])}
 CPU = Device(kind="cpu", name="any")

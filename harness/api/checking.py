@@ -12,11 +12,14 @@ from harness.api.describe import described, name_of
 from harness.api.verdicts import Checked
 from harness.backends import triton
 from harness.calling.signatures import parameters_of
-from harness.case.point import Point
+from harness.dtypes import number_format
 from harness.errors import Exit, HarnessFault, UsageError
+from harness.results.causes import Cause
 from harness.results.records import FAILING
+from harness.session.driving import replies_to
 from harness.trial.probing import derived_points
 from harness.trial.trial import Trial
+from harness.workers.tasks import Probing, Task, TaskReply
 
 _RAISED: dict[Exit, type[Exception]] = {Exit.USAGE: UsageError, Exit.INTERNAL: HarnessFault}
 _ALL_DIFFERENTIATED = (
@@ -59,19 +62,19 @@ def check(
     guessed = backward is not False and not any(arguments.tensors[n].requires_grad for n in arguments.passed)
 
     def attempt(differentiated: list[str]) -> tuple[Checked, BaseException | None]:
-        with described(
-            kernel, reference, arguments, differentiated, {**keys, "probes": probes}, seed or 0
-        ) as point:
-            return _run(point, arguments, bool(probe), strict)
+        point = described(kernel, reference, arguments, differentiated, {**keys, "probes": probes}, seed or 0)
+        worker = _CallerWorker(arguments)
+        replies = replies_to([Task(point, 0, probing=Probing(True, True) if probe else None)], [worker])
+        return Checked([reply.result for _, reply in replies if reply.result], strict), worker.error
 
     with _one_at_a_time, _leaving_no_trace(arguments.device):
         checked, error = attempt([] if backward is False else _differentiated(arguments, guessed))
-        if guessed and backward is None and error and checked.results[0].rows[-1].cause == "reference":
+        if guessed and backward is None and error and checked.results[0].rows[-1].cause == Cause.REFERENCE:
             checked, error = attempt([])  # the reference may be one that autograd cannot follow
     if checked.exit_status == Exit.OK:
         checked.warn(stacklevel=2)
         return checked
-    lacks_gradient = any(row.cause == "missing-gradient" for row in checked.results[0].rows)
+    lacks_gradient = any(row.cause == Cause.MISSING_GRADIENT for row in checked.results[0].rows)
     advice = f"\n{_ALL_DIFFERENTIATED}" if guessed and lacks_gradient else ""
     raise _RAISED.get(checked.exit_status, AssertionError)(checked.failure + advice) from error
 
@@ -94,7 +97,7 @@ def _refuse_bad_call(
 
 
 def _without_unasked_graph(probe: Any) -> Any:
-    """A capture that fails would leave the caller's allocator broken, so that probe has to be named."""
+    """Returns the choice of probes less `graph`, unless named: a failed capture breaks the allocator."""
     choice = {} if probe is True else probe
     if not isinstance(choice, Mapping) or choice.get("only") is not None:
         return choice
@@ -103,7 +106,7 @@ def _without_unasked_graph(probe: Any) -> Any:
 
 
 def _output_names(outputs: Any) -> set[str]:
-    """Which no input may be called. A result in place may share its input's name."""
+    """Returns the outputs' names that no input may take. A result in place may share its input's."""
     if isinstance(outputs, Mapping):
         return {name for name, spec in outputs.items() if not (isinstance(spec, Mapping) and "from" in spec)}
     return {name for name in outputs or () if isinstance(name, str)}
@@ -114,7 +117,7 @@ def _differentiated(arguments: Arguments, every_float: bool) -> list[str]:
         name
         for name, tensor in arguments.tensors.items()
         if tensor.requires_grad
-        or (every_float and name in arguments.passed and tensor.is_floating_point() and tensor.itemsize > 1)
+        or (every_float and name in arguments.passed and number_format(tensor.dtype).is_arithmetic)
     ]
 
 
@@ -130,21 +133,24 @@ def _leaving_no_trace(device: torch.device) -> Iterator[None]:
         yield
 
 
-def _run(
-    point: Point, arguments: Arguments, probe: bool, strict: bool
-) -> tuple[Checked, BaseException | None]:
-    """The results, and the first exception that counts as a failure."""
-    samples = {name: tensor.detach().resolve_neg() for name, tensor in arguments.tensors.items()}
-    points, results, error = [point], [], None
-    for next_point in points:
-        trial = Trial(next_point, arguments.device, samples=samples)
-        if (result := trial.result()) is None:
-            continue
-        results.append(result)
-        if trial.error and result.status in FAILING:
-            error = error or trial.error
-            if arguments.device.type == "cuda":
-                break  # the context may be lost, and no fresh one can be had in this process
-        if probe and next_point is point:
-            points += derived_points(trial, result)
-    return Checked(results, strict), error
+class _CallerWorker:
+    """Runs trials in the caller's process, on its tensors. `error` is the first exception that failed one."""
+
+    place, memory_bytes = "this process", 0
+
+    def __init__(self, arguments: Arguments) -> None:
+        self.error: BaseException | None = None
+        self._device = arguments.device
+        self._samples = {name: tensor.detach().resolve_neg() for name, tensor in arguments.tensors.items()}
+
+    def execute(self, task: Task) -> TaskReply:
+        if self.error and self._device.type == "cuda":
+            return TaskReply(None)  # the context may be lost, and no fresh one can be had in this process
+        trial = Trial(task.point, self._device, samples=self._samples)
+        result = trial.result()
+        if result and result.status in FAILING:
+            self.error = self.error or trial.error
+        return TaskReply(result, derived_points(trial, result) if result and task.probing else [])
+
+    def release(self) -> None:
+        pass

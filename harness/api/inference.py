@@ -8,7 +8,9 @@ from collections.abc import Collection, Iterable, Mapping
 
 import torch
 
-from harness.case.schema import DimLimits, Init, Number
+from harness.case.inits import Init, Normal, RandInt, Uniform
+from harness.case.schema import DimLimits
+from harness.case.values import Number
 
 _INDEX_DTYPES = (torch.int32, torch.int64)
 
@@ -48,8 +50,8 @@ def domain(tensor: torch.Tensor) -> Init | None:
         return None
     low, high = values.aminmax()
     if low < 0 < high:
-        return Init(mean=float(values.mean()), std=float(values.std()))
-    return Init(init="uniform", low=float(low), high=float(high)) if low < high else None
+        return Normal(mean=float(values.mean()), std=float(values.std()))
+    return Uniform(low=float(low), high=float(high)) if low < high else None
 
 
 def _integer_domain(tensor: torch.Tensor) -> Init | None:
@@ -57,7 +59,7 @@ def _integer_domain(tensor: torch.Tensor) -> Init | None:
         if _is_structured(tensor):
             return None
         tensor = tensor[tensor >= 0]  # the others are markers, such as an ignore index
-    return Init(init="randint", low=int(tensor.min()), high=int(tensor.max()) + 1) if tensor.numel() else None
+    return RandInt(low=int(tensor.min()), high=int(tensor.max()) + 1) if tensor.numel() else None
 
 
 def _indices(tensors: Mapping[str, torch.Tensor]) -> Iterable[torch.Tensor]:

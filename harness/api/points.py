@@ -7,12 +7,13 @@ from harness.api.verdicts import Checked
 from harness.case.point import Point
 from harness.errors import UsageError
 from harness.results.records import Device, PointResult
-from harness.session.plan import Plan, settled_without_running
+from harness.session.driving import replies_to
+from harness.session.plan import Plan
 from harness.session.recorder import rerun_flags
 from harness.trial.result import rerun_command
 from harness.workers.local import ForkServer
 from harness.workers.options import Options
-from harness.workers.tasks import Probing, Task, TaskReply, Worker
+from harness.workers.tasks import Probing, Task, Worker
 from harness.workers.workspace import Workspace
 
 
@@ -26,23 +27,27 @@ class PointRunner:
         self._open.close()
 
     def run(self, plan: Plan, point: Point) -> Checked:
-        """`plan` says which of its points are probed."""
+        """Runs a point, and its probes if `plan` starts them from it."""
         with Workspace().importable():
             return self._run(plan, point)
 
     def _run(self, plan: Plan, point: Point) -> Checked:
-        _, device = self._started
+        worker, device = self._started
         if self.options.oracle == "device" and device.kind != "cuda":
             raise UsageError("the oracle `device` needs a GPU, and this run has none")
         if plan not in self._probing:
             self._probing[plan] = {
                 (task.point.id, task.point.seed): task.probing for task in plan.tasks(device)
             }
-        tasks = [Task(point, 0, self.options.oracle, probing=self._probing[plan][point.id, point.seed])]
+        declared = Task(point, 0, self.options.oracle, probing=self._probing[plan][point.id, point.seed])
+        try:
+            replies = replies_to([declared], [worker], device)
+        except BaseException:
+            # Cut short, as by another plugin's timeout: its answer must not be taken for the next point's.
+            worker.release()
+            raise
         results: list[PointResult] = []
-        for task in tasks:
-            reply = self._execute(task)
-            tasks += [Task(derived, 0, self.options.oracle) for derived in reply.derived]
+        for task, reply in replies:
             if reply.result:
                 reply.result.rerun = rerun_command(task.point, rerun_flags(self.options))
                 results.append(reply.result)
@@ -59,14 +64,3 @@ class PointRunner:
         server = self._open.enter_context(ForkServer(self.options.device))
         workers = server.workers(1, self.options.timeout)
         return workers[self._place % len(workers)], server.machine.device
-
-    def _execute(self, task: Task) -> TaskReply:
-        worker, device = self._started
-        if result := settled_without_running(task.point, device):
-            return TaskReply(result)
-        try:
-            return worker.execute(task)
-        except BaseException:
-            # Cut short, as by another plugin's timeout: its answer must not be taken for the next point's.
-            worker.release()
-            raise

@@ -12,8 +12,8 @@ from harness.audit.records import Accuracy, Caught, TensorAudit
 from harness.case.point import Point
 from harness.dtypes import dtype_name
 from harness.results.records import FAILING, PointResult, Row
-from harness.trial.exceptions import Stage
 from harness.trial.expected import Expected
+from harness.trial.preparation import OnStage
 from harness.trial.trial import Trial
 from harness.verdict.bound import COMFORTABLY_INSIDE
 from harness.verdict.comparison import TensorComparison
@@ -21,21 +21,21 @@ from harness.verdict.criteria import Criteria
 
 
 def audit_point(
-    point: Point, device: torch.device, on_stage: Callable[[Stage], None]
+    point: Point, device: torch.device, on_stage: OnStage
 ) -> tuple[PointResult | None, list[TensorAudit]]:
     trial = Trial(point, device, on_stage=on_stage)
     result = trial.result()
     if trial.error or trial.expected is None:
         return result, []
-    return result, [_audit_tensor(trial.expected, item.name, item.got) for item in trial.evidence]
+    return result, [_audit_tensor(trial.expected, item.name, item.got) for item in trial.comparisons]
 
 
 def measure_point(
-    point: Point, device: torch.device, on_stage: Callable[[Stage], None]
+    point: Point, device: torch.device, on_stage: OnStage
 ) -> tuple[PointResult | None, list[Accuracy]]:
     trial = Trial(point, device, on_stage=on_stage)
     result = trial.result()
-    return result, [] if trial.error else [_accuracy(item) for item in trial.evidence]
+    return result, [] if trial.error else [_accuracy(item) for item in trial.comparisons]
 
 
 def _audit_tensor(expected: Expected, name: str, got: torch.Tensor) -> TensorAudit:

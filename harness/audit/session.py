@@ -12,12 +12,13 @@ from harness.case.point import LoadedCase, Point
 from harness.case.select import keyword_filter
 from harness.casefile.load import load_cases
 from harness.errors import Exit
+from harness.results.causes import Cause
 from harness.results.records import FAILING, Device, PointResult
-from harness.session.plan import settled_without_running
+from harness.session.driving import replies_to
+from harness.session.requirements import settled_without_running
 from harness.workers.local import ForkServer
 from harness.workers.options import Options
-from harness.workers.scheduler import Scheduler
-from harness.workers.tasks import Job, Task, TaskReply, Worker
+from harness.workers.tasks import Job, Task, Worker
 from harness.workers.workspace import Workspace
 
 AUDIT = Job("harness.audit.jobs:audit_point")
@@ -38,9 +39,9 @@ def exit_status(audits: Sequence[CaseAudit]) -> Exit:
     points = [point for audit in audits for point in audit.points]
     tensors = [tensor for point in points for tensor in point.tensors]
     causes = {row.cause for point in points for row in point.result.rows if row.status in FAILING}
-    if "internal" in causes:
+    if Cause.INTERNAL in causes:
         return Exit.INTERNAL
-    if "case" in causes:
+    if Cause.CASE in causes:
         return Exit.USAGE
     if causes or any(tensor.accepts_zeros for tensor in tensors):
         return Exit.FAILED
@@ -67,12 +68,5 @@ def _audit_case(
 def _run(
     job: Job, points: Iterable[Point], workers: Sequence[Worker]
 ) -> list[tuple[Point, PointResult, list[Any]]]:
-    finished = {}
-
-    def keep(task: Task, reply: TaskReply) -> list[Task]:
-        assert reply.result  # only a derived point can have none
-        finished[task.order] = task.point, reply.result, reply.payload or []
-        return []
-
-    Scheduler((Task(point, order, job=job) for order, point in enumerate(points)), workers, keep).run()
-    return [finished[order] for order in sorted(finished)]
+    replies = replies_to((Task(point, order, job=job) for order, point in enumerate(points)), workers)
+    return [(task.point, reply.result, reply.payload or []) for task, reply in replies if reply.result]

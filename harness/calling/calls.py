@@ -13,7 +13,8 @@ from harness.calling.outputs import name_outputs
 from harness.calling.signatures import as_callable, bind, call_by_name
 from harness.calling.targets import OPERATORS, import_packages, resolve
 from harness.case.expression import evaluate
-from harness.case.schema import BareCuda, BareTriton, Built, Call, Case, Number
+from harness.case.schema import BareCuda, BareTriton, Built, Call, Case
+from harness.case.values import Number, Target
 from harness.dtypes import DTYPES
 from harness.errors import UsageError
 
@@ -22,17 +23,17 @@ _DTYPE_NAMES = {name: getattr(torch, name) for name in DTYPES}
 _NO_RECOMPILE_LIMIT = {"recompile_limit": sys.maxsize, "accumulated_recompile_limit": sys.maxsize}
 
 
-def kernel_target(call: Call) -> str:
+def kernel_target(call: Call) -> Target:
     match call.kernel:
         case Built(build=target) | BareTriton(triton=target) | BareCuda(cuda=target):
             return target
-    return str(call.kernel)
+    return call.kernel
 
 
 def import_kernel(call: Call) -> Any:
     if isinstance(call.kernel, BareCuda):
         return None
-    if isinstance(call, Case) and kernel_target(call).startswith(OPERATORS):
+    if isinstance(call, Case) and str(kernel_target(call)).startswith(OPERATORS):
         # An operator exists only once the code that registers it has been imported.
         import_packages(call.requires.packages)
         for target in filter(None, (call.reference, call.host_reference, call.setup)):
@@ -150,7 +151,7 @@ def _owner(module: Any, attribute: str) -> tuple[Any, str]:
     return module, last
 
 
-def _fill(module: Any, attribute: str, value: torch.Tensor | None, label: str) -> None:
+def _fill(module: Any, attribute: str, value: torch.Tensor | None, label: Target) -> None:
     owner, last = _owner(module, attribute)
     if not hasattr(owner, last):
         known = [name for name, _ in module.named_parameters()] if isinstance(module, torch.nn.Module) else []

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from harness.case.roles import Role
 from harness.case.schema import Case
 
 
@@ -59,7 +60,7 @@ def backpropagate(
             allow_unused=True,
         )
         found = dict(zip(live, gradients, strict=True))
-    return {f"grad.{name}": _dense(found.get(name)) for name in leaves}
+    return {Role.GRADIENT.name_for(name): _dense(found.get(name)) for name in leaves}
 
 
 def _dense(gradient: torch.Tensor | None) -> torch.Tensor | None:

@@ -8,14 +8,16 @@ import torch
 
 from harness.calling.signatures import call_by_name
 from harness.calling.targets import resolve
+from harness.case.roles import owner_of
 from harness.case.schema import Case, Output
+from harness.case.values import Target
 from harness.errors import UsageError
 
 Declared = Sequence[tuple[str, Output] | None]
 
 
 def name_outputs(
-    returned: Any, declared: Declared, names: Mapping[str, Any], label: str, written: bool = False
+    returned: Any, declared: Declared, names: Mapping[str, Any], label: Target, written: bool = False
 ) -> dict[str, Any]:
     """`written`: buffers and in-place results are read from `names`, whatever was returned."""
     named = [entry for entry in declared if entry]
@@ -25,9 +27,9 @@ def name_outputs(
         if _is_in_place(spec) and (spec.source or name) in names
     }
     if isinstance(returned, Mapping):
-        found = {
-            name: returned.get(name, returned.get(name.removeprefix("grad."))) for name, _ in named
-        } or dict(returned)
+        found = {name: returned.get(name, returned.get(owner_of(name))) for name, _ in named} or dict(
+            returned
+        )
     elif written and named and len(in_place) == len(named):
         found = {}
     else:
@@ -68,7 +70,7 @@ def _is_in_place(spec: Output) -> bool:
 
 
 def _by_position(
-    values: list[Any], declared: Declared, in_place: Mapping[str, Any], label: str
+    values: list[Any], declared: Declared, in_place: Mapping[str, Any], label: Target
 ) -> dict[str, Any]:
     if not declared:
         while len(values) > 1 and values[-1] is None:
@@ -101,7 +103,7 @@ def _flatten(returned: Any) -> list[Any]:
     return [returned]
 
 
-def _as_tensor(value: Any, label: str) -> torch.Tensor | None:
+def _as_tensor(value: Any, label: Target) -> torch.Tensor | None:
     if value is None or isinstance(value, torch.Tensor):
         return value
     if isinstance(value, bool | int | float | np.ndarray | np.generic):

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 
 import torch
 
+from harness.case.values import Target
 from harness.errors import UsageError
 
 POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
@@ -72,7 +73,7 @@ def names_taken(function: Any) -> set[str] | None:
 def bind(
     function: Any,
     names: Mapping[str, Any],
-    label: str,
+    label: Target,
     ordered: Sequence[str] = (),
     params: Collection[str] = (),
     given: Mapping[str, Any] | None = None,
@@ -128,7 +129,7 @@ def as_callable(function: Any) -> Callable[..., Any]:
 def call_by_name(
     function: Any,
     names: Mapping[str, Any],
-    label: str,
+    label: Target,
     ordered: Sequence[str] = (),
     params: Collection[str] | None = None,
 ) -> Any:

@@ -3,10 +3,8 @@
 import hashlib
 import importlib
 import importlib.util
-import itertools
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
 from types import ModuleType
@@ -14,16 +12,18 @@ from typing import Any
 
 from packaging.requirements import Requirement
 
+from harness.case.values import Live, Target
 from harness.errors import UsageError
 
 OPERATORS = "torch.ops."
 
 _resolved: dict[str, Any] = {}
-_loans = itertools.count()
 
 
-def resolve(target: str) -> Any:
-    """`/file.py:name`, `package.module:name` or `torch.ops.ns.name`. The name may be dotted."""
+def resolve(target: Target) -> Any:
+    """Returns the object that a target names, importing it if need be. The name may be dotted."""
+    if isinstance(target, Live):
+        return target.function
     if target not in _resolved:
         place, _, name = target.rpartition(":")
         if not place:
@@ -40,17 +40,6 @@ def resolve(target: str) -> Any:
 def import_packages(requirements: Iterable[str]) -> None:
     for requirement in requirements:
         _import_module(Requirement(requirement).name.replace("-", "_"), requirement)
-
-
-@contextmanager
-def lent(function: Any, label: str = "function") -> Iterator[str]:
-    """A target for an object that has no importable name, good in this process only."""
-    target = f"{label} <loan:{next(_loans)}>"
-    _resolved[target] = function
-    try:
-        yield target
-    finally:
-        del _resolved[target]
 
 
 def _advice(target: str, missing: str, owner: Any) -> str:

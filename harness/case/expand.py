@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 from harness.case.expression import ExpressionError, evaluate, names_in
-from harness.case.labels import label, layout_label
+from harness.case.ids import label, layout_label
 from harness.case.point import LoadedCase, Point, as_axes, holds
 from harness.case.schema import Case, Input, Layout, Requires
 
@@ -25,7 +25,7 @@ def expand(loaded: LoadedCase, seed: int = 0) -> Iterator[Point]:
     for row, scalars in combinations(case):
         dims = {name: scalars[name] for name in row.dims}
         params = {name: scalars[name] for name in row.params}
-        labels = tuple(f"{name}={label(params[name])}" for name in row.labelled)
+        labels = tuple((name, label(params[name])) for name in row.labelled)
         for settings, more_labels in _input_variants(case):
             for offset in range(case.seeds):
                 yield Point(
@@ -166,22 +166,22 @@ def _variants(spec: Input) -> list[tuple[Layout, bool | None] | None]:
     return [*product(spec.layout, needs_grad), *([None] if spec.optional else [])]
 
 
-def _input_variants(case: Case) -> Iterator[tuple[dict[str, Any], tuple[str, ...]]]:
+def _input_variants(case: Case) -> Iterator[tuple[dict[str, Any], tuple[tuple[str, str], ...]]]:
     """Each choice of layouts, `requires_grad` and absent inputs, as a point's fields and labels."""
     for chosen in product(*map(_variants, case.inputs.values())):
         layouts, requires_grad, absent, labels = {}, {}, set(), []
         for (name, spec), variant in zip(case.inputs.items(), chosen, strict=True):
             if variant is None:
                 absent.add(name)
-                labels += [] if spec.absent else [f"{name}=None"]
+                labels += [] if spec.absent else [(name, "None")]
                 continue
             layout, needs_grad = variant
             if layout != "contiguous":
                 layouts[name] = layout
             if len(spec.layout) > 1:
-                labels.append(f"{name}={layout_label(layout)}")
+                labels.append((name, layout_label(layout)))
             if needs_grad is not None:
                 requires_grad[name] = needs_grad
             if len(spec.requires_grad or ()) > 1:
-                labels.append(f"{name}={'grad' if needs_grad else 'nograd'}")
+                labels.append((name, "grad" if needs_grad else "nograd"))
         yield {"layouts": layouts, "requires_grad": requires_grad, "absent": frozenset(absent)}, tuple(labels)

@@ -7,6 +7,7 @@ import operator
 import re
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from numbers import Real
 from typing import Any
@@ -34,6 +35,11 @@ def evaluate(text: str, names: Names) -> Any:
 def names_in(text: str) -> set[str]:
     """The names that `text` needs. Dtype names are not among them."""
     return set(_parsed(text).names)
+
+
+def strides_in(text: str) -> set[tuple[str, int]]:
+    """Each tensor and axis whose stride `text` reads."""
+    return _parsed(text).strides
 
 
 def words_in(text: str) -> set[str]:
@@ -147,6 +153,7 @@ class _Expression:
             raise ExpressionError(f"an expression has at most {limits.EXPRESSION_CHARACTERS} characters")
         self.text = text
         self.names: set[str] = set()
+        self.strides: set[tuple[str, int]] = set()
         source = _HIDDEN.sub(lambda found: found[1] or _DISGUISE + found[2], " ".join(text.split()))
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -186,6 +193,11 @@ class _Expression:
             case ast.Call(func=ast.Attribute(value=tensor, attr=method), args=arguments, keywords=[]):
                 if method not in _METHODS:
                     raise self._unknown(method, [*_METHODS, *FUNCTIONS])
+                if method == "stride" and len(arguments) == 1:
+                    with suppress(ValueError):  # an axis that is computed
+                        self.strides.add(
+                            (ast.unparse(tensor).replace(_DISGUISE, ""), ast.literal_eval(arguments[0]))
+                        )
                 return apply(lambda owner, *rest: _call_method(owner, method, list(rest)), tensor, *arguments)
             case ast.Subscript(value=sequence, slice=index):
                 return apply(operator.getitem, sequence, index)

@@ -7,9 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from harness.case import limits
+from harness.case.changes import Change, Probe, SomeChange
 from harness.case.expression import ExpressionError, evaluate
-from harness.case.labels import label
-from harness.case.schema import Case, Dim, Layout, Match, Number, Requires
+from harness.case.ids import family_of, label
+from harness.case.roles import direction_of
+from harness.case.schema import Case, Dim, Layout, Match, Requires
+from harness.case.values import Number
 
 APPROXIMATE_MARGIN = 4.0  # times its usual error, that an approximate tensor may have at a derived point
 
@@ -29,15 +32,6 @@ class LoadedCase:
 
 
 @dataclass(frozen=True)
-class Probe:
-    """What a derived point changes, beyond its dimensions, layouts and `requires_grad`."""
-
-    name: str  # `family:detail`, such as `layout:x=transposed`
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    parent: str = ""  # the id of the declared point; the derived one may have other dimensions
-
-
-@dataclass(frozen=True)
 class Point:
     case: Case
     origin: Origin
@@ -49,7 +43,7 @@ class Point:
     requires_grad: Mapping[str, bool] = field(default_factory=dict)  # per input; missing: true for floats
     absent: frozenset[str] = frozenset()  # optional inputs that are None here
     requires: Requires = field(default_factory=Requires)  # the case's and the row's together
-    labels: tuple[str, ...] = ()  # the id's parts after the dimensions: `eps=1e-05`, `x=transposed`
+    labels: tuple[tuple[str, str], ...] = ()  # the id's parts after the dimensions, each a name and a value
     probe: Probe | None = None
 
     @property
@@ -60,13 +54,22 @@ class Point:
     @property
     def id(self) -> str:
         """`rms_norm[bfloat16-rows=7-hidden=33]`, then `@` and the probe's name for a derived point."""
-        declared = f"{self.case.name}[{'-'.join(filter(None, (self.dtype, self.shape, *self.labels)))}]"
+        parts = (self.dtype, self.shape, *map("=".join, self.labels))
+        declared = f"{self.case.name}[{'-'.join(filter(None, parts))}]"
         return f"{self.probe.parent or declared}@{self.probe.name}" if self.probe else declared
 
     @property
     def names(self) -> dict[str, Any]:
         """Dimensions, params and `dtype`, by name."""
         return {**self.dims, **self.params, "dtype": self.dtype}
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        return self.probe.changes if self.probe else ()
+
+    def change(self, kind: type[SomeChange]) -> SomeChange | None:
+        """Its probe's change of this kind, if it has one."""
+        return next((change for change in self.changes if isinstance(change, kind)), None)
 
     def number(self, value: Number) -> int | float:
         """A number, or an expression over this point's dimensions and params."""
@@ -104,7 +107,7 @@ def holds(
         if key == "probe":
             found = probe is not None and any(probe_matches(probe, pattern) for pattern in listed)
         elif key == "tensor":
-            found = tensor is not None and (tensor in listed or _direction(tensor) in listed)
+            found = tensor is not None and (tensor in listed or direction_of(tensor) in listed)
         else:
             found = key in names and names[key] in listed
         if not found:
@@ -114,11 +117,7 @@ def holds(
 
 def probe_matches(name: str, pattern: str) -> bool:
     """A pattern is a family (`layout`), a whole name, or a glob (`layout:x=*`)."""
-    return name == pattern or fnmatchcase(name, pattern) or fnmatchcase(name.partition(":")[0], pattern)
-
-
-def _direction(tensor: str) -> str:
-    return "backward" if tensor.startswith(("grad.", "upstream.")) else "forward"
+    return name == pattern or fnmatchcase(name, pattern) or fnmatchcase(family_of(name), pattern)
 
 
 def is_size(value: Any) -> bool:

@@ -1,66 +1,22 @@
-"""A case as the rest of the harness sees it: validated, merged with its op file, in one spelling.
-
-Code is named by a target: `/absolute/file.py:name`, `package.module:name` or `torch.ops.ns.name`.
-"""
+"""A case as the rest of the harness sees it: validated, merged with its op file, in one spelling."""
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
-Number = int | float | str  # a string is an expression
+from harness.case.inits import Init, Normal
+from harness.case.values import Model, Number, Target
+
 Dim = int | tuple[int, ...]  # a tuple splices in as several axes
 Match = dict[str, list[Any]]  # holds when, for every name, the point's value is among those listed
 LayoutName = Literal["contiguous", "transposed", "strided", "padded", "offset", "broadcast"]
 Layout = LayoutName | tuple[int, ...]  # a tuple is the axes' order in memory, outermost first
 
 FORMAT_VERSION = 1
-PROBE_FAMILIES = (
-    "layout",
-    "size",
-    "values",
-    "indices",
-    "upstream",
-    "requires_grad",
-    "offsets",
-    "interleaved",
-    "stream",
-    "graph",
-    "autotune",
-    "masked",
-)
-INIT_KEYS = {  # each built-in init, with the keys that it reads
-    "normal": ("mean", "std"),
-    "uniform": ("low", "high"),
-    "randint": ("low", "high"),
-    "xavier": (),
-    "ones": (),
-    "zeros": (),
-    "ramp": ("start",),
-    "outliers": ("mean", "std", "fraction", "value"),
-    "file": ("path", "key"),
-}
 
 
-class Model(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, populate_by_name=True)
-
-
-class Init(Model):
-    """How a tensor's values are drawn."""
-
-    init: str = "normal"  # normal, uniform, randint, xavier, ones, zeros, ramp, outliers, file, or a target
-    mean: Number = 0
-    std: Number = 1
-    low: Number | None = None  # uniform: 0 and 1 by default; randint: 0, and `high` is excluded
-    high: Number | None = None
-    start: Number = 0  # ramp: ((31 * i + start) % 103 - 51) / 16
-    fraction: Number = 0.125  # outliers: normal, with this share of the columns set to `value`
-    value: Number = 6.0
-    path: str | None = None
-    key: str | None = None
-
-
-class Input(Init):
+class Input(Model):
+    init: Init = Normal()
     shape: list[Number] = []
     dtype: str | None = None  # a dtype, or the name of a param that holds one; None is the point's
     layout: list[Layout] = ["contiguous"]
@@ -71,23 +27,23 @@ class Input(Init):
     exact: bool = False
 
 
-class Output(Init):
+class Output(Model):
     """With `shape`, a buffer that the harness passes in: poisoned unless `init` is given."""
 
-    init: str | None = None  # type: ignore[assignment]
+    init: Init | None = None
     shape: list[Number] | None = None
     dtype: str | None = None
     source: str | None = Field(None, alias="from")
     compare: bool = True
-    upstream: Init | Literal[False] = Init()
+    upstream: Init | Literal[False] = Normal()
 
 
 class Built(Model):
-    build: str
+    build: Target
 
 
 class BareTriton(Model):
-    triton: str
+    triton: Target
     grid: list[Number]
 
 
@@ -103,7 +59,7 @@ class BareCuda(Model):
 class Call(Model):
     """A kernel and how to call it. In `args`, `kwargs` and `template`, a leading $ starts an expression."""
 
-    kernel: str | Built | BareTriton | BareCuda
+    kernel: Target | Built | BareTriton | BareCuda
     args: list[Any] | None = None
     kwargs: dict[str, Any] = {}
     # In return order; None marks a returned value to ignore. Empty: `out`, or `out0`, `out1`, ...
@@ -167,12 +123,12 @@ class Case(Call):
     name: str
     description: str = ""
     op: str
-    reference: str | None = None
-    host_reference: str | None = None
+    reference: Target | None = None
+    host_reference: Target | None = None
     same_as: Call | None = None
     inputs: dict[str, Input]
-    setup: str | None = None
-    canonicalize: str | None = None
+    setup: Target | None = None
+    canonicalize: Target | None = None
     # Per row, the choices for each dimension, param and `dtype` that it sets, and its `requires`.
     # A dimension that is a string is an expression; so is a param that starts with $.
     shapes: list[dict[str, Any]] = [{}]
@@ -188,3 +144,12 @@ class Case(Call):
     known_failures: list[KnownFailure] = []
     requires: Requires = Requires()
     probes: ProbeChoice = ProbeChoice()
+
+    @property
+    def calls(self) -> list[Call]:
+        return [call for call in (self, self.same_as, self.backward) if isinstance(call, Call)]
+
+    @property
+    def helpers(self) -> list[Target]:
+        """Its functions that are no kernel and no init."""
+        return list(filter(None, (self.reference, self.host_reference, self.setup, self.canonicalize)))

@@ -1,4 +1,4 @@
-"""Reading points' ids, and choosing among them for `-k`."""
+"""Chooses among points' ids for `-k`."""
 
 import re
 from collections.abc import Callable
@@ -55,11 +55,6 @@ def keyword_filter(expr: str) -> Filter:
     if tokens:
         raise fail("`and` or `or`")
     return selected
-
-
-def probe_parts(name: str) -> list[str]:
-    """The one change that a probe makes, or the two of a pair such as `size:n=33+values:x+10`."""
-    return re.split(r"\+(?=values:)", name)
 
 
 def _word_filter(word: str) -> Filter:

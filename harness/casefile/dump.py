@@ -6,8 +6,10 @@ from typing import Any
 
 import yaml
 
+from harness.case.inits import Draw
 from harness.case.point import Point
-from harness.case.schema import Case, Init, KnownFailure, Model, Output, Requires
+from harness.case.schema import Case, KnownFailure, Output, Requires
+from harness.case.values import Model
 from harness.casefile.read.check_names import why_idle
 from harness.casefile.read.check_points import without_run_time_keys
 from harness.casefile.read.op_files import read_op_file
@@ -46,7 +48,7 @@ def dump_point(point: Point, directory: str | Path) -> str:
     A case has no seed and no probe, so a comment gives those. Names that nothing reads any more are left out.
     """
     case = _narrowed(point)
-    document = _Writer(Path(directory).resolve()).model(case)
+    document = _CaseWriter(Path(directory).resolve()).model(case)
     document = {key: document.pop(key) for key in ("name", "op")} | document
     if case.op in op_names():
         _cancel(read_op_file(op_path(case.op), Problems()), document)
@@ -65,7 +67,7 @@ def _narrowed(point: Point) -> Case:
         }
         inputs[name] = spec.model_copy(update=fixed)
     # A param that the row sets keeps its place in the id.
-    labelled = {text.partition("=")[0] for text in point.labels}
+    labelled = dict(point.labels)
     row = {**point.dims, **{name: value for name, value in point.params.items() if name in labelled}}
     case = point.case.model_copy(
         update={
@@ -97,13 +99,17 @@ def _narrowed(point: Point) -> Case:
     return case
 
 
-class _Writer:
+class _CaseWriter:
     """The inverse of the readers."""
 
     def __init__(self, directory: Path) -> None:
         self.directory = directory
 
     def model(self, model: Model) -> dict[str, Any]:
+        if isinstance(model, Draw):
+            return {key: self.field(key, value) for key, value in model.as_written().items()} or {
+                "init": "normal"
+            }
         written = {
             field.alias or key: self.field(key, getattr(model, key))
             for key, field in type(model).model_fields.items()
@@ -111,7 +117,7 @@ class _Writer:
         }
         if isinstance(model, KnownFailure):
             return written.pop("match") | written
-        return written or ({"init": "normal"} if type(model) is Init else {})
+        return written.pop("init", {}) | written
 
     def field(self, key: str, value: Any) -> Any:
         if key in _PATH_KEYS and isinstance(value, str) and Path(value).is_absolute():

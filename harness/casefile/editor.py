@@ -2,7 +2,9 @@
 
 from typing import Any, get_args
 
-from harness.case.schema import FORMAT_VERSION, INIT_KEYS, PROBE_FAMILIES, LayoutName
+from harness.case.changes import PROBE_FAMILIES
+from harness.case.inits import INIT_FIELDS, INITS, inits_taking
+from harness.case.schema import FORMAT_VERSION, LayoutName
 from harness.dtypes import DTYPES
 from harness.ops.catalogue import op_names
 
@@ -53,19 +55,14 @@ REQUIRES = _listed(_any_of(_offering("cuda", "sm_80", "sm_90"), {"type": "number
 PROBES = _listed(_offering(*PROBE_FAMILIES))
 SIZES = _listed(_any_of({"type": "number", "minimum": 0}, TEXT))
 LAYOUT = _any_of({"enum": list(get_args(LayoutName))}, _keys({"order": (SIZES, "Axes, outermost first.")}))
-INIT = _any_of({"enum": list(INIT_KEYS)}, TARGET)
+INIT = _any_of({"enum": list(INITS)}, TARGET)
 
 _INIT = {
     "init": (INIT, "How values are drawn. Default: normal."),
-    "mean": (NUMBER, "For normal and outliers."),
-    "std": (NUMBER, "For normal and outliers."),
-    "low": (NUMBER, "For uniform and randint."),
-    "high": (NUMBER, "For uniform and randint; excluded."),
-    "start": (NUMBER, "For ramp."),
-    "fraction": (NUMBER, "For outliers: the share of columns."),
-    "value": (NUMBER, "For outliers: what those columns hold."),
-    "path": (TEXT, "For file: .safetensors, .npy or weights-only .pt."),
-    "key": (NUMBER, "For file: which of its tensors."),
+    **{
+        key: (NUMBER, f"{field.description}. For {' and '.join(inits_taking(key))}.")
+        for key, field in INIT_FIELDS.items()
+    },
 }
 _TENSOR = {
     "shape": (SIZES, "Numbers, dimensions or expressions."),

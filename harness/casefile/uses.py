@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
-from harness.case.expression import words_in
-from harness.case.schema import BareCuda, BareTriton, Built, Call, Case, Init, Model
+from harness.case.expression import strides_in, words_in
+from harness.case.inits import INIT_FIELDS, FromFunction
+from harness.case.schema import BareCuda, BareTriton, Built, Call, Case
+from harness.case.values import Live, Model, Target
 from harness.casefile.definitions import is_foreign, signature_of
 
 _NUMBER_FIELDS = (
-    *("shape", "dtype", "mean", "std", "low", "high", "start", "fraction", "value"),
+    *(key for key, field in INIT_FIELDS.items() if field.annotation != str | None),
+    *("shape", "dtype", "ignored"),
     *("grid", "block", "shared_bytes", "atol", "rtol", "max_rel_rms", "eager_factor"),
 )
 
@@ -31,6 +34,12 @@ def names_in_expressions(case: Case) -> set[str]:
     return set().union(*map(words_in, texts))
 
 
+def strides_passed(call: Call) -> set[tuple[str, int]]:
+    """Each tensor and axis whose stride is among the call's arguments."""
+    texts = _strings([call.args, call.kwargs])
+    return set().union(*(strides_in(text[1:]) for text in texts if text.startswith("$")))
+
+
 def dimensions(case: Case) -> list[str]:
     names = dict.fromkeys(name for row in case.shapes for name in row)
     return [name for name in names if name not in case.params and name not in ("dtype", "requires")]
@@ -40,7 +49,7 @@ def unused_names(case: Case) -> list[str]:
     """The dimensions and params that nothing reads. None is, once a function's source cannot tell."""
     used = names_in_expressions(case)
     unused = [name for name in (*dimensions(case), *case.params) if name not in used]
-    for target in _called_by_name(case) if unused else ():
+    for target in map(str, _called_by_name(case)) if unused else ():
         # With too old a release installed the case is to be skipped, whatever that release takes.
         is_doubtful = is_foreign(target.rpartition(":")[0]) and _requires_a_release(case)
         signature = None if is_doubtful else signature_of(target)
@@ -56,10 +65,10 @@ def _requires_a_release(case: Case) -> bool:
     return any(set(package) & set("<>=") for each in requirements for package in each.packages)
 
 
-def _called_by_name(case: Case) -> Iterator[str]:
-    yield from filter(None, (case.reference, case.host_reference, case.setup, case.canonicalize))
+def _called_by_name(case: Case) -> Iterator[Target]:
+    yield from case.helpers
     for part in _parts(case):
-        if isinstance(part, Init) and part.init and ":" in part.init:
+        if isinstance(part, FromFunction):
             yield part.init
         if not isinstance(part, Call):
             continue
@@ -70,7 +79,7 @@ def _called_by_name(case: Case) -> Iterator[str]:
                     yield ""  # what it builds, whose source is unknown
             case BareTriton(triton=target):
                 yield target
-            case BareCuda(cuda=target) | str(target) if part.args is None:
+            case BareCuda(cuda=target) | (str() | Live() as target) if part.args is None:
                 yield target
 
 

@@ -54,8 +54,7 @@ def main() -> None:
     try:
         app(prog_name="harness")
     except UsageError as error:
-        text = str(error)
-        print(text if "error:" in text else f"error: {text}", file=sys.stderr)
+        print(error if error.is_labelled else f"error: {error}", file=sys.stderr)
         sys.exit(Exit.USAGE)
     except HarnessFault as fault:
         print(f"error: {fault}", file=sys.stderr)

@@ -9,6 +9,7 @@ import torch
 
 from harness.backends.extents import mark_guarded
 from harness.inputs.copies import all_equal, as_bits, flat_storage, same_view, storage_id
+from harness.results.causes import Cause
 from harness.results.records import Row
 
 BAND = 1024  # bytes; a multiple of every alignment that a kernel may assume
@@ -112,7 +113,7 @@ def _without_repeats(view: torch.Tensor) -> torch.Tensor:
 
 def out_of_bounds(tensor: str, what: str) -> Row:
     return Row(
-        status="fail", tensor=tensor, cause="out-of-bounds", reason=f"out of bounds: the kernel {what}"
+        status="fail", tensor=tensor, cause=Cause.OUT_OF_BOUNDS, reason=f"out of bounds: the kernel {what}"
     )
 
 
@@ -121,4 +122,4 @@ def overwritten(name: str, count: int, elements: int) -> Row:
         f"`{name}` was overwritten ({count} of {elements} elements). If that is meant, list it under "
         "`mutates`"
     )
-    return Row(status="fail", tensor=name, cause="overwritten", reason=reason)
+    return Row(status="fail", tensor=name, cause=Cause.OVERWRITTEN, reason=reason)

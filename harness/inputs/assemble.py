@@ -2,19 +2,21 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from harness.calling.signatures import call_by_name
 from harness.calling.targets import resolve
+from harness.case.changes import EditValues
+from harness.case.inits import FromFile, FromFunction, Init
 from harness.case.point import Point
-from harness.case.schema import Call, Init
-from harness.dtypes import DTYPES
+from harness.case.schema import Call
+from harness.case.values import Target
+from harness.dtypes import DTYPES, number_format
 from harness.errors import UsageError
 from harness.inputs.bits import key_of
-from harness.inputs.draw import INITS, draw, generator_for, narrow
+from harness.inputs.draw import draw, generator_for, narrow
 from harness.inputs.files import read_tensor
 from harness.inputs.layouts import lay_out
 from harness.inputs.value_edits import apply_edit, resized
@@ -40,7 +42,6 @@ def assemble(point: Point, device: torch.device, samples: Mapping[str, torch.Ten
     """`samples` stand in for the draws of the inputs that they name."""
     case = point.case
     names = {name: _as_torch(value) for name, value in point.names.items()} | {"device": device}
-    changes = point.probe.settings.get("values", {}) if point.probe else {}
     for name, spec in case.inputs.items():
         if name in point.absent:
             names[name] = None
@@ -49,9 +50,10 @@ def assemble(point: Point, device: torch.device, samples: Mapping[str, torch.Ten
         if samples and name in samples:
             values = resized(samples[name], shape)
         else:
-            values = make_tensor(name, spec, shape, dtype, point, names)
-        if name in changes:
-            values = apply_edit(values, *changes[name])
+            values = make_tensor(name, spec.init, shape, dtype, point, names)
+        for change in point.changes:
+            if isinstance(change, EditValues) and change.tensor == name:
+                values = apply_edit(values, change)
         names[name] = lay_out(values, point.layouts.get(name, "contiguous"))
     names |= initialised_buffers(case, point, names)
     if case.setup:
@@ -64,7 +66,7 @@ def initialised_buffers(call: Call, point: Point, names: Mapping[str, Any]) -> d
     """The output buffers that have an `init`. The others are made, poisoned, for each run."""
     return {
         name: make_tensor(
-            name, spec, point.sizes(spec.shape), TORCH_DTYPES[point.dtype_of(spec.dtype)], point, names
+            name, spec.init, point.sizes(spec.shape), TORCH_DTYPES[point.dtype_of(spec.dtype)], point, names
         )
         for name, spec in filter(None, call.outputs)
         if spec.shape is not None and spec.init is not None
@@ -84,15 +86,18 @@ def blank_buffers(
 
 
 def make_tensor(
-    name: str, spec: Init, shape: tuple[int, ...], dtype: torch.dtype, point: Point, names: Mapping[str, Any]
+    name: str, init: Init, shape: tuple[int, ...], dtype: torch.dtype, point: Point, names: Mapping[str, Any]
 ) -> torch.Tensor:
-    if spec.init in INITS:
-        return draw(name, spec, shape, dtype, point, names["device"])
-    if spec.init == "file":
-        source, values = spec.path, read_tensor(Path(spec.path or ""), spec.key)
+    source: object
+    if isinstance(init, FromFile):
+        source, values = init.path, read_tensor(init)
+    elif isinstance(init, FromFunction):
+        source, values = (
+            init.init,
+            torch.as_tensor(_call_seeded(init.init, name, point, {**names, "shape": shape})),
+        )
     else:
-        source = spec.init
-        values = torch.as_tensor(_call_seeded(spec.init, name, point, {**names, "shape": shape}))
+        return draw(name, init, shape, dtype, point, names["device"])
     if tuple(values.shape) != shape:
         raise UsageError(
             f"{source} gives `{name}` the shape {list(values.shape)}, but it must be {list(shape)}"
@@ -100,7 +105,7 @@ def make_tensor(
     return narrow(values.detach(), dtype).to(names["device"]).contiguous()
 
 
-def _call_seeded(target: str, label: str, point: Point, names: Mapping[str, Any]) -> Any:
+def _call_seeded(target: Target, label: str, point: Point, names: Mapping[str, Any]) -> Any:
     seed_torch(key_of(label, point.seed), names["device"])
     return call_by_name(resolve(target), {**names, "rng": generator_for(label, point)}, target)
 
@@ -112,7 +117,7 @@ def seed_torch(seed: int, device: torch.device) -> None:
         torch.cuda.manual_seed(seed)
 
 
-def _run_setup(target: str, point: Point, names: dict[str, Any]) -> dict[str, Any]:
+def _run_setup(target: Target, point: Point, names: dict[str, Any]) -> dict[str, Any]:
     added = _call_seeded(target, "setup", point, names) or {}
     if not isinstance(added, Mapping):
         raise UsageError(f"{target} must return a dict of names, and returned a {type(added).__name__}")
@@ -135,7 +140,7 @@ def _run_setup(target: str, point: Point, names: dict[str, Any]) -> dict[str, An
 def _is_differentiated(name: str, value: object, point: Point) -> bool:
     if point.case.backward is False or not isinstance(value, torch.Tensor) or not value.is_floating_point():
         return False
-    return point.requires_grad.get(name, value.itemsize > 1)
+    return point.requires_grad.get(name, number_format(value.dtype).is_arithmetic)
 
 
 def _as_torch(value: Any) -> Any:

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 
+from harness.case.inits import Gaussian, Init, Normal, Ones, Outliers, Ramp, RandInt, Uniform, Xavier, Zeros
 from harness.case.point import Point
-from harness.case.schema import Init, Number
-from harness.dtypes import FLOATS, dtype_name
+from harness.dtypes import number_format
 from harness.errors import UsageError
 from harness.inputs.bits import key_of, uniform_from
 
@@ -22,7 +23,6 @@ CHUNK = 1 << 23
 class Chunk:
     """A run of a tensor's elements to fill, and its sources of randomness."""
 
-    spec: Init
     point: Point
     shape: tuple[int, ...]
     key: int
@@ -45,54 +45,51 @@ class Chunk:
             return torch.from_numpy(self.generator.standard_normal(self.stop - self.start))
         return self.uniform().mul_(2).sub_(1).erfinv_().mul_(math.sqrt(2))
 
-    def number(self, value: Number | None, default: float = 0) -> float:
-        return default if value is None else self.point.number(value)
+
+def _normal(chunk: Chunk, init: Gaussian) -> torch.Tensor:
+    return chunk.normal().mul_(chunk.point.number(init.std)).add_(chunk.point.number(init.mean))
 
 
-def _normal(chunk: Chunk) -> torch.Tensor:
-    return chunk.normal().mul_(chunk.number(chunk.spec.std)).add_(chunk.number(chunk.spec.mean))
-
-
-def _uniform(chunk: Chunk) -> torch.Tensor:
-    low, high = chunk.number(chunk.spec.low), chunk.number(chunk.spec.high, 1)
+def _uniform(chunk: Chunk, init: Uniform) -> torch.Tensor:
+    low, high = init.bounds(chunk.point.number)
     return chunk.uniform().mul_(high - low).add_(low)
 
 
-def _randint(chunk: Chunk) -> torch.Tensor:
-    low, high = int(chunk.number(chunk.spec.low)), int(chunk.number(chunk.spec.high, 2))
+def _randint(chunk: Chunk, init: RandInt) -> torch.Tensor:
+    low, high = map(int, init.bounds(chunk.point.number))
     if high <= low:
         raise UsageError(f"randint has nothing to draw: low is {low} and high, which is excluded, is {high}")
     return chunk.uniform().mul_(float(high - low)).long().add_(low).clamp_(max=high - 1)
 
 
-def _xavier(chunk: Chunk) -> torch.Tensor:
+def _xavier(chunk: Chunk, init: Xavier) -> torch.Tensor:
     fan_out, fan_in = (1, 1, *chunk.shape)[-2:]
     return chunk.uniform().mul_(2).sub_(1).mul_(math.sqrt(6 / (fan_in + fan_out)))
 
 
-def _ramp(chunk: Chunk) -> torch.Tensor:
-    return ((31 * chunk.positions() + int(chunk.number(chunk.spec.start))) % 103 - 51).double() / 16
+def _ramp(chunk: Chunk, init: Ramp) -> torch.Tensor:
+    return ((31 * chunk.positions() + int(chunk.point.number(init.start))) % 103 - 51).double() / 16
 
 
-def _outliers(chunk: Chunk) -> torch.Tensor:
+def _outliers(chunk: Chunk, init: Outliers) -> torch.Tensor:
     columns = chunk.shape[-1] if chunk.shape else 1
-    fraction = chunk.number(chunk.spec.fraction)
+    fraction = chunk.point.number(init.fraction)
     count = max(1, int(columns * fraction)) if fraction else 0
     chosen = uniform_from(torch.arange(columns), chunk.key + 1).argsort()[:count]
-    values = _normal(chunk)
+    values = _normal(chunk, init)
     is_outlier = torch.isin(chunk.positions() % columns, chosen.to(values.device))
-    return values.masked_fill_(is_outlier, chunk.number(chunk.spec.value))
+    return values.masked_fill_(is_outlier, chunk.point.number(init.value))
 
 
-INITS: dict[str, Callable[[Chunk], torch.Tensor]] = {
-    "normal": _normal,
-    "uniform": _uniform,
-    "randint": _randint,
-    "xavier": _xavier,
-    "ones": lambda chunk: torch.ones_like(chunk.positions()),
-    "zeros": lambda chunk: torch.zeros_like(chunk.positions()),
-    "ramp": _ramp,
-    "outliers": _outliers,
+DRAWS: dict[type[Init], Callable[[Chunk, Any], torch.Tensor]] = {
+    Normal: _normal,
+    Uniform: _uniform,
+    RandInt: _randint,
+    Xavier: _xavier,
+    Ones: lambda chunk, _: torch.ones_like(chunk.positions()),
+    Zeros: lambda chunk, _: torch.zeros_like(chunk.positions()),
+    Ramp: _ramp,
+    Outliers: _outliers,
 }
 
 
@@ -101,7 +98,7 @@ def generator_for(name: str, point: Point) -> np.random.Generator:
 
 
 def draw(
-    name: str, spec: Init, shape: tuple[int, ...], dtype: torch.dtype, point: Point, device: torch.device
+    name: str, init: Init, shape: tuple[int, ...], dtype: torch.dtype, point: Point, device: torch.device
 ) -> torch.Tensor:
     elements = math.prod(shape)
     on_device = device.type == "cuda" and elements > LARGEST_DRAWN_ON_HOST
@@ -109,10 +106,10 @@ def draw(
     values = torch.empty(elements, dtype=dtype, device=device)
     for start in range(0, elements, CHUNK):
         stop = min(start + CHUNK, elements)
-        chunk = Chunk(spec, point, shape, key_of(name, point.seed), generator, device, start, stop)
-        drawn = INITS[spec.init](chunk)
+        chunk = Chunk(point, shape, key_of(name, point.seed), generator, device, start, stop)
+        drawn = DRAWS[type(init)](chunk, init)
         if dtype == torch.bool and drawn.is_floating_point():
-            drawn = drawn > (0.5 if spec.init == "uniform" else 0)
+            drawn = drawn > (0.5 if isinstance(init, Uniform) else 0)
         values[start:stop] = narrow(drawn, dtype)
     return values.view(shape)
 
@@ -121,7 +118,6 @@ def narrow(values: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     """Casts to `dtype`. float8 saturates, where torch's own cast would give NaN or infinity."""
     if values.dtype == dtype:
         return values
-    if dtype.is_floating_point and dtype.itemsize == 1:
-        largest = FLOATS[dtype_name(dtype)].largest
-        values = values.float().clamp(-largest, largest)
+    if (number := number_format(dtype)).is_storage_only:
+        values = values.float().clamp(-number.largest, number.largest)
     return values.to(dtype)

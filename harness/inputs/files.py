@@ -7,10 +7,12 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
+from harness.case.inits import FromFile
 from harness.errors import UsageError
 
 
-def read_tensor(path: Path, key: str | None) -> torch.Tensor:
+def read_tensor(init: FromFile) -> torch.Tensor:
+    path, key = Path(init.path or ""), init.key
     try:
         stored = _read(path)
     except (OSError, ValueError, TypeError, RuntimeError, EOFError, SafetensorError) as error:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 import torch
 
+from harness.case.changes import EditUpstream
+from harness.case.roles import Role
 from harness.case.schema import Output
 from harness.inputs.assemble import TORCH_DTYPES, Inputs, make_tensor
 from harness.inputs.layouts import lay_out
@@ -14,7 +16,6 @@ def draw_upstream(inputs: Inputs, outputs: Mapping[str, torch.Tensor]) -> dict[s
     """One gradient for each of the reference's `outputs`, unless the case turns it off."""
     point = inputs.point
     specs = dict(filter(None, point.case.outputs))
-    settings = point.probe.settings if point.probe else {}
     values = {name: output.detach() for name, output in outputs.items()}
     upstream = {}
     for name, output in values.items():
@@ -24,10 +25,10 @@ def draw_upstream(inputs: Inputs, outputs: Mapping[str, torch.Tensor]) -> dict[s
         dtype = TORCH_DTYPES[point.dtype_of(spec.dtype)] if spec.dtype else output.dtype
         if not dtype.is_floating_point:
             continue
-        label, names = f"upstream.{name}", {**inputs.names, **values, "output": output}
+        label, names = Role.UPSTREAM.name_for(name), {**inputs.names, **values, "output": output}
         gradient = make_tensor(label, spec.upstream, tuple(output.shape), dtype, point, names)
-        if "upstream" in settings:
-            gradient = apply_edit(gradient, *settings["upstream"])
+        if change := point.change(EditUpstream):
+            gradient = apply_edit(gradient, change)
         # Exactly representable on every side, so that all of them see the same numbers.
         gradient = gradient.to(output.dtype).to(dtype)
         layout = point.layouts.get(label, "contiguous")

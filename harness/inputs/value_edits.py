@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 import torch
 
+from harness.case.changes import Edit, EditUpstream, EditValues
+from harness.dtypes import number_format
 from harness.inputs.draw import narrow
 
 
@@ -27,7 +29,7 @@ def _repeat(values: torch.Tensor, distinct: float) -> None:
     flat.copy_(flat[torch.arange(len(flat), device=values.device) % int(distinct)])
 
 
-EDITS: dict[str, Callable[[torch.Tensor, float], object]] = {
+EDITS: dict[Edit, Callable[[torch.Tensor, float], object]] = {
     "scale": torch.Tensor.mul_,
     "shift": torch.Tensor.add_,
     "fill": torch.Tensor.fill_,
@@ -38,12 +40,16 @@ EDITS: dict[str, Callable[[torch.Tensor, float], object]] = {
 }
 
 
-def apply_edit(values: torch.Tensor, change: str, amount: float) -> torch.Tensor:
+def apply_edit(values: torch.Tensor, change: EditValues | EditUpstream) -> torch.Tensor:
     if values.numel() == 0:
         return values
-    working = torch.float32 if values.is_floating_point() and values.itemsize < 4 else values.dtype
+    working = (
+        torch.float32
+        if values.is_floating_point() and not number_format(values.dtype).is_wide
+        else values.dtype
+    )
     copy = values.to(working, copy=True, memory_format=torch.contiguous_format)
-    EDITS[change](torch.atleast_1d(copy), amount)
+    EDITS[change.edit](torch.atleast_1d(copy), change.amount)
     return narrow(copy, values.dtype)
 
 

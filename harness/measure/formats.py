@@ -37,13 +37,13 @@ def format_of(dtype: torch.dtype) -> Format:
     spec = FLOATS[name]
     midpoint = spec.largest + math.ldexp(spec.eps, math.frexp(spec.largest)[1] - 2)
     # Only float8_e4m3fn ends on an even mantissa, so only there does the tie round back into range.
-    no_infinity = name == "float8_e4m3fn"
+    no_infinity = not spec.has_infinity
     return Format(
         eps=spec.eps,
         lowest_binade=2.0**spec.min_exponent,
         highest_binade=2.0**1023,
         overflow=math.nextafter(midpoint, math.inf) if no_infinity else midpoint,
-        saturated=spec.largest if spec.bits == 8 else math.inf,
+        saturated=spec.largest if spec.is_storage_only else math.inf,
         overflows_to_nan=no_infinity,
     )
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import torch
 
+EVERYWHERE = "everywhere"
 CHANCE = 1e-4  # a pattern is named only if scattered errors would make it less often than this
 MOST_OF_AN_AXIS = 0.75  # beyond this, the elements that are right are the exception
 CLUSTER_SURPRISE = 20.0  # nats, beyond the number of places searched
@@ -43,7 +44,7 @@ def describe_place(mask: torch.Tensor) -> str:
             + " and ".join(parts)
             + (" (one tile)" if len(parts) > 1 and all(" to " in part for part in parts[-2:]) else "")
         )
-    return "everywhere" if marked >= max(elements / 10, 8) or marked == elements else ""
+    return EVERYWHERE if marked >= max(elements / 10, 8) or marked == elements else ""
 
 
 def find_cluster(gross: torch.Tensor, mismatch_rate: float) -> torch.Tensor | None:

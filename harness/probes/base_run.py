@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from harness.case.changes import Change, Probe
 from harness.case.formulas import Formulas
-from harness.case.point import Point, Probe
+from harness.case.point import Point
 from harness.case.schema import Dim
 
 
@@ -16,7 +17,7 @@ class BaseRun:
     on_gpu: bool
     shapes: Mapping[str, tuple[int, ...]]  # of the inputs that are present, and of each `upstream.NAME`
     differentiated: tuple[str, ...]
-    approximate: Mapping[str, float]  # the relative RMS error of each tensor that misses the automatic bound
+    usual_errors: Mapping[str, float]  # the relative RMS error of each tensor that misses the automatic bound
     autotune_configs: int
     interpreted: bool
     # The elements in the reference's largest tensor at other dimensions; None if it rejects them.
@@ -38,12 +39,17 @@ class BaseRun:
         point = self.resized(dims, varied)
         return self.peak_elements(point) if point else None
 
-    def derive_at(
-        self, name: str, settings: Mapping[str, Any], dims: Mapping[str, Dim], varied: str
-    ) -> Iterator[Point]:
+    def derive_at(self, name: str, dims: Mapping[str, Dim], varied: str, *changes: Change) -> Iterator[Point]:
         if point := self.resized(dims, varied):
-            yield self.derive(name, settings, dims=point.dims, params=point.params)
+            yield self.derive(name, *changes, dims=point.dims, params=point.params)
 
-    def derive(self, name: str, settings: Mapping[str, Any] | None = None, **changes: Any) -> Point:
-        probe = Probe(name, {"approximate": self.approximate, **(settings or {})}, parent=self.point.id)
-        return replace(self.point, probe=probe, **changes)
+    def derive(self, name: str, *changes: Change, excess_allowed: float = 0.0, **fields: Any) -> Point:
+        """Returns the declared point with these changes, and with these of its `fields` replaced."""
+        probe = Probe(
+            name=name,
+            changes=changes,
+            parent=self.point.id,
+            usual_errors=dict(self.usual_errors),
+            excess_allowed=excess_allowed,
+        )
+        return replace(self.point, probe=probe, **fields)

@@ -1,10 +1,11 @@
-"""Derives points from a declared one. A probe is a function from a survey to points, listed here."""
+"""Derives points from a declared one. A probe is a function from its `BaseRun` to points, listed here."""
 
 from collections.abc import Callable, Iterator
 
+from harness.case.changes import AutotuneConfig, CallMode, Mode
+from harness.case.ids import probe_parts
 from harness.case.point import Point, probe_matches
 from harness.case.schema import Call
-from harness.case.select import probe_parts
 from harness.probes.base_run import BaseRun
 from harness.probes.memory import layout_probes, offset_probes
 from harness.probes.sizes import size_probes
@@ -24,19 +25,18 @@ def subset_probes(base: BaseRun) -> Iterator[Point]:
 
 
 def call_mode_probes(base: BaseRun) -> Iterator[Point]:
-    manners = [
-        "interleaved",
-        *(["stream", "graph"] if base.on_gpu else []),
-        *(["masked"] if base.interpreted else []),
-    ]
-    if base.thorough:
-        for manner in manners:
-            yield base.derive(manner, {"manner": manner})
+    tried: dict[Mode, bool] = {
+        "interleaved": True,
+        "stream": base.on_gpu,
+        "graph": base.on_gpu,
+        "masked": base.interpreted,
+    }
+    return (base.derive(mode, CallMode(mode=mode)) for mode in tried if tried[mode] and base.thorough)
 
 
 def autotune_probes(base: BaseRun) -> Iterator[Point]:
     for index in range(base.autotune_configs if base.autotune_configs > 1 else 0):
-        yield base.derive(f"autotune:{index}", {"config": index})
+        yield base.derive(f"autotune:{index}", AutotuneConfig(index=index))
 
 
 PROBES: tuple[Callable[[BaseRun], Iterator[Point]], ...] = (

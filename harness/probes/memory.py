@@ -1,13 +1,15 @@
 """Probes that keep the values and move them in memory."""
 
 import math
-import re
 from collections.abc import Iterator
 
 from harness.calling.gradients import writable_names
+from harness.case.changes import RealSize, SpreadOffsets
+from harness.case.inits import FromFile, FromFunction
 from harness.case.point import Point
-from harness.case.schema import BareCuda, BareTriton, Call, Case
-from harness.inputs.draw import INITS
+from harness.case.roles import Role, role_of
+from harness.case.schema import BareCuda, BareTriton, Case
+from harness.casefile.uses import strides_passed
 from harness.inputs.layouts import far_axis
 from harness.probes.base_run import BaseRun
 from harness.probes.sizes import largest_affordable, modest_dims, with_size
@@ -23,7 +25,7 @@ def layout_probes(base: BaseRun) -> Iterator[Point]:
         layouts = {"offset": set(), "strided": set(range(axes)), "broadcast": set(range(axes))}
         if axes > 1:
             layouts |= {"transposed": {axes - 2, axes - 1}, "padded": set(range(axes - 1))}
-        if spec and (name in writable_names(case) or spec.init not in INITS):
+        if spec and (name in writable_names(case) or isinstance(spec.init, FromFile | FromFunction)):
             del layouts["broadcast"]  # nothing may write to it, and a function's values may have to differ
         for layout, changed in layouts.items():
             wanted = (base.thorough or layout in ("offset", "padded")) and (axes or layout == "offset")
@@ -47,7 +49,7 @@ def offset_probes(base: BaseRun) -> Iterator[Point]:
             and name not in point.layouts
             and _can_be_told(case, name, set(range(axis + 1)), len(shape))
         ):
-            yield base.derive(f"offsets:{name}", {"spread": name})
+            yield base.derive(f"offsets:{name}", SpreadOffsets(tensor=name))
     # A kernel that makes its inputs dense overflows only when they really are that large.
     largest = case.inputs[max(inputs, key=lambda name: math.prod(inputs[name]))].shape if inputs else []
     if (
@@ -65,18 +67,20 @@ def offset_probes(base: BaseRun) -> Iterator[Point]:
             and largest_affordable(base, lead, dims) > 0
             and not point.layouts
         ):
-            yield from base.derive_at(f"offsets:{lead}", {"real_size": lead}, dims, lead)
+            yield from base.derive_at(f"offsets:{lead}", dims, lead, RealSize(dim=lead))
 
 
 def _can_be_told(case: Case, name: str, changed: set[int], axes: int) -> bool:
-    """A bare kernel has no wrapper to refuse a layout, so it gets those whose strides its case passes."""
-    calls = [call for call in (case, case.backward, case.same_as) if isinstance(call, Call)]
-    for call in calls:
-        if isinstance(call.kernel, BareCuda | BareTriton) and (
-            call is not case or not name.startswith("upstream.")
-        ):
-            spelt = "upstream(?:\\.\\w+)?" if name.startswith("upstream.") else re.escape(name)
-            passed = re.findall(rf"\b{spelt}\.stride\((-?\d+)\)", repr([call.args, call.kwargs]))
-            if not passed or not changed <= {int(axis) % axes for axis in passed}:
+    """Whether the kernel can learn these axes' strides. A bare one knows only those that its case passes."""
+    is_upstream = role_of(name) is Role.UPSTREAM
+    for call in case.calls:
+        if isinstance(call.kernel, BareCuda | BareTriton) and not (call is case and is_upstream):
+            passed = [
+                axis
+                for tensor, axis in strides_passed(call)
+                if tensor == name
+                or (is_upstream and (tensor == "upstream" or role_of(tensor) is Role.UPSTREAM))
+            ]
+            if not passed or not changed <= {axis % axes for axis in passed}:
                 return False
     return True

@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from harness.case.changes import EditValues
 from harness.case.expression import ExpressionError
-from harness.case.labels import label
+from harness.case.ids import label
 from harness.case.point import Point
 from harness.case.schema import Dim, DimLimits
 from harness.probes.base_run import BaseRun
@@ -36,7 +37,9 @@ def size_probes(base: BaseRun) -> Iterator[Point]:
             yield from _at(base, name, size, point.dims)
         if base.thorough and (inputs := unbounded_inputs(base)):
             for size, shift in ODD_SIZES_AND_SHIFTS:
-                yield from _at(base, name, size, point.dims, (inputs[0], shift))
+                yield from _at(
+                    base, name, size, point.dims, EditValues(tensor=inputs[0], edit="shift", amount=shift)
+                )
         small = {
             other: with_size(point, other, min(size_of(size), SHRUNK)) for other, size in point.dims.items()
         }
@@ -103,13 +106,9 @@ def nearest_allowed(wanted: int, limits: DimLimits) -> int | None:
 
 
 def _at(
-    base: BaseRun, name: str, wanted: int, others: Mapping[str, Dim], shifted: tuple[str, int] | None = None
+    base: BaseRun, name: str, wanted: int, others: Mapping[str, Dim], *shifts: EditValues
 ) -> Iterator[Point]:
     size = with_size(base.point, name, wanted)
     if size != base.point.dims[name]:
-        probe, settings = f"size:{name}={label(size)}", {}
-        if shifted:
-            tensor, shift = shifted
-            probe += f"+values:{tensor}+{shift}"
-            settings = {"values": {tensor: ("shift", shift)}}
-        yield from base.derive_at(probe, settings, {**others, name: size}, name)
+        pairs = "".join(f"+values:{shift.tensor}+{shift.amount}" for shift in shifts)
+        yield from base.derive_at(f"size:{name}={label(size)}{pairs}", {**others, name: size}, name, *shifts)

@@ -3,15 +3,16 @@
 import math
 from collections.abc import Iterator
 
+from harness.case.changes import Edit, EditUpstream, EditValues
+from harness.case.inits import RandInt, Uniform
 from harness.case.point import Point
+from harness.case.roles import Role, role_of
 from harness.dtypes import FLOATS
 from harness.probes.base_run import BaseRun
 
-UNBOUNDED = ("normal", "xavier", "outliers", "ramp")
-
 # The name, the change, its amount, and the share of the result's RMS that a finite excess may reach:
 # inputs that saturate an exponential leave even sound kernels past the bound.
-CHANGES = (
+EDITS: tuple[tuple[str, Edit, float, float], ...] = (
     ("*0.001", "scale", 0.001, 0.0),
     ("*30", "scale", 30, 0.0),
     ("*300", "scale", 300, 0.1),
@@ -23,6 +24,7 @@ CHANGES = (
     ("=outliers", "spikes", 100, 0.0),
     ("=-inf-prefix", "masked-start", 0.75, 0.0),
 )
+KEEP_A_RANGE_AROUND_ZERO = ("*0.001", "=zero-rows")
 
 
 def unbounded_inputs(base: BaseRun) -> list[str]:
@@ -30,7 +32,7 @@ def unbounded_inputs(base: BaseRun) -> list[str]:
     return [
         name
         for name, spec in point.case.inputs.items()
-        if name in base.shapes and spec.init in UNBOUNDED and point.dtype_of(spec.dtype) in FLOATS
+        if name in base.shapes and spec.init.is_unbounded and point.dtype_of(spec.dtype) in FLOATS
     ]
 
 
@@ -39,38 +41,29 @@ def value_probes(base: BaseRun) -> Iterator[Point]:
     if not base.thorough:
         # Activations have the most axes, and meet extreme values far more often than weights do.
         names = [name for name in names if len(base.shapes[name]) == max(len(base.shapes[n]) for n in names)]
-    for name in names:
-        for suffix, change, amount, allowed in CHANGES:
-            settings = {"values": {name: (change, amount)}, "excess_allowed": allowed}
-            if (
-                change != "masked-start"
-                or FLOATS[base.point.dtype_of(base.point.case.inputs[name].dtype)].bits > 8
-            ):
-                yield base.derive(f"values:{name}{suffix}", settings)
     for name, spec in base.point.case.inputs.items():
-        if name in base.shapes and spec.init == "uniform":
-            low, high = (
-                base.point.number(end) for end in (spec.low or 0, 1 if spec.high is None else spec.high)
-            )
-            if low <= 0 <= high:
-                yield base.derive(f"values:{name}*0.001", {"values": {name: ("scale", 0.001)}})
-                yield base.derive(f"values:{name}=zero-rows", {"values": {name: ("zero-rows", 0)}})
+        edits = [edit for edit in EDITS if name in names]
+        if name in base.shapes and isinstance(spec.init, Uniform):
+            low, high = spec.init.bounds(base.point.number)
+            edits = [edit for edit in EDITS if edit[0] in KEEP_A_RANGE_AROUND_ZERO and low <= 0 <= high]
+        for suffix, edit, amount, allowed in edits:
+            if edit != "masked-start" or FLOATS[base.point.dtype_of(spec.dtype)].is_arithmetic:
+                change = EditValues(tensor=name, edit=edit, amount=amount)
+                yield base.derive(f"values:{name}{suffix}", change, excess_allowed=allowed)
 
 
 def index_probes(base: BaseRun) -> Iterator[Point]:
-    point = base.point
-    for name, spec in point.case.inputs.items():
-        if name in base.shapes and spec.init == "randint":
-            low, high = point.number(spec.low or 0), point.number(2 if spec.high is None else spec.high)
-            for suffix, change in (
-                ("repeated", ("repeat", 2)),
-                ("lowest", ("fill", low)),
-                ("highest", ("fill", high - 1)),
-            ):
-                yield base.derive(f"indices:{name}={suffix}", {"values": {name: change}})
+    for name, spec in base.point.case.inputs.items():
+        if name in base.shapes and isinstance(spec.init, RandInt):
+            low, high = spec.init.bounds(base.point.number)
+            yield base.derive(f"indices:{name}=repeated", EditValues(tensor=name, edit="repeat", amount=2))
+            for suffix, index in (("lowest", low), ("highest", high - 1)):
+                yield base.derive(
+                    f"indices:{name}={suffix}", EditValues(tensor=name, edit="fill", amount=index)
+                )
 
 
 def upstream_probes(base: BaseRun) -> Iterator[Point]:
-    if any(name.startswith("upstream.") for name in base.shapes):
+    if any(role_of(name) is Role.UPSTREAM for name in base.shapes):
         # What a loss scale does in mixed-precision training.
-        yield base.derive("upstream:*1024", {"upstream": ("scale", 1024)})
+        yield base.derive("upstream:*1024", EditUpstream(edit="scale", amount=1024))

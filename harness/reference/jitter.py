@@ -9,6 +9,7 @@ import torch
 from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
+from harness.dtypes import number_format
 from harness.inputs.bits import uniform_from
 from harness.reference.recomputed import log_sum_error_width, row_sum_error_width, underflow_error_width
 from harness.reference.widening import Widening, aten
@@ -167,7 +168,11 @@ class NarrowSteps(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         first = result[0] if isinstance(result, tuple) else result
-        if isinstance(first, torch.Tensor) and first.is_floating_point() and first.itemsize <= 2:
+        if (
+            isinstance(first, torch.Tensor)
+            and first.is_floating_point()
+            and not number_format(first.dtype).is_wide
+        ):
             moves = func.is_view or _functional(func) in EXACT
             dtypes = {value.dtype for value in args if isinstance(value, torch.Tensor)}
             self.seen |= not moves or torch.float32 in dtypes

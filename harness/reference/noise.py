@@ -8,7 +8,8 @@ from typing import Literal
 
 import torch
 
-from harness.dtypes import FLOATS
+from harness.calling.torch_errors import is_device_fault, is_out_of_memory
+from harness.dtypes import FLOATS, number_format
 from harness.inputs.bits import key_of
 from harness.reference.jitter import Precision
 from harness.reference.references import References, Tensors
@@ -29,8 +30,8 @@ Arithmetic = Literal["tf32", "float16", "narrow-sums", "narrow-steps"] | None
 
 def weighted_eps(dtype: str) -> float:
     # Nothing is computed in float8, so such a point's own steps are taken to be bfloat16.
-    number = FLOATS.get("bfloat16" if dtype.startswith("float8") else dtype, FLOATS["float32"])
-    return number.eps * (WIDE_WEIGHT if number.bits > 16 else 1)
+    number = FLOATS.get("bfloat16" if number_format(dtype).is_storage_only else dtype, FLOATS["float32"])
+    return number.eps * (WIDE_WEIGHT if number.is_wide else 1)
 
 
 def precision_for(dtype: str, arithmetic: Arithmetic) -> Precision:
@@ -142,5 +143,5 @@ def _unless_refused() -> Iterator[None]:
     try:
         yield
     except (AssertionError, ValueError, LookupError, RuntimeError) as error:
-        if "memory" in str(error) or "CUDA" in str(error):
+        if is_out_of_memory(error) or is_device_fault(error):
             raise

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -12,6 +12,8 @@ from harness.calling.gradients import backpropagate, track, writable_names
 from harness.calling.outputs import compared_outputs, name_outputs
 from harness.calling.signatures import call_by_name, names_taken
 from harness.calling.targets import resolve
+from harness.case.roles import Role, is_gradient, role_of
+from harness.dtypes import number_format
 from harness.errors import UsageError
 from harness.inputs.assemble import TORCH_DTYPES, Inputs, blank_buffers, seed_torch
 from harness.inputs.bits import key_of
@@ -38,6 +40,11 @@ class References:
         self._dtype = TORCH_DTYPES[inputs.point.dtype]
         self._queries = DtypeQueries(self._dtype)
 
+    @property
+    def oracle(self) -> Literal["host", "device"]:
+        """Where float64 runs."""
+        return "device" if self.float64_device.type == "cuda" and not self.case.host_reference else "host"
+
     def eager(self) -> Tensors:
         with _full_float32(), self._queries.recording():
             return self._differentiate(copy_tensors(self._names()), copy_tensors)
@@ -46,8 +53,8 @@ class References:
         if not self.case.host_reference:
             return self.widened()
         tensors = self._numpy(lambda _, values: values)
-        if self.case.reference and self.upstream and not any(name.startswith("grad.") for name in tensors):
-            tensors |= {name: value for name, value in self.widened().items() if name.startswith("grad.")}
+        if self.case.reference and self.upstream and not any(is_gradient(name) for name in tensors):
+            tensors |= {name: value for name, value in self.widened().items() if is_gradient(name)}
         return tensors
 
     def widened(self, **replaced: float) -> Tensors:
@@ -73,14 +80,14 @@ class References:
         originals = self.inputs.names
 
         def move(name: str, values: torch.Tensor) -> torch.Tensor:
-            if name.startswith("upstream."):
+            if role_of(name) is Role.UPSTREAM:
                 return mode.by_position(values, precision.stored, key_of(name))
             exact = name in self.case.inputs and self.case.inputs[name].exact
             if (
                 exact
                 or values.dtype != torch.float64
                 or name not in originals
-                or originals[name].itemsize == 1
+                or number_format(originals[name].dtype).is_storage_only
             ):
                 return values
             return mode.by_position(values, precision.inputs, key_of(name))
@@ -105,7 +112,8 @@ class References:
 
         def wide_upstream(upstream: Mapping[str, torch.Tensor]) -> Tensors:
             return {
-                name: move(f"upstream.{name}", widened(value, device)) for name, value in upstream.items()
+                name: move(Role.UPSTREAM.name_for(name), widened(value, device))
+                for name, value in upstream.items()
             }
 
         names = copy_tensors(self._names(), lambda name, flat: move(name, widened(flat, device)))
@@ -167,16 +175,16 @@ class References:
         outputs = compared_outputs(name_outputs(returned, case.outputs, wide, target), case, wide)
         _require_all(outputs, target)
         for name in self.inputs.differentiated:
-            gradient = gradients.get(name, gradients.get(f"grad.{name}"))
+            gradient = gradients.get(name, gradients.get(Role.GRADIENT.name_for(name)))
             if gradient is not None and self.upstream:
-                outputs[f"grad.{name}"] = torch.from_numpy(np.array(gradient))
+                outputs[Role.GRADIENT.name_for(name)] = torch.from_numpy(np.array(gradient))
         return {name: widened(value, self.inputs.device) for name, value in outputs.items()}
 
     def _numpy_with_gradients(
         self, call: Callable[[Any], Any], move: Callable[[str, torch.Tensor], torch.Tensor]
     ) -> tuple[Any, Mapping[str, Any]]:
         upstream = {
-            name: move(f"upstream.{name}", widened(value, torch.device("cpu"))).numpy()
+            name: move(Role.UPSTREAM.name_for(name), widened(value, torch.device("cpu"))).numpy()
             for name, value in (self.upstream or {}).items()
         }
         several = len([entry for entry in self.case.outputs if entry]) > 1 and len(upstream) != 1
@@ -198,7 +206,7 @@ class References:
         return returned, gradients
 
 
-def _require_all(outputs: Mapping[str, Any], target: str) -> None:
+def _require_all(outputs: Mapping[str, Any], target: object) -> None:
     for name, value in outputs.items():
         if value is None:
             raise UsageError(f"{target} returned nothing for `{name}`")

@@ -34,7 +34,7 @@ def nearest(values: torch.Tensor, name: str) -> torch.Tensor:
         exponent = ((wide.view(torch.int64) >> 52) & 0x7FF).clamp_(min=1023 + number.min_exponent)
         step = ((exponent - number.mantissa_bits) << 52).view(torch.float64)
         rounded = (wide / step).round_().mul_(step)
-        if number.bits == 8:
+        if number.is_storage_only:
             rounded.clamp_(-number.largest, number.largest)
         else:
             rounded = torch.where(rounded.abs() > number.largest, rounded * torch.inf, rounded)

@@ -10,21 +10,14 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from harness.dtypes import FLOATS, dtype_name
+from harness.dtypes import FLOATS, dtype_name, number_format
 from harness.inputs.copies import storage_id
 
 aten = torch.ops.aten
 
-WIDER = {
-    torch.float16: torch.float64,
-    torch.bfloat16: torch.float64,
-    torch.float32: torch.float64,
-    torch.float8_e4m3fn: torch.float64,
-    torch.float8_e5m2: torch.float64,
-    torch.complex32: torch.complex128,
-    torch.complex64: torch.complex128,
-}
-_FLOAT8 = (torch.float8_e4m3fn, torch.float8_e5m2)
+WIDER = {getattr(torch, name): torch.float64 for name in FLOATS if name != "float64"}
+WIDER |= dict.fromkeys((torch.complex32, torch.complex64), torch.complex128)
+_FLOAT8 = [dtype for dtype in WIDER if number_format(dtype).is_storage_only]
 
 
 def widened(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:

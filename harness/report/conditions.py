@@ -4,14 +4,16 @@ A set of points is an integer with one bit for each, so trying a condition is a 
 """
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import combinations
-from operator import eq, gt, lt, or_
+from operator import gt, lt, or_
 from typing import TypeVar
+
+from harness.case.changes import PROBE_FAMILIES
+from harness.case.ids import family_of
 
 Value = TypeVar("Value", int, str)
 
@@ -20,17 +22,6 @@ _MAX_THRESHOLDS = 24  # per dimension; keeps the search over pairs of conditions
 _MAX_CONDITIONS = 4
 _MAX_NAMED_PROBES = 3
 _NEARLY_EVERYWHERE = 0.8
-_EXACT_SIZE = re.compile(r" is \d+$")
-_FAMILY_PHRASES = {
-    "indices": "indices repeat",
-    "upstream": "the upstream gradient is scaled",
-    "requires_grad": "only some inputs require a gradient",
-    "offsets": "element offsets pass 2^31",
-    "interleaved": "two forward passes come before a backward",
-    "stream": "it runs on a side stream",
-    "graph": "it is replayed from a CUDA graph",
-    "masked": "masked loads give arbitrary values",
-}
 
 
 @dataclass(frozen=True)
@@ -47,6 +38,8 @@ class Traits:
 class Condition:
     text: str
     points: int  # where it holds
+    is_exact_size: bool = False
+    alone: str = ""  # how it reads as the only clause, if not as "whenever ..."
 
 
 def members(points: int) -> list[int]:
@@ -64,30 +57,30 @@ class Explainer:
                 continue
             first = plainest.setdefault(condition.points, condition)
             # Sizes that only ever occur together cannot be told apart, so none is singled out.
-            if first is not condition and all(_EXACT_SIZE.search(each.text) for each in (first, condition)):
-                plainest[first.points] = Condition(f"{first.text} and {condition.text}", first.points)
+            if first is not condition and first.is_exact_size and condition.is_exact_size:
+                plainest[first.points] = Condition(f"{first.text} and {condition.text}", first.points, True)
         self._conditions = list(plainest.values())
 
-    def partition(self, failing: int, passing: int, given: tuple[str, ...] = ()) -> Iterator[Condition]:
+    def partition(self, failing: int, passing: int, given: tuple[Condition, ...] = ()) -> Iterator[Condition]:
         """Splits the failing points into groups, each with a phrase such as `whenever hidden is odd`."""
         if not passing and failing.bit_count() > 1:
             yield Condition(_whenever(*given) if given else "at every point", failing)
             return
         best = self._best(failing, passing)
         if best and not failing & ~best.points:
-            yield Condition(_whenever(*given, best.text), failing)
+            yield Condition(_whenever(*given, best), failing)
         elif failing.bit_count() >= _NEARLY_EVERYWHERE * (failing | passing).bit_count():
             yield Condition(_where(given), failing)
         elif variants := self._variants(failing, passing):
             for variant in variants:
                 yield from self.partition(
-                    failing & variant.points, passing & variant.points, (*given, variant.text)
+                    failing & variant.points, passing & variant.points, (*given, variant)
                 )
         else:
             for _ in range(_MAX_CONDITIONS):
                 if not best or 4 * (best.points & failing).bit_count() < failing.bit_count():
                     break
-                yield Condition(_whenever(*given, best.text), failing & best.points)
+                yield Condition(_whenever(*given, best), failing & best.points)
                 failing &= ~best.points
                 best = self._best(failing, passing)
             yield from self._unexplained(failing, given)
@@ -123,7 +116,7 @@ class Explainer:
                 return hit
         return []
 
-    def _unexplained(self, failing: int, given: tuple[str, ...]) -> Iterator[Condition]:
+    def _unexplained(self, failing: int, given: tuple[Condition, ...]) -> Iterator[Condition]:
         """Says only where these points lie. Probes of different families seldom find the same fault."""
         probes = {index: self._traits[index].probe for index in members(failing)}
         if not all(probes.values()):
@@ -131,7 +124,7 @@ class Explainer:
             return
         families: dict[str, list[int]] = defaultdict(list)
         for index, probe in probes.items():
-            families[probe.partition(":")[0]].append(index)
+            families[family_of(probe)].append(index)
         for family, indices in families.items():
             names = dict.fromkeys(probes[index] for index in indices)
             under = ", ".join(names) if len(names) <= _MAX_NAMED_PROBES else f"{len(names)} {family} probes"
@@ -142,7 +135,9 @@ class Explainer:
         probes = _index([[("", phrase) for phrase in _probe_phrases(point.probe)] for point in self._traits])
         yield from (Condition(phrase, points) for phrase, points in probes[""].items())
         dtypes = _index([[("dtype", point.dtype)] for point in self._traits])
-        for name, values in (dtypes | self._settings).items():
+        for dtype, points in dtypes["dtype"].items():
+            yield Condition(f"dtype is {dtype}", points, alone=f"in {dtype} only")
+        for name, values in self._settings.items():
             yield from (Condition(f"{name} is {value}", points) for value, points in values.items())
         yield Condition("dtype is 16 bits wide", dtypes["dtype"]["float16"] | dtypes["dtype"]["bfloat16"])
         for name, sizes in _index([point.dims for point in self._traits]).items():
@@ -158,14 +153,14 @@ def _index(points: Sequence[Iterable[tuple[str, Value]]]) -> dict[str, dict[Valu
     return index
 
 
-def _whenever(*clauses: str) -> str:
-    text = " and ".join(clauses)
-    dtype = re.fullmatch(r"dtype is (\w+)", text)
-    return f"in {dtype[1]} only" if dtype else f"whenever {text}"
+def _whenever(*clauses: Condition) -> str:
+    return (
+        len(clauses) == 1 and clauses[0].alone
+    ) or f"whenever {' and '.join(each.text for each in clauses)}"
 
 
-def _where(clauses: tuple[str, ...]) -> str:
-    return f"where {' and '.join(clauses)}" if clauses else ""
+def _where(clauses: tuple[Condition, ...]) -> str:
+    return f"where {' and '.join(each.text for each in clauses)}" if clauses else ""
 
 
 def _probe_phrases(probe: str) -> Iterator[str]:
@@ -173,8 +168,8 @@ def _probe_phrases(probe: str) -> Iterator[str]:
     if family == "layout":
         name, _, layout = detail.partition("=")
         yield from (f"{name} is {layout}", f"{name} is not contiguous", "a tensor is not contiguous")
-    elif family in _FAMILY_PHRASES:
-        yield _FAMILY_PHRASES[family]
+    elif phrase := PROBE_FAMILIES.get(family):
+        yield phrase
 
 
 def _size_conditions(name: str, sizes: Mapping[int, int]) -> Iterator[Condition]:
@@ -184,7 +179,7 @@ def _size_conditions(name: str, sizes: Mapping[int, int]) -> Iterator[Condition]
     ordered = sorted(sizes)
     thresholds = ordered[:: math.ceil(len(ordered) / _MAX_THRESHOLDS)]
     for size in thresholds:
-        yield where(f"is {size}", partial(eq, size))
+        yield Condition(f"{name} is {size}", sizes[size], is_exact_size=True)
     yield where("is odd", lambda size: size % 2)
     yield where("is not a power of two", lambda size: size & (size - 1))
     for tile in _TILES:

@@ -1,27 +1,24 @@
 """Rows that share a cause, told once: what went wrong, under which condition, and the smallest example."""
 
 import math
-import re
 import sys
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from harness.case.select import probe_parts
+from harness.case.ids import probe_parts
 from harness.report.conditions import Condition, Explainer, Traits, members
 from harness.report.text import counted, without_numbers
+from harness.results.causes import WRONG_VALUES, Cause
 from harness.results.records import SEVERITY, PointResult, Row, Status
 
-# One fault trips several of these rules, depending on the size and the values.
-_WRONG_VALUES = frozenset({"tolerance", "bound", "cluster", "non-finite", "all-zero"})
-_TOLD_BY_MESSAGE = frozenset({"exception", "crash", "case", "internal", "reference", ""})
-_IN_WORDS = {
-    "case": "bad case",
-    "memory": "out of memory",
-    "internal": "fault in the harness",
-    "fixed": "known failure that passes",
+_TOLD_BY_MESSAGE = (Cause.EXCEPTION, Cause.CRASH, Cause.CASE, Cause.INTERNAL, Cause.REFERENCE, Cause.NONE)
+_IN_WORDS: dict[str, str] = {
+    Cause.CASE: "bad case",
+    Cause.MEMORY: "out of memory",
+    Cause.INTERNAL: "fault in the harness",
+    Cause.FIXED: "known failure that passes",
 }
-_LABEL = re.compile(r"([A-Za-z_][\w.]*)=(.*?)(?=-[A-Za-z_][\w.]*=|\]$)")
 _GRAD_LABELS = {"grad": "true", "nograd": "false"}
 _MAX_EVIDENCE = 5000  # distinct points of one case; past it no condition is claimed
 
@@ -158,18 +155,16 @@ def _sides(symptom: Trouble, sightings: list[_Sighting]) -> tuple[int, int]:
 
 
 def _symptom(row: Row) -> Trouble:
-    cause = "values" if row.cause in _WRONG_VALUES else row.cause
+    cause = "values" if row.cause in WRONG_VALUES else row.cause
     message = without_numbers(row.reason.partition("\n")[0]) if cause in _TOLD_BY_MESSAGE else ""
     return Trouble(row.status, cause, message)
 
 
 def _traits(result: PointResult) -> Traits:
     dims = result.extents
-    # How the inputs vary is known only from the id: `name[dtype-rows=7-x=transposed-x=grad]`.
-    inside = result.id.removesuffix(f"@{result.probe}").removeprefix(result.case)
     labels = {
         f"{name}.requires_grad" if value in _GRAD_LABELS else name: _GRAD_LABELS.get(value, value)
-        for name, value in _LABEL.findall(inside)
+        for name, value in result.labels
     }
     settings = {name: str(value) for name, value in (result.params | labels).items() if name not in dims}
     return Traits(result.dtype, tuple(dims.items()), tuple(settings.items()), result.probe)

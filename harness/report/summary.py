@@ -10,6 +10,7 @@ from harness.dtypes import DTYPES
 from harness.errors import Exit
 from harness.report.findings import CaseEvidence, Finding
 from harness.report.text import counted, strain, tally, without_numbers
+from harness.results.causes import Cause
 from harness.results.outcome import exit_status, gravest, incompleteness
 from harness.results.records import SEVERITY, PointResult, Row, RunInfo, Status, TierResult
 
@@ -169,7 +170,7 @@ class Summary:
 
 def _gist(row: Row) -> str:
     # A requirement's numbers matter (`capability 9.0`); those in a kernel's refusal are only its sizes.
-    return row.reason if row.cause == "requires" else without_numbers(row.reason)
+    return row.reason if row.cause == Cause.REQUIRES else without_numbers(row.reason)
 
 
 def _larger(known: float | None, value: float) -> float:

@@ -67,7 +67,7 @@ def _records(result: PointResult) -> Iterator[dict[str, Any]]:
 
 
 def _row_fields(row: Row) -> dict[str, Any]:
-    fields = {name: getattr(row, name) for name in (*_ROW, *_ROW_DETAILS)}
+    fields = {name: getattr(row, name) for name in (*_ROW, *_ROW_DETAILS)} | {"cause": row.cause.value}
     if stats := row.stats:
         fields |= {name: getattr(stats, name) for name in (*_STATS, "nonfinite")}
         fields["worst_index"] = str(stats.worst[0].index) if stats.worst else ""

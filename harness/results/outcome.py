@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from harness.errors import Exit
+from harness.results.causes import Cause
 from harness.results.changes import Changes
 from harness.results.records import FAILING, PointResult, Row, RunInfo
 
@@ -22,9 +23,9 @@ def with_gate(status: Exit, changes: Changes | None) -> Exit:
 
 
 def _row_status(row: Row, strict: bool) -> Exit:
-    if row.cause == "internal":
+    if row.cause == Cause.INTERNAL:
         return Exit.INTERNAL
-    if row.status == "error" and row.cause == "case":
+    if row.status == "error" and row.cause == Cause.CASE:
         return Exit.USAGE
     if row.status in FAILING or (strict and row.status == "warn"):
         return Exit.FAILED

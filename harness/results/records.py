@@ -5,8 +5,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-FORMAT_VERSION = 1
+from harness.results.causes import Cause
 
+FORMAT_VERSION = 2
+
+Stage = Literal["import", "inputs", "reference", "kernel", "comparison"]  # whose code is running
 Status = Literal["pass", "warn", "fail", "error", "skip", "xfail"]
 SEVERITY: dict[Status, int] = {"skip": 0, "pass": 1, "xfail": 2, "warn": 3, "fail": 4, "error": 5}
 FAILING: tuple[Status, ...] = ("fail", "error")
@@ -73,20 +76,32 @@ class TierResult(Record):
 class Row(Record):
     """A tensor against a reference, or a finding that belongs to no comparison (`against` is empty)."""
 
+    model_config = ConfigDict(frozen=True)
+
     status: Status
     tensor: str = ""
     against: Literal["eager", "host", "same_as", ""] = ""
     reason: str = ""
-    # A short stable tag that findings group by: tolerance, bound, non-finite, all-zero, cluster, shape,
-    # dtype, missing-gradient, overwritten, out-of-bounds, unwritten, race, exception, crash, timeout,
-    # refused, requires, unsupported, reference, memory, case, internal, ...
-    cause: str = ""
+    cause: Cause = Cause.NONE
     detail: str = ""  # a traceback, or a worker's last output
+    source: str = ""  # `file:line` in the kernel, where one is known
+    stage: Stage | None = None  # that an exception or a crash ended
+    exception: str = ""  # the name of its type
+    exit_code: int | None = None  # of a worker that died; negative for a signal
+    requested_bytes: int = 0  # by an allocation that failed, where that is known
     tensor_dtype: str = ""
     oracle: Literal["host", "device", ""] = ""  # where float64 ran
     stats: Stats | None = None
     eager_stats: Stats | None = None  # on host rows: eager's own error against float64
     tiers: list[TierResult] = []
+
+    @property
+    def about_its_tensor(self) -> str:
+        """The reason, for a place that names the tensor already."""
+        return self.reason.removeprefix(f"{self.tensor}: ")
+
+    def noting(self, note: str) -> "Row":
+        return self.model_copy(update={"reason": self.reason + note})
 
 
 class PointResult(Record):
@@ -102,6 +117,7 @@ class PointResult(Record):
     shape: str
     dims: dict[str, int | list[int]] = {}
     params: dict[str, Any] = {}
+    labels: list[tuple[str, str]] = []  # the id's parts after the dimensions
     seed: int = 0
     probe: str = ""
     backend: str  # cuda; or on a CPU: triton-interpreter, cuda-emulator, cpu (joined by + if several ran)

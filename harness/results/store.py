@@ -20,6 +20,7 @@ Stored = TypeVar("Stored", PointResult, RunInfo)
 
 _MAX_LINES = 1 << 32
 _FORMAT = re.compile(rb'\s*\{\s*"format":\s*(\d+)')
+_LABEL = re.compile(r"([A-Za-z_][\w.]*)=(.*?)(?=-[A-Za-z_][\w.]*=|\]$)")
 _ORDER = re.compile(rb'"order":\s*(\d+)')
 
 
@@ -157,8 +158,17 @@ def _parse(model: type[Stored], data: bytes, place: str) -> Stored:
             "Upgrade kernel-harness."
         )
     try:
-        return model.model_validate_json(data)
+        return _upgraded(model.model_validate_json(data))
     except ValidationError as error:
         first = error.errors()[0]
         field = ".".join(map(str, first["loc"]))
         raise UsageError(f"{place}: damaged: {field + ': ' if field else ''}{first['msg']}") from None
+
+
+def _upgraded(stored: Stored) -> Stored:
+    """Returns a record in the current format. Format 1 held a point's labels in its id alone."""
+    if stored.format == 1 and isinstance(stored, PointResult):
+        inside = stored.id.removesuffix(f"@{stored.probe}").removeprefix(stored.case)
+        stored.labels = [pair for pair in _LABEL.findall(inside) if pair[0] not in stored.dims]
+    stored.format = FORMAT_VERSION
+    return stored

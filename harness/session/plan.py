@@ -5,14 +5,14 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 
+from harness.case.changes import PROBE_FAMILIES
 from harness.case.expand import expand
 from harness.case.point import LoadedCase, Point
-from harness.case.schema import PROBE_FAMILIES
 from harness.case.select import keyword_filter
 from harness.dtypes import DTYPES
-from harness.results.records import Device, PointResult, Row
-from harness.trial.result import point_result, unmet_requirement
-from harness.workers.footprint import input_elements, least_bytes
+from harness.results.records import Device
+from harness.session.requirements import unmet_requirement
+from harness.workers.footprint import input_elements
 from harness.workers.options import Options
 from harness.workers.tasks import Probing, Task
 
@@ -61,20 +61,6 @@ class Plan:
 
     def _in_shard(self, order: int) -> bool:
         return self.options.shard is None or order % self.options.shard[1] == self.options.shard[0] - 1
-
-
-def settled_without_running(point: Point, device: Device) -> PointResult | None:
-    if reason := unmet_requirement(point, device):
-        row = Row(status="skip", cause="requires", reason=reason)
-    elif (needed := least_bytes(point)) > device.memory_bytes:
-        reason = (
-            "too large for memory: its inputs, with their copies and float64 forms, need "
-            f"{needed / 2**30:.3g} GiB, and {device.name} has {device.memory_bytes / 2**30:.3g} GiB"
-        )
-        row = Row(status="skip" if point.probe else "error", cause="memory", reason=reason)
-    else:
-        return None
-    return point_result(point, [row], device.kind)
 
 
 def _probe_bases(points: Iterator[Point], device: Device) -> dict[tuple[str, int], Probing]:

@@ -6,7 +6,8 @@ from typing import Protocol
 
 from harness.results.records import FAILING, Device, PointResult
 from harness.results.store import ResultWriter
-from harness.session.plan import Plan, settled_without_running
+from harness.session.driving import Explorer, ProbeExplorer
+from harness.session.plan import Plan
 from harness.session.resume import Ledger
 from harness.trial.result import rerun_command, shown
 from harness.workers.options import Options
@@ -14,7 +15,7 @@ from harness.workers.tasks import Task, TaskReply
 
 
 def rerun_flags(options: Options) -> list[str]:
-    """Those of a run's flags that one of its points needs to give the same rows again."""
+    """Returns those of a run's flags that one of its points needs to give the same rows again."""
     chosen = {"--device": options.device, "--oracle": options.oracle}
     return [word for flag, value in chosen.items() if value != "auto" for word in (flag, value)]
 
@@ -33,11 +34,12 @@ class Recorder:
         self._plan, self._device, self._ledger = plan, device, ledger
         self._writer, self._watcher = writer, watcher
 
-    def tasks(self) -> Iterator[Task]:
+    def explorer(self) -> Explorer:
         self._expect(self._plan.count)
-        return self._left_of(self._plan.tasks(self._device))
+        tasks = self._plan.tasks(self._device)
+        return ProbeExplorer(tasks, self._on_reply, self._device, self._plan.selects, self._left_of)
 
-    def on_reply(self, task: Task, reply: TaskReply) -> list[Task]:
+    def _on_reply(self, task: Task, reply: TaskReply) -> None:
         if reply.result is None:
             self._expect(-task.record)
         elif task.record:
@@ -46,11 +48,7 @@ class Recorder:
             # -k chose only this point's probes. None come of a point that fails, and the run must say why.
             self._expect(1)
             self._record(task, reply.result)
-        derived = [
-            Task(point, task.order, task.oracle) for point in reply.derived if self._plan.selects(point.id)
-        ]
-        self._expect(len(derived))
-        return list(self._left_of(derived))
+        self._expect(sum(self._plan.selects(point.id) for point in reply.derived))
 
     def _left_of(self, tasks: Iterable[Task]) -> Iterator[Task]:
         for task in tasks:
@@ -59,11 +57,7 @@ class Recorder:
                 task = replace(task, record=False, probing=None if kept in FAILING else task.probing)
                 if self._watcher:
                     self._watcher.add_total(-1)
-            if not task.record and not task.probing:
-                continue
-            if result := settled_without_running(task.point, self._device):
-                self.on_reply(task, TaskReply(result))
-            else:
+            if task.record or task.probing:
                 yield task
 
     def _expect(self, points: int) -> None:

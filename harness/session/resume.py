@@ -5,14 +5,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from harness.case.point import Point
+from harness.results.causes import OF_THE_MOMENT, Cause
 from harness.results.records import PointResult, Status
 from harness.results.store import point_key
 from harness.session.plan import Plan
 from harness.trial.result import digest
 from harness.workers.tasks import Machine
-
-# These say more about the machine's state at the time than about the point.
-_WORTH_ANOTHER_TRY = ("memory", "internal", "not-run")
 
 
 class _Wanted(NamedTuple):
@@ -34,12 +32,12 @@ class Ledger:
 
     def fingerprint(self, result: PointResult) -> str:
         fingerprint = self._fingerprints[result.case]
-        if any(row.cause == "timeout" for row in result.rows):
+        if any(row.cause == Cause.TIMEOUT for row in result.rows):
             return digest(fingerprint, float(self._plan.options.timeout))
         return fingerprint
 
     def keeps(self, result: PointResult) -> bool:
-        """A point stays if this run would take it, and nothing that it came from has changed."""
+        """Whether an earlier result stays: this run would take its point, and nothing behind it changed."""
         declared = result.id.removesuffix(f"@{result.probe}") if result.probe else result.id
         wanted = self._wanted.get(point_key(declared, result.seed))
         if wanted is None or result.fingerprint != self.fingerprint(result):
@@ -47,7 +45,7 @@ class Ledger:
         if not (wanted.probed and self._plan.selects(result.id) if result.probe else wanted.recorded):
             return False
         # What a skipped point lacked may have been installed since.
-        if result.status == "skip" or any(row.cause in _WORTH_ANOTHER_TRY for row in result.rows):
+        if result.status == "skip" or any(row.cause in OF_THE_MOMENT for row in result.rows):
             return False
         result.order, result.line = wanted.order, wanted.line
         self._kept[point_key(result.id, result.seed)] = result.status

@@ -10,6 +10,7 @@ from harness.casefile.load import load_cases
 from harness.errors import UsageError
 from harness.results.records import Device, RunInfo, Selection
 from harness.results.store import ResultWriter
+from harness.session.driving import drive
 from harness.session.interrupts import repeats_ignored
 from harness.session.plan import Plan
 from harness.session.provenance import Provenance, commit
@@ -19,7 +20,6 @@ from harness.trial.result import digest, shown
 from harness.workers.cluster import cluster_workers
 from harness.workers.local import ForkServer
 from harness.workers.options import Options
-from harness.workers.scheduler import Scheduler, run_serially
 from harness.workers.tasks import Machine, Worker
 from harness.workers.workspace import Workspace
 
@@ -32,7 +32,7 @@ def run_cases(
     watcher: Watcher | None = None,
     on_device: Callable[[Device], None] = lambda device: None,
 ) -> RunInfo:
-    """`on_device` may refuse before `out` is touched. From then on, Ctrl-C gives an `interrupted` run."""
+    """Runs cases into `out`, unless `on_device` refuses first. Ctrl-C gives an `interrupted` run."""
     started, clock = datetime.now(UTC), time.perf_counter()
     with repeats_ignored(), Workspace().importable(), ExitStack() as stack:
         # All that precedes `_workers` takes place while the server imports torch.
@@ -57,10 +57,7 @@ def run_cases(
         writer = stack.enter_context(ResultWriter(out, info, ledger.keeps if options.resume else None))
         recorder = Recorder(plan, machine.device, ledger, writer, watcher)
         try:
-            if options.in_process:
-                run_serially(recorder.tasks(), workers[0], recorder.on_reply)
-            else:
-                Scheduler(recorder.tasks(), workers, recorder.on_reply).run()
+            drive(recorder.explorer(), workers)
             writer.finish("complete", time.perf_counter() - clock, writer.recorded)
         except BaseException as error:
             with suppress(UsageError):  # on a full disk this fails too, and would hide the advice in `error`

@@ -3,36 +3,38 @@
 from dataclasses import replace
 from pathlib import Path
 
+from harness.case.changes import EditUpstream, EditValues
+from harness.case.inits import FromFile
 from harness.case.point import APPROXIMATE_MARGIN, Point
-from harness.case.schema import Init, ProbeChoice, Tier
+from harness.case.roles import owner_of
+from harness.case.schema import ProbeChoice, Tier
 from harness.casefile.dump import dump_point
 from harness.dtypes import FLOATS
 from harness.shrink.records import FIRST_LINE
-from harness.shrink.simplifications import JUDGING_SETTINGS, with_case, with_init, with_upstream
+from harness.shrink.simplifications import with_case, with_init, with_upstream
 
 
 def needs_probe(point: Point) -> bool:
-    """A case has no key for how a kernel is run, nor for an upstream gradient's layout."""
-    settings = point.probe.settings.keys() if point.probe else set()
-    return bool(settings - {*JUDGING_SETTINGS, "values", "upstream"}) or any(
-        name not in point.case.inputs for name in point.layouts
-    )
+    """Whether no case can state the point: there is no key for a call mode, nor for an upstream layout."""
+    changes = (not isinstance(change, EditValues | EditUpstream) for change in point.changes)
+    return any(changes) or any(name not in point.case.inputs for name in point.layouts)
 
 
 def case_text(point: Point, tensors: Path, drawn: list[str], outputs: list[str]) -> str:
     probe, probed = point.probe, needs_probe(point)
     point = replace(with_case(point, name=tensors.stem), labels=(), probe=None)
     for name in drawn:
-        stored = Init(init="file", path=str(tensors.resolve()), key=f"drawn.{name}")
+        stored = FromFile(path=str(tensors.resolve()), key=f"drawn.{name}")
         if name in point.case.inputs:
             point = with_init(point, name, stored)
         else:
-            point = with_upstream(point, outputs, name.removeprefix("upstream."), stored)
+            point = with_upstream(point, outputs, owner_of(name), stored)
     if probe:
-        point = with_case(point, tolerances=_derived_tiers(point, probe.settings.get("approximate", {})))
+        point = with_case(point, tolerances=_derived_tiers(point, probe.usual_errors))
     if probe and probed:
         point = replace(
-            with_case(point, probes=ProbeChoice(only=[probe.name])), probe=replace(probe, parent="")
+            with_case(point, probes=ProbeChoice(only=[probe.name])),
+            probe=probe.model_copy(update={"parent": ""}),
         )
     return FIRST_LINE + dump_point(point, tensors.parent)
 
@@ -47,5 +49,5 @@ def _derived_tiers(point: Point, approximate: dict[str, float]) -> list[Tier]:
     return kept + [
         Tier(tensors=[name], against=["host"], max_rel_rms=APPROXIMATE_MARGIN * error)
         for name, error in approximate.items()
-        if point.requires_grad.get(name.removeprefix("grad."), True)
+        if point.requires_grad.get(owner_of(name), True)
     ]

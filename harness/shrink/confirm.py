@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from harness.report.text import one_line
+from harness.results.causes import Cause
 from harness.results.records import Device, Row
 from harness.shrink.records import WRONG
 
@@ -16,7 +17,7 @@ WITHOUT_HARNESS = (
 
 
 def why_unconfirmed(script: Path, row: Row, device: Device, timeout: float) -> str:
-    """Empty when the script fails as the point did."""
+    """Returns why the script does not fail as the point did; empty if it does."""
     try:
         run = subprocess.run(
             [sys.executable, "-P", "-c", WITHOUT_HARNESS, str(script)],
@@ -28,11 +29,11 @@ def why_unconfirmed(script: Path, row: Row, device: Device, timeout: float) -> s
             env=os.environ | ({"CUDA_VISIBLE_DEVICES": ""} if device.kind == "cpu" else {}),
         )
     except subprocess.TimeoutExpired:
-        return "" if row.cause == "timeout" else f"it did not finish in {timeout:g} s"
+        return "" if row.cause == Cause.TIMEOUT else f"it did not finish in {timeout:g} s"
     if run.returncode == 0:
         return "it passes, since the failure shows only under the harness's own checks" + (
             "; try it on a GPU under compute-sanitizer, with PYTORCH_NO_CUDA_MEMORY_CACHING=1"
-            if row.cause == "out-of-bounds"
+            if row.cause == Cause.OUT_OF_BOUNDS
             else ""
         )
     if _shows(row, run):
@@ -44,7 +45,6 @@ def why_unconfirmed(script: Path, row: Row, device: Device, timeout: float) -> s
 
 
 def _shows(row: Row, run: subprocess.CompletedProcess[str]) -> bool:
-    if row.cause == "crash":
-        return run.returncode < 0 or row.reason.endswith(f"exit status {run.returncode}")
-    raised = re.search(r"raised (\w+)", row.reason) if row.cause == "exception" else None
-    return (raised[1] if raised else WRONG) in run.stderr
+    if row.cause == Cause.CRASH:
+        return run.returncode < 0 or run.returncode == row.exit_code
+    return (row.exception if row.cause == Cause.EXCEPTION else WRONG) in run.stderr

@@ -1,16 +1,18 @@
 """Shrinking's work in a worker: one more run of a point, and writing out the last one."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 import torch
 
+from harness.case.changes import EditUpstream, EditValues
+from harness.case.inits import FromFile
 from harness.case.point import Point
+from harness.case.roles import Role
 from harness.inputs.assemble import TORCH_DTYPES, Inputs, assemble
 from harness.inputs.draw import narrow
 from harness.inputs.files import read_tensor
 from harness.reference.references import References, Tensors
+from harness.results.causes import STOPPED, Cause
 from harness.results.records import PointResult, Row
 from harness.shrink.records import Export
 from harness.shrink.script.failure import Failure
@@ -18,11 +20,8 @@ from harness.shrink.script.source import NoScript
 from harness.shrink.script.tensors import serialise
 from harness.shrink.script.write import write_script
 from harness.shrink.simplifications import with_case
-from harness.shrink.symptom import STOPPED
-from harness.trial.exceptions import Stage
+from harness.trial.preparation import OnStage
 from harness.trial.trial import Trial
-
-OnStage = Callable[[Stage], None]
 
 
 def attempt(
@@ -43,10 +42,10 @@ def export(
     """Without `may_run` the kernel is never called, for one that would take this process down."""
     samples = _stored_inputs(point, device)
     on_stage("kernel")
-    if may_run and row.cause not in (*STOPPED, "out-of-bounds"):
+    if may_run and row.cause not in (*STOPPED, Cause.OUT_OF_BOUNDS):
         trial = Trial(point, device, samples=samples)
         trial.result()
-        failure = Failure(row, trial.inputs, trial.upstream, may_run, trial)
+        failure = Failure(row, trial.prepared.inputs, trial.prepared.upstream, may_run, trial)
     else:
         inputs = assemble(point, device, samples)
         failure = Failure(row, inputs, _upstream_for(inputs), may_run)
@@ -62,11 +61,9 @@ def export(
 def _stored_inputs(point: Point, device: torch.device) -> Tensors:
     """As samples, inputs that come from a file are cropped to the point's sizes."""
     return {
-        name: narrow(
-            read_tensor(Path(spec.path or ""), spec.key), TORCH_DTYPES[point.dtype_of(spec.dtype)]
-        ).to(device)
+        name: narrow(read_tensor(spec.init), TORCH_DTYPES[point.dtype_of(spec.dtype)]).to(device)
         for name, spec in point.case.inputs.items()
-        if spec.init == "file" and name not in point.absent
+        if isinstance(spec.init, FromFile) and name not in point.absent
     }
 
 
@@ -79,10 +76,11 @@ def _upstream_for(inputs: Inputs) -> Tensors:
 
 def _drawn(failure: Failure, samples: Tensors) -> Tensors:
     """As they are before layouts and `setup`, which the case applies again."""
-    point = failure.inputs.point
+    point = failure.point
     plain = assemble(replace(with_case(point, setup=None), layouts={}), failure.inputs.device, samples)
-    names = [name for name in (*samples, *failure.settings.get("values", ())) if name not in point.absent]
-    upstream = failure.upstream if "upstream" in failure.settings else {}
+    edited = (change.tensor for change in point.changes if isinstance(change, EditValues))
+    names = [name for name in (*samples, *edited) if name not in point.absent]
+    upstream = failure.upstream if point.change(EditUpstream) else {}
     return {name: plain.names[name] for name in names} | {
-        f"upstream.{name}": gradient for name, gradient in upstream.items()
+        Role.UPSTREAM.name_for(name): gradient for name, gradient in upstream.items()
     }

@@ -38,7 +38,7 @@ class Search:
         """Sizes go first, to make later runs cheap. Values go last, as plain ones can hide a fault."""
         self._until_settled(
             self._try_tiny_sizes,
-            partial(self._simplify, plainer.without_probe_settings),
+            partial(self._simplify, plainer.without_changes),
             partial(self._simplify, plainer.without_layouts),
             partial(self._simplify, plainer.without_gradients),
             partial(self._simplify, plainer.without_optional_inputs),

@@ -12,6 +12,7 @@ from harness.errors import HarnessFault, UsageError
 from harness.report.text import one_line
 from harness.results.files import locked
 from harness.results.records import Device, PointResult, Row
+from harness.session.driving import replies_to
 from harness.session.recorder import rerun_flags
 from harness.shrink.case_file import case_text, needs_probe
 from harness.shrink.confirm import why_unconfirmed
@@ -19,10 +20,10 @@ from harness.shrink.files import Files, write
 from harness.shrink.records import FIRST_LINE, Export
 from harness.shrink.search import Budget, Search
 from harness.shrink.simplifications import output_names
-from harness.shrink.target import find_failure, selected_results
+from harness.shrink.target import find_failure, run_until
 from harness.workers.local import ForkServer
 from harness.workers.options import Options
-from harness.workers.tasks import Job, Machine, Task, Worker
+from harness.workers.tasks import Job, Machine, Task, TaskReply, Worker
 from harness.workers.workspace import Workspace
 
 SCRIPT_START_SECONDS = 60  # for importing torch
@@ -52,9 +53,7 @@ def shrink_point(
         found, result = find_failure(cases, options, machine.device, worker)
         with locked(out):
             files = Files.claim(out, found)
-            search = Search(
-                found, result, lambda point: worker.execute(Task(point, 0, job=attempt)).result, budget
-            )
+            search = Search(found, result, lambda point: _reply(attempt, point, worker).result, budget)
             on_found(result, search.row)
             search.shrink()
             point = search.point
@@ -68,10 +67,14 @@ def shrink_point(
     return Shrunk(search, files, _command(files.case, rerun), case_caveat, bool(export.script), caveat)
 
 
+def _reply(job: Job, point: Point, worker: Worker) -> TaskReply:
+    return replies_to([Task(point, 0, job=job)], [worker])[0][1]
+
+
 def _export(search: Search, heading: str, files: Files, worker: Worker) -> Export:
     for may_run in (True, False):
         job = Job("harness.shrink.jobs:export", (search.row, heading, files.tensors.name, may_run))
-        reply = worker.execute(Task(search.point, 0, job=job))
+        reply = _reply(job, search.point, worker)
         if reply.payload:
             return reply.payload
     detail = reply.result.rows[0].detail if reply.result else ""
@@ -91,7 +94,7 @@ def _check_case(path: Path, options: Options, search: Search, device: Device, wo
         cases = load_cases([path])
     except UsageError as error:
         return f"it does not load: {one_line(str(error))}"
-    if any(search.symptom.found_in(result) for _, result in selected_results(cases, options, device, worker)):
+    if run_until(lambda _, result: search.symptom.found_in(result), cases, options, device, worker):
         return ""
     return "it did not fail in the same way when it was run once more"
 

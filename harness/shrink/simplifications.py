@@ -8,19 +8,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from harness.case.inits import Gaussian, Init, Ones, RandInt, Ranged, Uniform
 from harness.case.point import Point
-from harness.case.schema import Init, Output
+from harness.case.roles import is_gradient
+from harness.case.schema import Output
 from harness.dtypes import FLOATS
-from harness.probes.values import UNBOUNDED
 from harness.results.records import PointResult
 
 Simplification = Callable[[Point], Iterator[Point]]
 
-ONES = Init(init="ones")
-POSITIVE = Init(init="randint", low=1, high=4)
-SIGNED = Init(init="randint", low=-3, high=4)
-# How a derived point is judged, where the rest of its settings say how it is run.
-JUDGING_SETTINGS = ("approximate", "excess_allowed")
+ONES, POSITIVE, SIGNED = Ones(), RandInt(low=1, high=4), RandInt(low=-3, high=4)
 
 
 def with_case(point: Point, **changes: Any) -> Point:
@@ -29,7 +26,7 @@ def with_case(point: Point, **changes: Any) -> Point:
 
 def with_init(point: Point, name: str, init: Init) -> Point:
     inputs = point.case.inputs
-    return with_case(point, inputs=inputs | {name: inputs[name].model_copy(update=dict(init))})
+    return with_case(point, inputs=inputs | {name: inputs[name].model_copy(update={"init": init})})
 
 
 def with_upstream(point: Point, outputs: list[str], name: str, init: Init) -> Point:
@@ -45,15 +42,14 @@ def with_upstream(point: Point, outputs: list[str], name: str, init: Init) -> Po
 
 
 def output_names(result: PointResult) -> list[str]:
-    compared = (row.tensor for row in result.rows if row.against and not row.tensor.startswith("grad."))
+    compared = (row.tensor for row in result.rows if row.against and not is_gradient(row.tensor))
     return list(dict.fromkeys(compared))
 
 
-def without_probe_settings(point: Point) -> Iterator[Point]:
-    if point.probe:
-        for key in [key for key in point.probe.settings if key not in JUDGING_SETTINGS]:
-            settings = {other: value for other, value in point.probe.settings.items() if other != key}
-            yield replace(point, probe=replace(point.probe, settings=settings))
+def without_changes(point: Point) -> Iterator[Point]:
+    for change in point.changes:
+        rest = tuple(other for other in point.changes if other is not change)
+        yield replace(point, probe=point.probe and point.probe.model_copy(update={"changes": rest}))
 
 
 def without_layouts(point: Point) -> Iterator[Point]:
@@ -95,7 +91,7 @@ def in_float32(point: Point) -> Iterator[Point]:
 def with_plainer_inputs(point: Point) -> Iterator[Point]:
     for name, spec in point.case.inputs.items():
         if name not in point.absent and point.dtype_of(spec.dtype) != "bool":
-            yield from (with_init(point, name, init) for init in _plainer(spec, point))
+            yield from (with_init(point, name, init) for init in _plainer(spec.init, point))
 
 
 def with_plainer_upstream(outputs: list[str], point: Point) -> Iterator[Point]:
@@ -116,18 +112,17 @@ def _differentiated(point: Point) -> list[str]:
     ]
 
 
-def _plainer(spec: Init, point: Point) -> list[Init]:
-    """Plainest first, and within the domain that `spec` declares. A function's domain is unknown."""
-    if spec.init in UNBOUNDED:
-        return [ONES, POSITIVE, *([SIGNED] if spec.mean == 0 else [])]
-    if spec.init not in ("uniform", "randint"):
+def _plainer(init: Init, point: Point) -> list[Init]:
+    """Returns plainer inits within this one's domain, plainest first. A function's domain is unknown."""
+    if init.is_unbounded:
+        return [ONES, POSITIVE] if isinstance(init, Gaussian) and init.mean != 0 else [ONES, POSITIVE, SIGNED]
+    if not isinstance(init, Ranged):
         return []
-    default_high = 1 if spec.init == "uniform" else 2
-    low, high = point.number(spec.low or 0), point.number(default_high if spec.high is None else spec.high)
-    if spec.init == "uniform":
+    low, high = init.bounds(point.number)
+    if isinstance(init, Uniform):
         middle = 1 if low <= 1 < high else (low + high) / 2
-        return [Init(init="uniform", low=middle, high=middle)] if low < high else []
+        return [Uniform(low=middle, high=middle)] if low < high else []
     # An index's range follows the sizes, which may yet shrink.
-    if isinstance(spec.low, str) or high <= low + 1:
+    if isinstance(init.low, str) or high <= low + 1:
         return []
-    return [ONES if low == 1 else Init(init="randint", low=low, high=low + 1)]
+    return [ONES if low == 1 else RandInt(low=low, high=low + 1)]

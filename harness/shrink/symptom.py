@@ -1,16 +1,12 @@
 """What it means for two runs to fail in the same way. No torch."""
 
 import math
-import re
 from dataclasses import dataclass
 
 from harness.report.text import without_numbers
+from harness.results.causes import OUT_OF_TOLERANCE, STOPPED, Cause
 from harness.results.records import FAILING, PointResult, Row
 
-# Which of these a wrong value reads as depends on the tensor's size.
-WRONG_VALUES = ("bound", "tolerance", "cluster")
-# The kernel did not return, so there is no tensor to name, and the message tells one failure from another.
-STOPPED = ("exception", "crash", "timeout")
 PLAIN_ERROR = 0.01  # a relative RMS error that no rounding could be mistaken for
 
 
@@ -33,7 +29,7 @@ class Symptom:
             return True
         if row.stats.reference_nonfinite and not first.stats.reference_nonfinite:
             return False  # the inputs have left the op's domain
-        if first.cause not in WRONG_VALUES:
+        if first.cause not in OUT_OF_TOLERANCE:
             return True
         if math.isinf(row.stats.rel_rms) and math.isfinite(first.stats.rel_rms):
             return False  # a true result of zeros makes any rounding an error
@@ -44,7 +40,7 @@ class Symptom:
 
 
 def _failing(result: PointResult) -> list[Row]:
-    """Against float64 first, since that is what a script can state."""
+    """Returns the failing rows, those against float64 first, since that is what a script can state."""
     return sorted(
         (row for row in result.rows if row.status in FAILING), key=lambda row: row.against == "eager"
     )
@@ -53,6 +49,6 @@ def _failing(result: PointResult) -> list[Row]:
 def _kind(row: Row) -> str:
     if row.cause in STOPPED:
         return without_numbers(row.reason)
-    if row.cause == "out-of-bounds" and (source_line := re.search(r" at \S+:\d+", row.reason)):
-        return source_line[0]
-    return "wrong values" if row.cause in WRONG_VALUES else row.cause
+    if row.cause == Cause.OUT_OF_BOUNDS and row.source:
+        return row.source
+    return "wrong values" if row.cause in OUT_OF_TOLERANCE else row.cause

@@ -1,34 +1,36 @@
 """Finds the one failing point that `-k` names. No torch."""
 
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from harness.case.point import LoadedCase, Point
 from harness.errors import UsageError
 from harness.report.text import counted, one_line
+from harness.results.causes import NOT_THE_KERNEL
 from harness.results.records import FAILING, Device, PointResult
-from harness.session.plan import Plan, settled_without_running
+from harness.session.driving import Enough, ProbeExplorer, drive
+from harness.session.plan import Plan
 from harness.shrink.symptom import Symptom
 from harness.workers.options import Options
 from harness.workers.tasks import Task, TaskReply, Worker
 
 MOST_LISTED = 4
-NOT_THE_KERNEL = ("case", "internal", "reference", "memory")
 
 
 def find_failure(
     cases: Sequence[LoadedCase], options: Options, device: Device, worker: Worker
 ) -> tuple[Point, PointResult]:
     failing: dict[str, tuple[Point, PointResult]] = {}
-    others = []
-    for point, result in selected_results(cases, options, device, worker):
-        if result.status not in FAILING:
+    others: list[PointResult] = []
+
+    def note(point: Point, result: PointResult) -> bool:
+        if result.status in FAILING:
+            failing.setdefault(point.id, (point, result))
+        else:
             others.append(result)
-        elif point.id not in failing:
-            failing[point.id] = point, result
-        if len(failing) == MOST_LISTED:
-            break
+        return len(failing) == MOST_LISTED
+
+    run_until(note, cases, options, device, worker)
     if len(failing) > 1:
         listed = "".join(f"\n  {point_id}" for point_id in failing)
         raise UsageError(f"several points fail; name one with -k, such as:{listed}")
@@ -36,28 +38,34 @@ def find_failure(
         raise UsageError(_why_none(options, others))
     [(point, result)] = failing.values()
     row = Symptom.of(result).row
-    if row.cause in NOT_THE_KERNEL or row.reason.startswith("importing"):
+    if row.cause in NOT_THE_KERNEL or row.stage == "import":
         raise UsageError(f"{point.id} shows no fault of the kernel to shrink: {one_line(row.reason)}")
     return point, result
 
 
-def selected_results(
-    cases: Sequence[LoadedCase], options: Options, device: Device, worker: Worker
-) -> Iterator[tuple[Point, PointResult]]:
-    """A known failure counts as a failure. A parent that fails stands in for its probes, as it has none."""
+def run_until(
+    is_enough: Callable[[Point, PointResult], object],
+    cases: Sequence[LoadedCase],
+    options: Options,
+    device: Device,
+    worker: Worker,
+) -> bool:
+    """Runs the selected points, with no known failure excused, and returns whether one was enough."""
     unexcused = [
         replace(loaded, case=loaded.case.model_copy(update={"known_failures": []})) for loaded in cases
     ]
     plan = Plan(unexcused, options)
-    for declared in plan.tasks(device):
-        tasks = deque([declared])
-        while tasks:
-            task = tasks.popleft()
-            settled = settled_without_running(task.point, device)
-            reply = TaskReply(settled) if settled else worker.execute(task)
-            tasks += (Task(point, task.order) for point in reply.derived if plan.selects(point.id))
-            if reply.result and (task.record or reply.result.status in (*FAILING, "skip")):
-                yield task.point, reply.result
+    found = False
+
+    def hear(task: Task, reply: TaskReply) -> None:
+        nonlocal found
+        # A parent that fails stands in for its probes, as it has none.
+        counts = reply.result and (task.record or reply.result.status in (*FAILING, "skip"))
+        if found := bool(counts and reply.result and is_enough(task.point, reply.result)):
+            raise Enough
+
+    drive(ProbeExplorer(plan.tasks(device), hear, device, plan.selects), [worker])
+    return found
 
 
 def _why_none(options: Options, results: list[PointResult]) -> str:

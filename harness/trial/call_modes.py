@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import torch
 
-from harness.backends.observers import AutotuneChoice, UndefinedLanes, observing
+from harness.case.changes import Mode
+from harness.case.schema import Call
 from harness.inputs.assemble import Inputs, assemble
 from harness.inputs.copies import copy_tensors, flat_storage
 from harness.reference.references import Tensors
@@ -14,39 +15,24 @@ from harness.trial.kernel_run import KernelRun
 OTHER_SEED = 1_000_003  # added to the point's, for a second set of values
 
 
-def run_kernel(inputs: Inputs, upstream: Tensors, poison: int) -> KernelRun:
-    settings = inputs.point.probe.settings if inputs.point.probe else {}
-    with observing(choice := AutotuneChoice(settings.get("config"))):
-        run = CALL_MODES[settings.get("manner", "plain")](inputs, upstream, poison)
-    run.autotuning = choice
-    return run
-
-
-def _plain(inputs: Inputs, upstream: Tensors, poison: int) -> KernelRun:
-    return KernelRun(inputs, inputs.point.case, poison).complete(upstream)
+def _plain(inputs: Inputs, call: Call, upstream: Tensors, poison: int) -> KernelRun:
+    return KernelRun(inputs, call, poison).complete(upstream)
 
 
 def _other_values(inputs: Inputs) -> Inputs:
     return assemble(replace(inputs.point, seed=inputs.point.seed + OTHER_SEED), inputs.device)
 
 
-def _interleaved(inputs: Inputs, upstream: Tensors, poison: int) -> KernelRun:
+def _interleaved(inputs: Inputs, call: Call, upstream: Tensors, poison: int) -> KernelRun:
     """A second forward pass comes before the first one's outputs are read and its backward runs."""
-    run = KernelRun(inputs, inputs.point.case, poison)
+    run = KernelRun(inputs, call, poison)
     run.forward()
-    KernelRun(_other_values(inputs), inputs.point.case, poison).forward()
+    KernelRun(_other_values(inputs), call, poison).forward()
     run.backward(upstream)
     return run
 
 
-def _masked(inputs: Inputs, upstream: Tensors, poison: int) -> KernelRun:
-    with observing(loads := UndefinedLanes()):
-        run = _plain(inputs, upstream, poison)
-    run.undefined_loads = [line.quoted for line in loads.lines]
-    return run
-
-
-def _on_side_stream(inputs: Inputs, upstream: Tensors, poison: int) -> KernelRun:
+def _on_side_stream(inputs: Inputs, call: Call, upstream: Tensors, poison: int) -> KernelRun:
     """The stream is held up, so a launch on any other runs before its inputs and outputs are ready."""
     from harness.backends.triton.hold import hold_stream
 
@@ -54,9 +40,9 @@ def _on_side_stream(inputs: Inputs, upstream: Tensors, poison: int) -> KernelRun
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
         # Compiles, and fills the stream's pool of memory: either would outlast the hold.
-        _plain(inputs, upstream, poison)
+        _plain(inputs, call, upstream, poison)
         torch.cuda.synchronize()
-        run = KernelRun(inputs, inputs.point.case, poison)
+        run = KernelRun(inputs, call, poison)
         hold_stream(inputs.device)
         run.forward()
         hold_stream(inputs.device)
@@ -65,7 +51,7 @@ def _on_side_stream(inputs: Inputs, upstream: Tensors, poison: int) -> KernelRun
     return run
 
 
-def _replayed(inputs: Inputs, upstream: Tensors, poison: int) -> KernelRun:
+def _replayed(inputs: Inputs, call: Call, upstream: Tensors, poison: int) -> KernelRun:
     """Captured on other values and replayed on these, so work that the graph missed shows."""
     static = replace(inputs, names=copy_tensors(inputs.names))
     pairs = [
@@ -79,9 +65,9 @@ def _replayed(inputs: Inputs, upstream: Tensors, poison: int) -> KernelRun:
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
-        _plain(static, upstream, poison)
+        _plain(static, call, upstream, poison)
     with torch.cuda.graph(graph, stream=stream):
-        run = _plain(static, upstream, poison)
+        run = _plain(static, call, upstream, poison)
     for memory, real, _ in pairs:
         memory.copy_(real)
     graph.replay()
@@ -89,10 +75,10 @@ def _replayed(inputs: Inputs, upstream: Tensors, poison: int) -> KernelRun:
     return run
 
 
-CALL_MODES: dict[str, Callable[[Inputs, Tensors, int], KernelRun]] = {
-    "plain": _plain,
+CALL_MODES: dict[Mode | None, Callable[[Inputs, Call, Tensors, int], KernelRun]] = {
+    None: _plain,
     "interleaved": _interleaved,
-    "masked": _masked,
+    "masked": _plain,
     "stream": _on_side_stream,
     "graph": _replayed,
 }

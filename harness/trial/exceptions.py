@@ -1,16 +1,15 @@
 """Says whose fault an exception is: the kernel's, the reference's, the case's or the harness's own."""
 
-import re
 import traceback
+from functools import partial
 from pathlib import Path
-from typing import Literal
 
 import torch
 
+from harness.calling import torch_errors
 from harness.errors import KernelFault, OutOfBounds, Unsupported, UsageError
-from harness.results.records import Row
-
-Stage = Literal["import", "inputs", "reference", "kernel", "comparison"]
+from harness.results.causes import Cause
+from harness.results.records import Row, Stage
 
 _PACKAGE = f"{Path(__file__).parents[1]}/"
 _PLUMBING = (
@@ -18,67 +17,54 @@ _PLUMBING = (
     "<frozen importlib",
     *(str(Path(torch.__file__).parent / part) for part in ("autograd", "_dynamo", "_compile.py", "_ops.py")),
 )
-_DEVICE_FAULT = re.compile(
-    r"illegal (memory|instruction|address)|misaligned address|device-side assert|launch failure"
-    r"|CUDA_ERROR_|CUDA error|Triton Error \[CUDA\]",
-    re.I,
-)
-_NO_MEMORY = re.compile(
-    r"out of memory|can't allocate memory|cannot allocate memory|ALLOC_FAILED|bad_alloc", re.I
-)
-_NOT_CAPTURABLE = re.compile(r"(graph|during|stream).?capture|capturing", re.I)
 # These are mistakes, never a way of saying that an input is unsupported.
 _BUGS = (ArithmeticError, LookupError, AttributeError, NameError, ImportError, SystemExit)
-_AUTOGRAD_COMPLAINT = re.compile(
-    r"returned an (invalid gradient|incorrect number)|modified by an inplace operation"
-)
+_CULPRITS = {
+    "import": ("importing the case's code", Cause.EXCEPTION),
+    "inputs": ("making the inputs", Cause.REFERENCE),
+    "reference": ("the reference", Cause.REFERENCE),
+}
 
 
 def row_for(error: BaseException, stage: Stage, is_probe: bool) -> Row | None:
-    """None drops a derived point: its inputs are outside what the reference takes."""
+    """Returns the row that an exception makes, or None for a probe whose inputs the reference refuses."""
     summary, detail = _summary(error), _user_traceback(error)
-    if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
-        who = {"kernel": "the kernel", "reference": "the reference, not the kernel,"}.get(
-            stage, "the harness, not the kernel,"
-        )
-        return Row(
+    source = str(error.line or "") if isinstance(error, KernelFault) else ""
+    row = partial(Row, stage=stage, exception=type(error).__name__, source=source)
+    if torch_errors.is_out_of_memory(error):
+        culprit = "reference" if stage == "reference" else "harness"
+        who = "the kernel" if stage == "kernel" else f"the {culprit}, not the kernel,"
+        return row(
             status="skip" if is_probe else "error",
-            cause="memory",
+            cause=Cause.MEMORY,
             reason=f"{who} ran out of memory: {summary[:200]}",
+            requested_bytes=torch_errors.requested_bytes(error),
         )
     if isinstance(error, Unsupported):
-        return Row(status="skip", cause="unsupported", reason=str(error))
+        return row(status="skip", cause=Cause.UNSUPPORTED, reason=str(error))
     if isinstance(error, OutOfBounds):
-        return Row(status="fail", cause="out-of-bounds", reason=str(error), detail=detail)
+        return row(status="fail", cause=Cause.OUT_OF_BOUNDS, reason=str(error), detail=detail)
     if is_probe and stage in ("inputs", "reference"):
         return None
     if is_probe and stage == "kernel" and _is_refusal(error):
-        return Row(status="skip", cause="refused", reason=f"refused: {summary}")
+        return row(status="skip", cause=Cause.REFUSED, reason=f"refused: {summary}")
     if isinstance(error, UsageError):
-        return Row(status="error", cause="case", reason=str(error))
-    if stage == "comparison" and not _DEVICE_FAULT.search(str(error)):
-        return Row(
-            status="error",
-            cause="internal",
-            reason=f"a fault in the harness: {summary}",
-            detail="".join(traceback.format_exception(error)),
+        return row(status="error", cause=Cause.CASE, reason=str(error))
+    if stage == "comparison" and not torch_errors.is_device_fault(error):
+        whole = "".join(traceback.format_exception(error))
+        return row(
+            status="error", cause=Cause.INTERNAL, reason=f"a fault in the harness: {summary}", detail=whole
         )
-    who, cause = {
-        "import": ("importing the case's code", "exception"),
-        "inputs": ("making the inputs", "reference"),
-        "reference": ("the reference", "reference"),
-    }.get(stage, ("the kernel", "exception"))
+    who, cause = _CULPRITS.get(stage, ("the kernel", Cause.EXCEPTION))
     notes = "".join(f". {note}" for note in getattr(error, "__notes__", ()))
-    return Row(status="error", cause=cause, reason=f"{who} raised {summary}{notes}", detail=detail)
+    return row(status="error", cause=cause, reason=f"{who} raised {summary}{notes}", detail=detail)
 
 
 def _is_refusal(error: BaseException) -> bool:
-    text = str(error)
-    if _NOT_CAPTURABLE.search(text):
+    if torch_errors.is_not_capturable(error):
         return True  # a host synchronisation cannot be captured in a graph, which is a limit and no fault
-    if isinstance(error, (*_BUGS, KernelFault)) or _DEVICE_FAULT.search(text):
-        return False
-    return not _AUTOGRAD_COMPLAINT.search(text)
+    is_bug = isinstance(error, (*_BUGS, KernelFault)) or torch_errors.is_bad_gradient(error)
+    return not is_bug and not torch_errors.is_device_fault(error)
 
 
 def _summary(error: BaseException) -> str:

@@ -1,12 +1,16 @@
 """Compares everything that a kernel returned with the references, or with a second kernel."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass
 
 import torch
 
+from harness.case.ids import family_of
 from harness.case.point import Point
+from harness.case.roles import is_gradient
 from harness.case.schema import Call
+from harness.contracts.repeats import Returned
 from harness.dtypes import FLOATS, dtype_name
 from harness.errors import UsageError
 from harness.inputs.copies import as_bits
@@ -14,6 +18,7 @@ from harness.measure import measure
 from harness.measure.measurement import Comparison
 from harness.reference.noise import Noise
 from harness.reference.ties import INDEX_DTYPES, TieBreakMode
+from harness.results.causes import Cause
 from harness.results.records import Row
 from harness.verdict.bound import far_ulps
 from harness.verdict.comparison import TensorComparison
@@ -22,10 +27,8 @@ from harness.verdict.diagnosis import describe_worst
 from harness.verdict.tensor import judge
 from harness.verdict.tiers import check_tier, describe_breach
 
-Returned = Mapping[str, torch.Tensor | None]
 
-
-@dataclass
+@dataclass(frozen=True)
 class Expected:
     point: Point
     float64: dict[str, torch.Tensor]
@@ -33,8 +36,8 @@ class Expected:
     noise: Noise
 
     def with_ties_as_in(self, tensors: Returned) -> "Expected":
-        """Where returned indices pick other elements that are as good, all else must follow from those."""
-        references = self.noise.references
+        """Returns what is expected once the references break ties as the returned indices do."""
+        references = copy(self.noise.references)
         choices = [
             got
             for name, truth in self.float64.items()
@@ -48,21 +51,20 @@ class Expected:
         references.ties = TieBreakMode(choices)
         float64 = references.float64()
         if not references.ties.followed:
-            references.ties = None
             return self
         return Expected(self.point, float64, references.eager(), Noise(references, float64))
 
     def rows(self, tensors: Returned) -> tuple[list[Row], list[TensorComparison]]:
         rows, comparable = _sort_out(self.point, tensors, self.float64, self.eager)
-        evidence = self.evidence(comparable)
-        for item in evidence:
+        compared = self.comparisons(comparable)
+        for item in compared:
             rows += judge(item, self.criteria(item.name, item.got))
-        return rows, evidence
+        return rows, compared
 
     def criteria(self, name: str, got: torch.Tensor) -> Criteria:
         return criteria_for(self.point, name, got.is_floating_point(), name in self.eager)
 
-    def evidence(self, tensors: Mapping[str, torch.Tensor]) -> list[TensorComparison]:
+    def comparisons(self, tensors: Mapping[str, torch.Tensor]) -> list[TensorComparison]:
         comparisons = {
             name: Comparison(
                 got,
@@ -92,7 +94,7 @@ def same_as_rows(point: Point, tensors: Returned, other: Mapping[str, torch.Tens
         if (
             point.probe
             and criteria.limits[0].kind != "exact"
-            and point.probe.name.startswith(("size", "values", "upstream", "offsets"))
+            and family_of(point.probe.name) in ("size", "values", "upstream", "offsets")
         ):
             continue  # its tolerances were chosen for the declared sizes and values
         errors = measure([Comparison(got, other[name], None, criteria.thresholds)])[0].float64
@@ -108,7 +110,7 @@ def same_as_rows(point: Point, tensors: Returned, other: Mapping[str, torch.Tens
                 status="fail" if reasons else "pass",
                 tensor=name,
                 against="same_as",
-                cause="same-as" if reasons else "",
+                cause=Cause.SAME_AS if reasons else Cause.NONE,
                 reason=f"{name}: against same_as, {reasons[0]}{describe_worst(errors.stats)}"
                 if reasons
                 else "",
@@ -131,33 +133,33 @@ def _sort_out(
     eager: Returned,
     source: str = "the reference",
 ) -> tuple[list[Row], dict[str, torch.Tensor]]:
-    """Rows for what cannot be compared, and the tensors that can."""
+    """Returns rows for what cannot be compared, and the tensors that can."""
     rows, comparable = [], {}
     for name in {**truth, **tensors}:
         got, expected = tensors.get(name), truth.get(name)
-        is_gradient = name.startswith("grad.")
-        if is_excluded(point, name) or (is_gradient and name not in tensors):
+        if is_excluded(point, name) or (is_gradient(name) and name not in tensors):
             continue
-        cause = reason = ""
+        cause, reason = Cause.NONE, ""
         if expected is None:
-            if got is None or (is_gradient and not got.double().any()):
+            if got is None or (is_gradient(name) and not got.double().any()):
                 continue
-            cause, reason = "unexpected", f"the kernel returned it, but {source} has none"
-            reason += "" if is_gradient else ". Name the values under `outputs`, with null for one to ignore"
-        elif got is None:
-            if is_gradient and point.probe and not expected.double().any():
-                continue
-            cause = "missing-gradient" if is_gradient else "missing-output"
-            reason = (
-                f"the kernel gave no {'gradient' if is_gradient else 'such output'}, and {source} has one"
+            cause, reason = Cause.UNEXPECTED, f"the kernel returned it, but {source} has none"
+            reason += (
+                "" if is_gradient(name) else ". Name the values under `outputs`, with null for one to ignore"
             )
+        elif got is None:
+            if is_gradient(name) and point.probe and not expected.double().any():
+                continue
+            missing = "gradient" if is_gradient(name) else "such output"
+            cause = Cause.MISSING_GRADIENT if is_gradient(name) else Cause.MISSING_OUTPUT
+            reason = f"the kernel gave no {missing}, and {source} has one"
         elif got.shape != expected.shape:
             cause, reason = (
-                "shape",
+                Cause.SHAPE,
                 f"its shape is {list(got.shape)}, and {source}'s is {list(expected.shape)}",
             )
         elif got.device != expected.device:
-            cause, reason = "device", f"it is on {got.device}, and {source}'s is on {expected.device}"
+            cause, reason = Cause.DEVICE, f"it is on {got.device}, and {source}'s is on {expected.device}"
         elif got.is_complex() or (got.is_floating_point() and dtype_name(got.dtype) not in FLOATS):
             raise UsageError(
                 f"`{name}` is {dtype_name(got.dtype)}, which cannot be compared; convert it in `canonicalize`"
@@ -166,7 +168,7 @@ def _sort_out(
             wanted := _wanted_dtype(point, name, got, eager.get(name))
         ) != dtype_name(got.dtype):
             cause, reason = (
-                "dtype",
+                Cause.DTYPE,
                 f"its dtype is {dtype_name(got.dtype)}, not {wanted}. If that is meant, give its "
                 "`dtype` under `outputs`",
             )

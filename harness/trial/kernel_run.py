@@ -2,22 +2,25 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 
-from harness.backends.observers import AutotuneChoice, LaunchLog, observing
+from harness.backends.observers import AutotuneChoice, LaunchLog, UndefinedLanes, observing
 from harness.backends.triton import cuda_stand_in
 from harness.calling.calls import build_kernel, call_kernel, parameters_held
 from harness.calling.gradients import backpropagate, track, writable_names
 from harness.calling.outputs import compared_outputs
+from harness.case.changes import AutotuneConfig, CallMode, SpreadOffsets
+from harness.case.roles import Role, owner_of
 from harness.case.schema import Call, Output
 from harness.contracts.allocations import AllocationWatch
 from harness.contracts.guards import POISONS, Guards, overwritten
 from harness.inputs.assemble import Inputs, blank_buffers, initialised_buffers, seed_torch
 from harness.inputs.copies import as_bits, storage_id
 from harness.inputs.layouts import spread_past_int32
+from harness.results.causes import Cause
 from harness.results.records import Row
 
 MOST_PROGRAMS_ON_A_PROBE = 300
@@ -32,9 +35,9 @@ class KernelRun:
         self.case = inputs.point.case
         self.tensors: dict[str, torch.Tensor | None] = {}
         self.log = LaunchLog(MOST_PROGRAMS_ON_A_PROBE if inputs.point.probe else math.inf)
-        self.launches = self.log.counts
-        self.autotuning = AutotuneChoice(None)
-        self.undefined_loads: list[str] = []  # where masked loads were poisoned
+        config = inputs.point.change(AutotuneConfig)
+        self.autotuning = AutotuneChoice(config.index if config else None)
+        self.undefined_lanes = UndefinedLanes() if CallMode(mode="masked") in inputs.point.changes else None
         self.watch = AllocationWatch(poison)
         self._writable = writable_names(self.case) | set(call.mutates)
         self._writable |= {
@@ -57,13 +60,12 @@ class KernelRun:
     def forward(self) -> None:
         inputs, case = self.inputs, self.case
         self._names = self._guards.copy(inputs.names) | self._buffers(self.call, made=self.call is case)
-        probe = inputs.point.probe
-        if probe and (name := probe.settings.get("spread")):
-            self._names[name] = spread_past_int32(inputs.names[name])
+        if spread := inputs.point.change(SpreadOffsets):
+            self._names[spread.tensor] = spread_past_int32(inputs.names[spread.tensor])
         self._leaves = track(self._names, () if self._explicit else inputs.differentiated, self._writable)
         if not (inputs.device.type == "cuda" and torch.cuda.is_current_stream_capturing()):
             seed_torch(inputs.point.seed, inputs.device)
-        with self._stand_in():
+        with cuda_stand_in(self.inputs.device):
             kernel = build_kernel(self.call, case, self._names)
         held = list(parameters_held(kernel, self.call, case))
         self._leaves |= {name: self._names[name] for name in held if name in self._leaves}
@@ -79,19 +81,23 @@ class KernelRun:
         self._outputs = compared_outputs(self._returned, case, self._names)
 
     def backward(self, upstream: Mapping[str, torch.Tensor]) -> None:
-        """Does nothing but collect the outputs when there is no `upstream`."""
+        """Collects the outputs, and then the gradients if there is an `upstream`."""
         self.tensors = {name: None if out is None else out.detach() for name, out in self._outputs.items()}
         if not upstream or any(not self._fits(name, gradient) for name, gradient in upstream.items()):
             return
         # A backward pass may use the forward's outputs as scratch space.
         self.tensors = {name: None if out is None else out.clone() for name, out in self.tensors.items()}
-        guarded = self._guards.copy({f"upstream.{name}": gradient for name, gradient in upstream.items()})
+        guarded = self._guards.copy(
+            {Role.UPSTREAM.name_for(name): gradient for name, gradient in upstream.items()}
+        )
         if self._explicit:
             self.tensors |= self._explicit_backward(self._explicit, guarded)
         else:
             with self._watched():
                 self.tensors |= backpropagate(
-                    self._outputs, {name: guarded[f"upstream.{name}"] for name in upstream}, self._leaves
+                    self._outputs,
+                    {name: guarded[Role.UPSTREAM.name_for(name)] for name in upstream},
+                    self._leaves,
                 )
 
     def is_differentiable(self, output: str) -> bool:
@@ -99,11 +105,14 @@ class KernelRun:
 
     def findings(self) -> list[Row]:
         rows = [*self._guards.findings(), *self.watch.findings(), *self._overwritten_outputs()]
-        rows += [Row(status="fail", cause="race", reason=race) for race in self.log.races]
+        rows += [
+            Row(status="fail", cause=Cause.RACE, reason=race, source=str(line or ""))
+            for race, line in self.log.races.items()
+        ]
         # A compiled extension's launches cannot be seen, so a count of zero alone proves nothing.
-        if self.watch.left_the_gpu and not self.watch.computed_on_gpu and not self.launches:
+        if self.watch.left_the_gpu and not self.watch.computed_on_gpu and not self.log.counts:
             reason = "the kernel copied its inputs to the host, and no launch was seen on the GPU"
-            rows.append(Row(status="warn", cause="no-launch", reason=reason))
+            rows.append(Row(status="warn", cause=Cause.NO_LAUNCH, reason=reason))
         return rows
 
     def _fits(self, name: str, gradient: torch.Tensor) -> bool:
@@ -122,21 +131,20 @@ class KernelRun:
         names = {**self._names, **self._returned, **upstream, **buffers}
         if len(upstream) == 1:
             names["upstream"] = next(iter(upstream.values()))
-        wanted = [f"grad.{name}" for name in self.inputs.differentiated]
+        wanted = [Role.GRADIENT.name_for(name) for name in self.inputs.differentiated]
         if not call.outputs:
             floats = [
                 name for name in self.case.inputs if getattr(self._names[name], "is_floating_point", bool)()
             ]
-            call = call.model_copy(update={"outputs": [(f"grad.{name}", Output()) for name in floats]})
-        with self._stand_in():
+            call = call.model_copy(
+                update={"outputs": [(Role.GRADIENT.name_for(name), Output()) for name in floats]}
+            )
+        with cuda_stand_in(self.inputs.device):
             kernel = build_kernel(call, self.case, names)
         first = ["upstream"] if len(upstream) == 1 else list(upstream)
         with self._watched():
             gradients = call_kernel(kernel, call, self.case, names, [*first, *self.case.inputs, *buffers])
-        return {
-            name: _unflattened(gradients.get(name), self.inputs.names[name.removeprefix("grad.")])
-            for name in wanted
-        }
+        return {name: _unflattened(gradients.get(name), self.inputs.names[owner_of(name)]) for name in wanted}
 
     def _overwritten_outputs(self) -> list[Row]:
         declared = {name for call in (self.call, self._explicit) if call for name in call.mutates}
@@ -164,17 +172,15 @@ class KernelRun:
                 rows.append(row.model_copy(update={"reason": f"in the backward pass, {row.reason}"}))
         return rows
 
-    def _stand_in(self) -> Any:
-        return cuda_stand_in() if self.inputs.device.type == "cpu" else ExitStack()
-
     @contextmanager
     def _watched(self) -> Iterator[None]:
-        with self._stand_in(), observing(self.log), self.watch:
+        observers = self.log, self.autotuning, self.undefined_lanes
+        with cuda_stand_in(self.inputs.device), observing(*filter(None, observers)), self.watch:
             yield
 
 
 def _unflattened(gradient: torch.Tensor | None, like: torch.Tensor) -> torch.Tensor | None:
-    """Backward kernels commonly work on rows, with the leading axes merged."""
+    """Returns the gradient in its input's shape, as backward kernels commonly merge the leading axes."""
     if gradient is None:
         return None
     is_rows = like.ndim > 2 and gradient.shape == (like.shape[:-1].numel(), like.shape[-1])

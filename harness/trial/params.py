@@ -3,7 +3,9 @@
 from harness.calling.calls import kernel_target
 from harness.calling.signatures import names_taken
 from harness.calling.targets import resolve
-from harness.case.schema import BareCuda, BareTriton, Built, Call, Case, Init
+from harness.case.inits import FromFunction
+from harness.case.schema import BareCuda, BareTriton, Built, Case
+from harness.case.values import Target
 from harness.casefile.uses import dimensions, names_in_expressions
 from harness.errors import UsageError
 
@@ -22,9 +24,10 @@ def _check(case: Case) -> None:
         if not unused or (taken := names_taken(resolve(target))) is None:
             return
         unused -= taken
-    calls = [call for call in (case, case.same_as, case.backward) if isinstance(call, Call)]
     # What these take is not known until they are built or compiled.
-    if any(isinstance(call.kernel, Built | BareCuda | BareTriton) and call.args is None for call in calls):
+    if any(
+        isinstance(call.kernel, Built | BareCuda | BareTriton) and call.args is None for call in case.calls
+    ):
         return
     if unused:
         name = min(unused)
@@ -34,16 +37,17 @@ def _check(case: Case) -> None:
         )
 
 
-def _functions(case: Case) -> list[str]:
-    calls = [call for call in (case, case.same_as, case.backward) if isinstance(call, Call)]
-    outputs = [spec for call in calls for _, spec in filter(None, call.outputs)]
-    inits = [*case.inputs.values(), *outputs, *(spec.upstream for spec in outputs)]
+def _functions(case: Case) -> list[Target]:
+    outputs = [spec for call in case.calls for _, spec in filter(None, call.outputs)]
+    inits = [spec.init for spec in case.inputs.values()] + [
+        each for spec in outputs for each in (spec.init, spec.upstream)
+    ]
     return [
-        *filter(None, (case.reference, case.host_reference, case.setup, case.canonicalize)),
+        *case.helpers,
         *(
             kernel_target(call)
-            for call in calls
-            if isinstance(call.kernel, Built) or (isinstance(call.kernel, str) and call.args is None)
+            for call in case.calls
+            if isinstance(call.kernel, Built) or (isinstance(call.kernel, Target) and call.args is None)
         ),
-        *(spec.init for spec in inits if isinstance(spec, Init) and ":" in (spec.init or "")),
+        *(init.init for init in inits if isinstance(init, FromFunction)),
     ]

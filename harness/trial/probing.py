@@ -6,6 +6,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from harness.case.point import Point
+from harness.case.roles import Role
 from harness.inputs.assemble import assemble
 from harness.probes.base_run import BaseRun
 from harness.probes.derive import derive
@@ -22,12 +23,11 @@ MOST_AVERAGING = 4.0
 def derived_points(
     trial: Trial, result: PointResult, thorough: bool = True, narrowest: bool = True
 ) -> list[Point]:
-    """None come of a point that fails as declared: every one of them would repeat that finding."""
+    """Returns a trial's probes; none for a point that fails, as each would repeat that finding."""
     if trial.run is None or trial.error or result.status in FAILING:
         return []
-    tensors = {name: trial.inputs.names[name] for name in trial.point.case.inputs}
-    tensors |= {f"upstream.{name}": gradient for name, gradient in trial.upstream.items()}
-    approximate = _usual_errors(trial, result)
+    tensors = {name: trial.prepared.inputs.names[name] for name in trial.point.case.inputs}
+    tensors |= {Role.UPSTREAM.name_for(name): gradient for name, gradient in trial.prepared.upstream.items()}
     peaks: dict[str, int | None] = {}
 
     def peak_elements(point: Point) -> int | None:
@@ -42,10 +42,10 @@ def derived_points(
             shapes={
                 name: tuple(value.shape) for name, value in tensors.items() if isinstance(value, torch.Tensor)
             },
-            differentiated=trial.inputs.differentiated if trial.upstream else (),
-            approximate=approximate,
+            differentiated=trial.prepared.inputs.differentiated if trial.prepared.upstream else (),
+            usual_errors=_usual_errors(trial, result),
             autotune_configs=trial.run.autotuning.config_count,
-            interpreted="triton-interpreter" in trial.run.launches,
+            interpreted="triton-interpreter" in trial.run.log.counts,
             peak_elements=peak_elements,
             thorough=thorough,
             narrowest=narrowest,
@@ -54,10 +54,10 @@ def derived_points(
 
 
 def _usual_errors(trial: Trial, result: PointResult) -> dict[str, float]:
-    """The relative RMS error of each tensor that is approximate by design."""
+    """Returns the relative RMS error of each tensor that is approximate by design."""
     errors = {
         item.name: item.measurement.float64.stats.rel_rms
-        for item in trial.evidence
+        for item in trial.comparisons
         if trial.expected and _is_approximate(item, trial.expected.criteria(item.name, item.got))
     }
     known_to_fail = {row.tensor for row in result.rows if row.status == "xfail"}

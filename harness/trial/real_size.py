@@ -9,7 +9,7 @@ from dataclasses import replace
 import torch
 
 from harness.case.formulas import Formulas
-from harness.case.schema import Input, Output
+from harness.case.schema import Call, Input, Output
 from harness.dtypes import PAST_INT32
 from harness.inputs.assemble import Inputs
 from harness.reference.references import References, Tensors
@@ -17,7 +17,7 @@ from harness.trial.kernel_run import KernelRun
 
 
 def independent_tensors(references: References, float64: Tensors, dim: str) -> Tensors:
-    """Those that merely repeat when the inputs do. A sum over the dimension is not among them."""
+    """Returns the results that merely repeat when the inputs do, which a sum over `dim` does not."""
     inputs = references.inputs
     twice = References(_repeated(inputs, dim, 2), references.float64_device)
     twice.upstream = {}
@@ -36,13 +36,15 @@ def independent_tensors(references: References, float64: Tensors, dim: str) -> T
     }
 
 
-def run_at_real_size(inputs: Inputs, upstream: Tensors, dim: str, independent: Tensors) -> KernelRun:
+def run_at_real_size(
+    inputs: Inputs, call: Call, upstream: Tensors, dim: str, independent: Tensors
+) -> KernelRun:
     growing = [*(inputs.names[name] for name in _led_by(inputs, dim)), *independent.values()]
     repeats = PAST_INT32 // max(tensor.numel() for tensor in growing) + 2
     large = {
         name: _tile(value, repeats) if name in independent else value for name, value in upstream.items()
     }
-    return KernelRun(_repeated(inputs, dim, repeats), inputs.point.case).complete(large)
+    return KernelRun(_repeated(inputs, dim, repeats), call).complete(large)
 
 
 def last_repeat(run: KernelRun, small: Tensors) -> dict[str, torch.Tensor | None]:

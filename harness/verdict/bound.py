@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import torch
 
-from harness.dtypes import FLOATS, dtype_name
+from harness.dtypes import FLOATS, dtype_name, number_format
 from harness.measure import row_blocks, ulp
 from harness.measure.measurement import Measurement
 from harness.reference.noise import WIDE_WEIGHT, weighted_eps
@@ -46,7 +46,7 @@ class Scores:
 
 
 def weight(dtype: torch.dtype) -> int:
-    return WIDE_WEIGHT if dtype.itemsize > 2 else 1
+    return WIDE_WEIGHT if number_format(dtype).is_wide else 1
 
 
 def far_ulps(dtype: torch.dtype) -> float:
@@ -57,10 +57,10 @@ def far_ulps(dtype: torch.dtype) -> float:
 def quick_scores(measurement: Measurement, dtype: torch.dtype) -> Scores | None:
     """Settles most tensors from the statistics alone, on the ulp term. None when it cannot."""
     errors = measurement.float64
-    if errors.squared_error == 0 or (dtype.itemsize == 1 and errors.stats.max_ulp <= 0.5):
+    if errors.squared_error == 0 or (number_format(dtype).is_storage_only and errors.stats.max_ulp <= 0.5):
         return Scores(0.0, None)
     noise = measurement.squared_ulp * weight(dtype) ** 2 / 12
-    if dtype.itemsize == 1 or not 0 < noise < math.inf:
+    if number_format(dtype).is_storage_only or not 0 < noise < math.inf:
         return None
     whole = math.sqrt(errors.squared_error / noise)
     floor = math.sqrt(noise / errors.finite * TENSOR_MEAN_SHARE)
@@ -157,7 +157,7 @@ class Scorer:
             finite = got.isfinite() & truth.isfinite()
             truth = torch.where(finite, truth, 0)
             error = torch.where(finite, got - truth, 0).abs()
-            if self._dtype.itemsize == 1:
+            if number_format(self._dtype).is_storage_only:
                 # float8 is only ever the last step. So its one rounding is taken off, and the rest must be
                 # noise at the point's precision; four float8 roundings would hide a 10% error.
                 error = torch.where(finite, got - truth.clamp(-largest, largest), 0).abs()

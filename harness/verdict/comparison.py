@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import torch
 
-from harness.dtypes import FLOATS, dtype_name
+from harness.dtypes import NumberFormat, number_format
 from harness.measure import measure, row_blocks, ulp
 from harness.measure.measurement import Comparison, Measurement, Threshold
 from harness.measure.places import find_cluster, mask_from
@@ -31,6 +31,10 @@ class TensorComparison:
     noise: Noise
     left_out: torch.Tensor | None = None
     _scores: dict[tuple[bool, Arithmetic], Scores] = field(default_factory=dict)
+
+    @property
+    def format(self) -> NumberFormat:
+        return number_format(self.got.dtype)
 
     def bound_scores(self) -> Scores:
         """Reruns only add noise, so they are paid for only when the ulp term is not enough."""
@@ -109,7 +113,7 @@ class TensorComparison:
 
     def nonfinite_is_excused(self, inaccuracy: float) -> bool:
         """Eager overflows at each such element too, or rounding or the relative `inaccuracy` may make it."""
-        number = FLOATS[dtype_name(self.got.dtype)]
+        number = self.format
         edge = number.largest * (1 - min(max(4 * number.eps, inaccuracy), 1 / 16))
 
         def unexcused(got: torch.Tensor, float64: torch.Tensor, eager: torch.Tensor) -> torch.Tensor:
@@ -148,7 +152,7 @@ class TensorComparison:
     def looks_truncated(self) -> bool:
         """Errors point towards zero and fill one ulp. A scale that was rounded once spills outside it."""
         finite = self.measurement.float64.finite
-        if self.got.itemsize > 2 or finite < 32 or self.measurement.ulps_toward_zero < 0.3 * finite:
+        if self.format.is_wide or finite < 32 or self.measurement.ulps_toward_zero < 0.3 * finite:
             return False
         got, float64 = self.sample()
         inward = (float64.sign() * (float64 - got) / ulp(float64, self.got.dtype))[

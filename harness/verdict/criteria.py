@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from harness.case.changes import EditValues
 from harness.case.point import APPROXIMATE_MARGIN, Point
+from harness.case.roles import direction_of, is_gradient
 from harness.case.schema import Tier
 from harness.measure.measurement import Threshold
 
@@ -66,16 +68,13 @@ def _on_derived_point(declared: Criteria, point: Point, tensor: str, is_float: b
     product's, is held to its own accuracy there.
     """
     assert point.probe
-    settings = point.probe.settings
-    allowed, usual_error = settings.get("excess_allowed", 0.0), settings.get("approximate", {}).get(tensor)
+    allowed, usual_error = point.probe.excess_allowed, point.probe.usual_errors.get(tensor)
     if not is_float:
         return Criteria(declared.limits, allowed, is_probe=True)
     if usual_error is None:
         # Only gradients vanish under saturation, and leave nothing to measure an excess against.
-        return Criteria(
-            (AUTO,), allowed if tensor.startswith("grad.") else min(allowed, SATURATED), is_probe=True
-        )
-    if "values" in settings:
+        return Criteria((AUTO,), allowed if is_gradient(tensor) else min(allowed, SATURATED), is_probe=True)
+    if point.change(EditValues):
         allowed = float("inf")
     return Criteria(
         (Limit("max_rel_rms", ("host",), APPROXIMATE_MARGIN * usual_error),), allowed, is_probe=True
@@ -83,12 +82,10 @@ def _on_derived_point(declared: Criteria, point: Point, tensor: str, is_float: b
 
 
 def _selecting(point: Point, tensor: str, is_float: bool) -> list[Tier]:
-    direction = "backward" if tensor.startswith("grad.") else "forward"
-
     def selects(tier: Tier) -> bool:
         if not is_float:  # integers compare exactly, unless a tier names them
             return tensor in tier.tensors and not tier.auto
-        return not tier.tensors or tensor in tier.tensors or direction in tier.tensors
+        return not tier.tensors or tensor in tier.tensors or direction_of(tensor) in tier.tensors
 
     return [tier for tier in point.case.tolerances if selects(tier) and point.matches(tier.when, tensor)]
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import torch
 
-from harness.dtypes import FLOATS, dtype_name
-from harness.measure.places import describe_place
+from harness.dtypes import FLOATS, dtype_name, number_format
+from harness.measure.places import EVERYWHERE, describe_place
 from harness.results.records import Stats
 from harness.verdict.comparison import TensorComparison
 
@@ -19,7 +19,7 @@ def diagnose(comparison: TensorComparison, wrong: torch.Tensor, stats: Stats) ->
     place = describe_place(wrong)
     clauses = [f"wrong {place}"] if place else []
     if comparison.got.is_floating_point():
-        clauses += filter(None, [_likeness(comparison, wrong, is_local=place.startswith("in "))])
+        clauses += filter(None, [_likeness(comparison, wrong, is_local=place not in ("", EVERYWHERE))])
     return "".join(f"; {clause}" for clause in clauses) + describe_worst(stats)
 
 
@@ -106,7 +106,7 @@ def _truncated(comparison: TensorComparison) -> str:
 
 def _narrow_step(comparison: TensorComparison) -> str:
     """For a float32 result of 16-bit inputs, such as a loss or a log-sum-exp."""
-    if comparison.got.itemsize <= 2 or comparison.point_dtype not in ("float16", "bfloat16"):
+    if not comparison.format.is_wide or not number_format(comparison.point_dtype).is_half:
         return ""
     scores = comparison.scores("narrow-steps")
     if comparison.scores().holds or not 0.05 < scores.whole <= 1 or not scores.holds:
@@ -145,7 +145,7 @@ def _narrow_arithmetic(comparison: TensorComparison, got: torch.Tensor, float64:
     if not noise.has_sums or noise.declared == "float16":
         return ""
     # Size alone cannot tell these from a wrong count or mask.
-    if comparison.point_dtype in ("float16", "bfloat16") and fits("narrow-sums", 0.1):
+    if number_format(comparison.point_dtype).is_half and fits("narrow-sums", 0.1):
         return "errors of this size fit 16-bit accumulation, another narrow step, or a slightly wrong formula"
     if comparison.point_dtype == "float32" and fits("float16", 0.1):
         return "errors of this size fit a slightly wrong formula, 16-bit accumulation or another narrow step"

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from harness.dtypes import dtype_name
+from harness.dtypes import dtype_name, number_format
 from harness.measure.measurement import Errors, Threshold
 from harness.measure.places import describe_place
 from harness.reference.noise import weighted_eps
+from harness.results.causes import Cause
 from harness.results.records import SEVERITY, Row, Status, TierResult
 from harness.verdict.bound import ELEMENT_BOUND, WHOLE_BOUND, Scores, weight
 from harness.verdict.comparison import GROSS, TensorComparison
@@ -23,7 +24,7 @@ LEAST_BULK_ERROR = 0.01
 @dataclass(frozen=True)
 class Verdict:
     status: Status = "pass"
-    cause: str = ""
+    cause: Cause = Cause.NONE
     reason: str = ""
 
 
@@ -55,6 +56,7 @@ def judge(comparison: TensorComparison, criteria: Criteria) -> list[Row]:
             reason=verdict.reason and f"{comparison.name}: {verdict.reason}",
             cause=verdict.cause,
             tensor_dtype=dtype_name(comparison.got.dtype),
+            oracle=comparison.noise.references.oracle if reference == "host" else "",
             stats=errors[reference].stats,
             eager_stats=measured.eager_own.stats if reference == "host" and measured.eager_own else None,
             tiers=tiers[reference],
@@ -91,7 +93,7 @@ def _verdict(
     for limit, tier in zip(criteria.against(reference), tiers, strict=True):
         if tier.holds:
             verdicts += filter(None, [_cluster(comparison, limit, tier, reference)])
-        elif not (safety and safety.cause == "overflow" and _only_nonfinite_miss(comparison, tier)):
+        elif not (safety and safety.cause == Cause.OVERFLOW and _only_nonfinite_miss(comparison, tier)):
             verdicts.append(_breach(comparison, criteria, limit, tier, reference))
     if reference == "host" and comparison.got.is_floating_point():
         if AUTO in criteria.limits and not any(verdict.status == "fail" for verdict in verdicts):
@@ -117,9 +119,9 @@ def _safety(comparison: TensorComparison, criteria: Criteria) -> Verdict | None:
                 f"infinity{where}"
             )
             return (
-                Verdict("warn", "overflow", f"{reason}; eager agrees with the kernel")
+                Verdict("warn", Cause.OVERFLOW, f"{reason}; eager agrees with the kernel")
                 if as_eager
-                else Verdict("fail", "non-finite", reason)
+                else Verdict("fail", Cause.NON_FINITE, reason)
             )
         reason = (
             f"{errors.unexpected_nonfinite} of {elements} elements are NaN or infinite where float64 is "
@@ -127,8 +129,8 @@ def _safety(comparison: TensorComparison, criteria: Criteria) -> Verdict | None:
         )
         known = [limit.most for limit in criteria.limits if criteria.is_probe and limit.kind == "max_rel_rms"]
         if comparison.nonfinite_is_excused(max(known, default=0.0)):
-            return Verdict("warn", "overflow", f"{reason}; eager overflows there too, or nearly does")
-        return Verdict("fail", "non-finite", reason)
+            return Verdict("warn", Cause.OVERFLOW, f"{reason}; eager overflows there too, or nearly does")
+        return Verdict("fail", Cause.NON_FINITE, reason)
     if (
         not measured.any_nonzero
         and measured.reference_any_nonzero
@@ -138,11 +140,11 @@ def _safety(comparison: TensorComparison, criteria: Criteria) -> Verdict | None:
         if not as_eager and not criteria.excess_allowed > 1:
             return Verdict(
                 "fail",
-                "all-zero",
+                Cause.ALL_ZERO,
                 f"the result is all zeros, and the reference is not{describe_worst(errors.stats)}",
             )
     if elements and not errors.finite:
-        return Verdict("warn", "nothing-finite", "no element is finite, so no value was compared")
+        return Verdict("warn", Cause.NOTHING_FINITE, "no element is finite, so no value was compared")
     return None
 
 
@@ -173,7 +175,7 @@ def _cluster(
         f"the mismatch fraction holds, but {int(cluster.count_nonzero())} elements far beyond the "
         "tolerance cluster"
     )
-    return Verdict("fail", "cluster", reason + diagnose(comparison, cluster, errors.stats))
+    return Verdict("fail", Cause.CLUSTER, reason + diagnose(comparison, cluster, errors.stats))
 
 
 def _breach(
@@ -183,7 +185,7 @@ def _breach(
     size = tier.measured if limit.kind == "exact" else measured.float64.stats.rel_rms
     if criteria.excess_allowed and size <= criteria.excess_allowed:
         return Verdict(
-            "pass", "saturated", "past the bound, but finite and close enough for inputs this extreme"
+            "pass", Cause.SATURATED, "past the bound, but finite and close enough for inputs this extreme"
         )
     if limit.kind == "exact":
         return _inexact_integers(comparison, tier)
@@ -193,7 +195,7 @@ def _breach(
     assert errors is not None
     reason = describe_breach(tier, errors.stats.elements)
     if criteria.is_probe and errors.stats.elements < FEW_SAMPLES:
-        return Verdict("warn", "tolerance", f"{reason}, over too few elements to tell")
+        return Verdict("warn", Cause.TOLERANCE, f"{reason}, over too few elements to tell")
     own = measured.eager_own
     eager_breaks_it = (
         own is not None and limit.kind != "eager_factor" and not check_tier(limit, criteria, own).holds
@@ -205,7 +207,9 @@ def _breach(
         and check_tier(limit, criteria, measured.float64).holds
     ):
         return Verdict(
-            "pass", "more-accurate", "more accurate than eager, which itself breaks this tier against float64"
+            "pass",
+            Cause.MORE_ACCURATE,
+            "more accurate than eager, which itself breaks this tier against float64",
         )
     if eager_breaks_it and "host" in limit.against and (blamed := _blame_reference(comparison, criteria)):
         return blamed
@@ -215,7 +219,7 @@ def _breach(
     reason = f"against {reference}, {reason}{diagnose(comparison, wrong, errors.stats)}"
     return Verdict(
         "fail",
-        "tolerance",
+        Cause.TOLERANCE,
         reason + ("; eager breaks this tier against float64 too" if eager_breaks_it else ""),
     )
 
@@ -223,54 +227,60 @@ def _breach(
 def _inexact_integers(comparison: TensorComparison, tier: TierResult) -> Verdict:
     wrong = comparison.noise.unexplained(comparison.name, comparison.got)
     if not wrong.any():
-        return Verdict("pass", "tie", f"{tier.mismatches} elements differ, all at ties that rounding flips")
+        return Verdict(
+            "pass", Cause.TIE, f"{tier.mismatches} elements differ, all at ties that rounding flips"
+        )
     stats = comparison.measurement.float64.stats
     if comparison.eager is not None and not (wrong & (comparison.got != comparison.eager)).any():
         return Verdict(
             "warn",
-            "as-eager",
+            Cause.AS_EAGER,
             f"{tier.mismatches} elements differ from float64, where eager gives the same as the kernel",
         )
     reason, unexplained = describe_breach(tier, stats.elements), int(wrong.count_nonzero())
     if unexplained < (tier.mismatches or 0):
         reason += f"; ties explain all but {unexplained}"
-    return Verdict("fail", "tolerance", reason + diagnose(comparison, wrong, stats))
+    return Verdict("fail", Cause.TOLERANCE, reason + diagnose(comparison, wrong, stats))
 
 
 def _past_the_bound(comparison: TensorComparison, criteria: Criteria) -> Verdict:
     scores = comparison.scores()
     reason = _describe_scores(scores, weight(comparison.got.dtype))
     if scores.signal <= ALL_CANCELLATION and scores.excess <= MOST_EXCESS_IN_CANCELLATION:
-        return Verdict("warn", "cancellation", f"{reason}, but the true result is all cancellation")
+        return Verdict("warn", Cause.CANCELLATION, f"{reason}, but the true result is all cancellation")
     if comparison.eager is not None:
         eager = comparison.scores(of_eager=True)
         whole_is_near = scores.whole <= max(2 * eager.whole, scores.whole_bound)
         if whole_is_near and (scores.element or 0) <= max(2 * (eager.element or 0), ELEMENT_BOUND):
             return _blame_reference(comparison, criteria) or Verdict(
-                "warn", "as-eager", f"{reason}, but within twice eager's error{_suspects(comparison)}"
+                "warn", Cause.AS_EAGER, f"{reason}, but within twice eager's error{_suspects(comparison)}"
             )
     # Over a few elements eager's own error is a matter of luck, so its expected error stands in.
     if (
         scores.samples < FEW_SAMPLES
-        and comparison.point_dtype in ("float16", "bfloat16")
-        and (comparison.got.itemsize <= 2 or comparison.noise.references.has_narrow_steps)
+        and number_format(comparison.point_dtype).is_half
+        and (not comparison.format.is_wide or comparison.noise.references.has_narrow_steps)
     ):
         stepwise = comparison.scores("narrow-steps")
         if stepwise.whole <= 3 and stepwise.holds:
             return Verdict(
                 "warn",
-                "as-eager",
+                Cause.AS_EAGER,
                 f"{reason}, but rounding each step to {comparison.point_dtype} would explain it",
             )
     stats = comparison.measurement.float64.stats
     reason += diagnose(comparison, comparison.beyond_noise(), stats)
     # An error this small may be the reference's own, if it holds something that cannot be widened.
-    return Verdict("fail", "bound", reason + (_suspects(comparison) if stats.rel_rms < 1e-3 else ""))
+    return Verdict("fail", Cause.BOUND, reason + (_suspects(comparison) if stats.rel_rms < 1e-3 else ""))
 
 
 def _beside_fill(comparison: TensorComparison, criteria: Criteria) -> Verdict | None:
     """One rounding of a mask's -1e9 outweighs any error in the elements that it keeps."""
-    if criteria.excess_allowed or comparison.got.itemsize == 1 or (rest := comparison.without_fill()) is None:
+    if (
+        criteria.excess_allowed
+        or comparison.format.is_storage_only
+        or (rest := comparison.without_fill()) is None
+    ):
         return None
     if rest.bound_scores().holds:
         return None
@@ -283,7 +293,7 @@ def _drowned(comparison: TensorComparison, criteria: Criteria) -> Verdict | None
     errors = comparison.measurement.float64
     if (
         criteria.is_probe  # the probes try small sizes, where nothing drowns
-        or comparison.got.itemsize != 2
+        or not comparison.format.is_half
         or errors.finite < FEWEST_FOR_BULK
         or not comparison.measurement.far_max_abs
         or (share := comparison.summed_error()) < LEAST_BULK_ERROR
@@ -298,7 +308,7 @@ def _drowned(comparison: TensorComparison, criteria: Criteria) -> Verdict | None
     )
     wrong = comparison.mismatching(comparison.float64, Threshold(0, share / 2))
     place = describe_place(wrong)
-    return Verdict("fail", "bound", reason + (f"; wrong {place}" if place else ""))
+    return Verdict("fail", Cause.BOUND, reason + (f"; wrong {place}" if place else ""))
 
 
 def _describe_scores(scores: Scores, unit: int) -> str:
@@ -334,8 +344,10 @@ def _blame_reference(comparison: TensorComparison, criteria: Criteria) -> Verdic
         "Use harness.round_to for rounding that is meant, or give a `host_reference`"
     )
     if comparison.agrees_with_eager():
-        return Verdict("warn", "reference", f"{reason}. The kernel agrees with eager")
-    return Verdict("warn" if criteria.is_probe or own.stats.rel_rms < 0.01 else "error", "reference", reason)
+        return Verdict("warn", Cause.REFERENCE, f"{reason}. The kernel agrees with eager")
+    return Verdict(
+        "warn" if criteria.is_probe or own.stats.rel_rms < 0.01 else "error", Cause.REFERENCE, reason
+    )
 
 
 def _suspects(comparison: TensorComparison) -> str:
@@ -346,7 +358,7 @@ def _cautions(comparison: TensorComparison, criteria: Criteria) -> list[Verdict]
     cautions = []
     if not criteria.is_probe and comparison.looks_truncated():
         reason = "errors point towards zero, as from a cast that truncates, or a factor just below 1"
-        cautions.append(Verdict("warn", "truncation", reason))
+        cautions.append(Verdict("warn", Cause.TRUNCATION, reason))
     if (
         not criteria.is_probe
         and comparison.measurement.reference_any_nonzero
@@ -355,13 +367,13 @@ def _cautions(comparison: TensorComparison, criteria: Criteria) -> list[Verdict]
         reason = (
             "these tiers would accept all zeros; add `auto: true` or `max_rel_rms`, or see `harness audit`"
         )
-        cautions.append(Verdict("warn", "loose-tiers", reason))
+        cautions.append(Verdict("warn", Cause.LOOSE_TIERS, reason))
     if not criteria.is_probe and AUTO in criteria.limits and (error := _hidden_by_noise(comparison)):
         reason = (
             f"off by {100 * error:.2g}%, far more than eager, but the reference is so sensitive to rounding "
             "here that the bound allows it. If it compares an input with a threshold, mark that `exact: true`"
         )
-        cautions.append(Verdict("warn", "too-sensitive", reason))
+        cautions.append(Verdict("warn", Cause.TOO_SENSITIVE, reason))
     return cautions
 
 
@@ -370,7 +382,7 @@ def _hidden_by_noise(comparison: TensorComparison) -> float:
     large = max(0.02, 8 * weighted_eps(comparison.point_dtype))
     if (
         comparison.eager is None
-        or comparison.got.itemsize == 1
+        or comparison.format.is_storage_only
         or comparison.measurement.float64.stats.rel_rms < large
     ):
         return 0.0

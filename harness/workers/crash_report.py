@@ -5,12 +5,12 @@ import signal
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.results.records import Row
+from harness.results.causes import Cause
+from harness.results.records import Row, Stage
 
 UNCAUGHT_EXIT_STATUS = 70
 
-_SUBJECTS = {
-    "": "the worker",
+_SUBJECTS: dict[Stage | None, str] = {
     "import": "importing the case's code",
     "inputs": "making the inputs, not the kernel,",
     "reference": "the reference, not the kernel,",
@@ -25,31 +25,33 @@ _NOISE = re.compile(rf'Extension modules:|  File "({_PACKAGE}/(?!ops/)|<)[^"]*",
 
 @dataclass(frozen=True)
 class CrashReport:
-    stage: str
+    stage: Stage | None  # None before the first and after the last
     exit_code: int  # negative for a signal
     output: str
     timeout: float | None = None  # the limit, if that is why it was killed
 
     def row(self, is_probe: bool) -> Row | None:
-        """None drops a derived point: its inputs are outside what the reference takes."""
+        """Returns the running point's row, or None for a probe that the reference cannot take."""
         cause, what = self._ending()
-        if is_probe and cause != "memory" and self.stage in ("inputs", "reference"):
+        if is_probe and cause != Cause.MEMORY and self.stage in ("inputs", "reference"):
             return None
         return Row(
-            status="skip" if is_probe and cause == "memory" else "error",
+            status="skip" if is_probe and cause == Cause.MEMORY else "error",
             cause=cause,
+            stage=self.stage,
+            exit_code=self.exit_code,
             reason=f"{_SUBJECTS.get(self.stage, 'the worker')} {what}",
             detail="\n".join(line for line in self.output.splitlines() if not _NOISE.match(line)).strip(),
         )
 
-    def _ending(self) -> tuple[str, str]:
+    def _ending(self) -> tuple[Cause, str]:
         if self.timeout is not None:
-            return "timeout", f"timed out: the point took more than {self.timeout:g} s (--timeout)"
+            return Cause.TIMEOUT, f"timed out: the point took more than {self.timeout:g} s (--timeout)"
         if self.exit_code == -signal.SIGKILL:
-            return "memory", "was killed with SIGKILL, most likely for lack of memory"
-        if self.exit_code == UNCAUGHT_EXIT_STATUS and self.stage in ("", "comparison"):
-            return "internal", "failed: " + self.output.strip().rpartition("\n")[2]
-        cause = "reference" if self.stage in ("inputs", "reference") else "crash"
+            return Cause.MEMORY, "was killed with SIGKILL, most likely for lack of memory"
+        if self.exit_code == UNCAUGHT_EXIT_STATUS and self.stage in (None, "comparison"):
+            return Cause.INTERNAL, "failed: " + self.output.strip().rpartition("\n")[2]
+        cause = Cause.REFERENCE if self.stage in ("inputs", "reference") else Cause.CRASH
         if self.exit_code >= 0:
             return cause, f"ended its process with exit status {self.exit_code}"
         number = -self.exit_code

@@ -1,23 +1,21 @@
 """Carries out a task in the process that holds the device."""
 
 import gc
-from collections.abc import Callable
 
 import torch
 
 from harness.calling.targets import resolve
-from harness.trial.exceptions import Stage
+from harness.case.changes import CallMode
+from harness.trial.preparation import LARGEST_ON_HOST, OnStage
 from harness.trial.probing import derived_points
-from harness.trial.trial import LARGEST_ON_HOST, Trial
+from harness.trial.trial import Trial
 from harness.workers.footprint import input_elements, likely_bytes, usable_cores
 from harness.workers.tasks import Task, TaskReply
 
 MOST_CACHED_BYTES = 2 << 30  # what an idle worker may keep of the GPU's memory
 
 
-def execute(
-    task: Task, device: torch.device, on_stage: Callable[[Stage], None] = lambda stage: None
-) -> TaskReply:
+def carry_out(task: Task, device: torch.device, on_stage: OnStage = lambda stage: None) -> TaskReply:
     # By the point's size and never by --jobs, since the number of threads changes how sums round.
     threads = usable_cores() if input_elements(task.point) > LARGEST_ON_HOST else 1
     if threads != torch.get_num_threads():
@@ -37,8 +35,7 @@ def execute(
     if device.type != "cuda":
         return TaskReply(result, derived)
     # A capture that failed leaves the allocator in a state that nothing clears.
-    probe = task.point.probe
-    if raised and (not _context_is_sound() or (probe is not None and probe.name == "graph")):
+    if raised and (not _context_is_sound() or CallMode(mode="graph") in task.point.changes):
         return TaskReply(result, derived, gpu_context_lost=True)
     if (raised or likely_bytes(task.point) > 1 << 26) and torch.cuda.memory_reserved() > MOST_CACHED_BYTES:
         gc.collect()

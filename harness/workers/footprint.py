@@ -7,6 +7,7 @@ from pathlib import Path
 
 import psutil
 
+from harness.case.changes import RealSize, SpreadOffsets
 from harness.case.point import Point
 from harness.dtypes import DTYPES, PAST_INT32
 
@@ -22,11 +23,10 @@ def least_bytes(point: Point) -> int:
 
 def likely_bytes(point: Point) -> int:
     """With outputs, gradients and the reference's intermediates. A point that needs more is retried alone."""
-    settings = point.probe.settings if point.probe else {}
     widest = max((size for _, size in _inputs(point)), default=0)
-    if "real_size" in settings:
+    if point.change(RealSize):
         return 12 * PAST_INT32 * min(widest, DTYPES[point.dtype].bits // 8)
-    spread = 2 * PAST_INT32 * widest if "spread" in settings else 0
+    spread = 2 * PAST_INT32 * widest if point.change(SpreadOffsets) else 0
     return spread + least_bytes(point) * (4 if point.case.backward is False else 8)
 
 

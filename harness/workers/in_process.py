@@ -1,8 +1,9 @@
 """`--in-process`, for pdb and compute-sanitizer: no isolation and no timeout."""
 
+from harness.results.causes import Cause
 from harness.results.records import Row
-from harness.trial.result import point_result
-from harness.workers.execution import execute
+from harness.trial.result import stopped_result
+from harness.workers.execution import carry_out
 from harness.workers.machine import describe_machine, prepare_device
 from harness.workers.tasks import Task, TaskReply
 
@@ -20,9 +21,9 @@ class InProcessWorker:
         # Every later point would fail too, and be blamed for it.
         if self._spent_by:
             reason = f"not run: {self._spent_by} left the GPU unusable for this process (--in-process)"
-            row = Row(status="error", cause="not-run", reason=reason)
-            return TaskReply(point_result(task.point, [row], self._device.type))
-        reply = execute(task, self._device)
+            row = Row(status="error", cause=Cause.NOT_RUN, reason=reason)
+            return TaskReply(stopped_result(task.point, row, self._device.type))
+        reply = carry_out(task, self._device)
         self._spent_by = task.point.id if reply.gpu_context_lost else ""
         return reply
 

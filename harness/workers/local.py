@@ -16,7 +16,7 @@ from typing import IO, Any, Self
 from harness.case.schema import Case
 from harness.errors import HarnessFault, UsageError
 from harness.results.records import Device
-from harness.trial.result import point_result
+from harness.trial.result import stopped_result
 from harness.workers.crash_report import CrashReport
 from harness.workers.footprint import usable_cores
 from harness.workers.packing import pack, unpack
@@ -151,7 +151,7 @@ class LocalWorker:
             pass
         row = self._autopsy(timed_out).row(task.point.probe is not None)
         backend, seconds = self._server.machine.device.kind, time.perf_counter() - started
-        return TaskReply(point_result(task.point, [row], backend, seconds=seconds) if row else None)
+        return TaskReply(stopped_result(task.point, row, backend, seconds) if row else None)
 
     def release(self) -> None:
         if self._pid is not None:
@@ -189,8 +189,12 @@ class LocalWorker:
         reply: TaskReply = unpack(self._receive(self._timeout), case)
         if reply.gpu_context_lost:
             # A device-side assert explains itself only in what the process prints.
-            for row in reply.result.rows if reply.result else ():
-                row.detail += _tail(self._log) if row.status == "error" else ""
+            if result := reply.result:
+                printed = {"error": _tail(self._log)}
+                result.rows = [
+                    row.model_copy(update={"detail": row.detail + printed.get(row.status, "")})
+                    for row in result.rows
+                ]
             self.release()
         return reply
 
@@ -201,7 +205,7 @@ class LocalWorker:
 
     def _autopsy(self, timed_out: bool) -> CrashReport:
         assert self._pid
-        stage = os.pread(self._stage.fileno(), STAGE_BYTES, 0).decode().strip()
+        stage: Any = os.pread(self._stage.fileno(), STAGE_BYTES, 0).decode().strip() or None
         if timed_out:
             with suppress(ProcessLookupError):
                 os.kill(self._pid, signal.SIGUSR1)  # asks for its stack

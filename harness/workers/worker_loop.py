@@ -20,7 +20,7 @@ def work(
     kind: str, environment: Mapping[str, str], workspace: Workspace, channel: int, log: int, stage_file: int
 ) -> None:
     """The last three are descriptors. `log` and `stage_file` are what the parent reads after a crash."""
-    from harness.workers.execution import execute
+    from harness.workers.execution import carry_out
     from harness.workers.machine import prepare_device
 
     def note_stage(stage: str) -> None:
@@ -46,7 +46,7 @@ def work(
             new_case, packed = parent.recv()
             case = new_case or case
             assert case is not None
-            parent.send_bytes(pack(execute(unpack(packed, case), device, note_stage), case))
+            parent.send_bytes(pack(carry_out(unpack(packed, case), device, note_stage), case))
 
 
 def _limit_memory(kind: str) -> None:

@@ -7,9 +7,9 @@ import triton
 import triton.language as tl
 from support.trials import causes, point_of, reasons, run, trial_of, with_backward
 
-from harness.calling.targets import lent
 from harness.case.expand import expand
 from harness.case.schema import BareTriton
+from harness.case.values import Live
 from harness.casefile.load import load_text
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
@@ -143,8 +143,8 @@ BARE = {"outputs": {"out": {"shape": ["rows", "cols"]}}, "shape": {"rows": 3, "c
 
 
 def run_bare(kernel, grid, device="cpu", **keys):
-    with point_of(lambda: None, double, **BARE | keys) as point, lent(kernel) as target:
-        case = point.case.model_copy(update={"kernel": BareTriton(triton=target, grid=grid)})
+    with point_of(lambda: None, double, **BARE | keys) as point:
+        case = point.case.model_copy(update={"kernel": BareTriton(triton=Live(kernel), grid=grid)})
         return trial_of(replace(point, case=case), device)[1]
 
 

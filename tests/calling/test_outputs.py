@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from harness.calling.outputs import compared_outputs, name_outputs
-from harness.calling.targets import lent
 from harness.case.schema import Case, Output
+from harness.case.values import Live
 from harness.errors import UsageError
 
 A, B, HELD = torch.zeros(1), torch.ones(1), torch.full((1,), 2.0)
@@ -52,9 +52,8 @@ def test_what_cannot_be_named_is_refused(returned, declared, message):
 
 
 def canonical(function, outputs=(Y, Z)):
-    with lent(function) as target:
-        case = Case(name="c", op="c", kernel="", inputs={}, outputs=list(outputs), canonicalize=target)
-        return compared_outputs({"y": B, "z": HELD}, case, {"scale": 3})
+    case = Case(name="c", op="c", kernel="", inputs={}, outputs=list(outputs), canonicalize=Live(function))
+    return compared_outputs({"y": B, "z": HELD}, case, {"scale": 3})
 
 
 def test_canonicalize_replaces_merges_or_renames():

@@ -3,7 +3,8 @@ import sys
 import pytest
 import torch
 
-from harness.calling.targets import import_packages, lent, resolve
+from harness.calling.targets import import_packages, resolve
+from harness.case.values import Live
 from harness.errors import UsageError
 
 
@@ -70,8 +71,8 @@ def test_required_packages_are_imported(write, tmp_path):
     assert sys.modules.pop("registers_operators")
 
 
-def test_a_loan_ends():
-    with lent(len) as target:
-        assert resolve(target) is len
+def test_a_live_target_is_its_object_and_has_no_importable_name():
+    target = Live(len, "length")
+    assert resolve(target) is len
     with pytest.raises(UsageError):
-        resolve(target)
+        resolve(str(target))

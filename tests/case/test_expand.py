@@ -8,9 +8,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from harness.case.changes import Probe
 from harness.case.expand import expand
 from harness.case.expression import ExpressionError
-from harness.case.point import Probe
 
 
 def test_lists_multiply_and_rows_add(folder):
@@ -135,7 +135,7 @@ def test_memory_does_not_grow_with_the_points(folder):
 
 def test_a_derived_point_has_its_own_id_and_pickles(folder):
     [point] = folder.points(kernel="{build: code.py:anything}")
-    derived = replace(point, dims={"rows": 1, "hidden": 3}, probe=Probe("size:rows=1"))
+    derived = replace(point, dims={"rows": 1, "hidden": 3}, probe=Probe(name="size:rows=1"))
     assert derived.id == "case[float32-rows=1-hidden=3]@size:rows=1"
     assert pickle.loads(pickle.dumps(derived)) == derived
 
@@ -158,7 +158,7 @@ def test_a_derived_point_has_its_own_id_and_pickles(folder):
 )
 def test_matches(folder, match, tensor, expected):
     [point] = folder.points()
-    assert replace(point, probe=Probe("layout:x=padded")).matches(match, tensor) is expected
+    assert replace(point, probe=Probe(name="layout:x=padded")).matches(match, tensor) is expected
 
 
 def test_a_declared_point_matches_no_probe(folder):

@@ -7,7 +7,9 @@ import pytest
 import yaml
 from jsonschema import Draft7Validator
 
-from harness.case.schema import INIT_KEYS, PROBE_FAMILIES, BareCuda, Case, DimLimits, Input, Output, Tier
+from harness.case.changes import PROBE_FAMILIES
+from harness.case.inits import INITS
+from harness.case.schema import BareCuda, Case, DimLimits, Input, Output, Tier
 from harness.casefile.editor import json_schema
 from harness.casefile.load import builtin_folder
 from harness.ops.catalogue import op_names, op_path
@@ -40,7 +42,7 @@ def test_every_key_is_in_the_schema_and_the_manual(model):
 
 
 def test_every_init_and_probe_family_is_in_the_manual():
-    assert [name for name in (*INIT_KEYS, *PROBE_FAMILIES) if f"`{name}`" not in MANUAL] == []
+    assert [name for name in (*INITS, *PROBE_FAMILIES) if f"`{name}`" not in MANUAL] == []
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.stem}")

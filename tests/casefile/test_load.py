@@ -3,7 +3,8 @@
 import pytest
 from support.case_files import case_text
 
-from harness.case.schema import BareCuda, Init, Requires
+from harness.case.inits import FromFunction, Normal, Ones, Uniform
+from harness.case.schema import BareCuda, Requires
 from harness.casefile.load import CaseError, load_cases
 from harness.casefile.uses import names_in_expressions
 
@@ -126,7 +127,7 @@ def test_mappings_merge_over_the_op_file_and_lists_replace(folder):
     case = folder.case(inputs="{weight: {high: 9, shape: [rows, 1]}, extra: [1]}", params="{eps: [1, 2]}")
     assert (case.op, list(case.inputs), case.params) == ("norm", ["x", "weight", "extra"], {"eps": [1, 2]})
     weight = case.inputs["weight"]
-    assert (weight.init, weight.low, weight.high, weight.shape) == ("uniform", 1, 9, ["rows", 1])
+    assert (weight.init, weight.shape) == (Uniform(low=1, high=9), ["rows", 1])
 
 
 def test_null_removes_what_the_op_file_has(folder):
@@ -136,7 +137,7 @@ def test_null_removes_what_the_op_file_has(folder):
 
 def test_another_init_drops_the_op_files_settings(folder):
     weight = folder.case(inputs="{weight: {init: normal}}").inputs["weight"]
-    assert (weight.init, weight.low) == ("normal", None)
+    assert weight.init == Normal()
 
 
 def test_an_op_files_paths_are_relative_to_itself(folder):
@@ -165,9 +166,9 @@ def test_upstream(folder):
     )
     assert [output.upstream for _, output in folder.case(outputs=outputs).outputs] == [
         False,
-        Init(init="ones"),
-        Init(std=2),
-        Init(init=f"{folder.path}/code.py:kernel"),
+        Ones(),
+        Normal(std=2),
+        FromFunction(init=f"{folder.path}/code.py:kernel"),
     ]
 
 

@@ -47,7 +47,10 @@ def test_references_run_in_float64(reference, maths):
     with point_of(reference, reference, dtype="bfloat16", backward=False) as point:
         trial, _ = trial_of(point)
     torch.testing.assert_close(
-        trial.expected.float64["out"], maths(trial.inputs.names["x"].double()), rtol=1e-14, atol=1e-14
+        trial.expected.float64["out"],
+        maths(trial.prepared.inputs.names["x"].double()),
+        rtol=1e-14,
+        atol=1e-14,
     )
     assert torch.get_default_dtype() == torch.float32
 

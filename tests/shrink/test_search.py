@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from support.shrinking import Project
 
+from harness.case.inits import Ones, Uniform
 from harness.errors import UsageError
 
 CASE = """
@@ -56,13 +57,13 @@ def test_what_the_failure_does_not_need_is_dropped(tmp_path):
     found = project(tmp_path, "True", x="{shape: [rows, cols], layout: padded}", more="dtypes: [bfloat16]")
     point = found.shrink()
     assert (point.dtype, point.layouts, point.requires_grad) == ("float32", {}, {"x": False})
-    assert point.case.inputs["x"].init == "ones"
+    assert point.case.inputs["x"].init == Ones()
 
 
 def test_values_stay_in_their_domain(tmp_path):
     x = "{shape: [rows, cols], init: uniform, low: 4, high: 6}"
     spec = project(tmp_path, "True", x=x).shrink().case.inputs["x"]
-    assert (spec.init, spec.low, spec.high) == ("uniform", 5, 5)
+    assert spec.init == Uniform(low=5, high=5)
 
 
 def test_an_input_from_a_file_is_cropped(tmp_path):

@@ -13,7 +13,7 @@ from harness.shrink.case_file import case_text, needs_probe
 from harness.shrink.jobs import attempt, export
 from harness.shrink.search import Budget, Search
 from harness.shrink.simplifications import output_names
-from harness.shrink.target import find_failure, selected_results
+from harness.shrink.target import find_failure, run_until
 from harness.workers.in_process import InProcessWorker
 from harness.workers.options import Options
 
@@ -53,8 +53,8 @@ class Project:
     def written_case_fails(self):
         options = Options(probe=needs_probe(self.search.point))
         cases = load_cases([self.folder / "shrunk.yaml"])
-        results = selected_results(cases, options, self.worker.machine.device, self.worker)
-        return any(self.search.symptom.found_in(result) for _, result in results)
+        shows, device = self.search.symptom.found_in, self.worker.machine.device
+        return run_until(lambda _, result: shows(result), cases, options, device, self.worker)
 
     def mend(self):
         self.code.write_text(self.code.read_text().replace("BROKEN = True", "BROKEN = False"))

@@ -1,15 +1,11 @@
 """Runs a point in this process, with functions in place of targets."""
 
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from contextlib import contextmanager
 
 import torch
-import yaml
 
-from harness.calling.targets import lent
 from harness.case.expand import expand
-from harness.case.point import LoadedCase
-from harness.casefile.load import load_text
+from harness.casefile.build import build_case
 from harness.trial.probing import derived_points
 from harness.trial.trial import Trial
 from harness.workers.machine import prepare_device
@@ -20,47 +16,25 @@ MATRIX = {"x": {"shape": ["rows", "cols"]}}
 @contextmanager
 def point_of(kernel, reference, inputs=MATRIX, shape=None, dtype="float32", seed=0, **keys):
     """`keys` are those of a case file, where any target may be a function."""
-    with ExitStack() as stack:
-        targets = {}
-
-        def placeholders(value):
-            if callable(value):
-                name = f"somewhere:function{len(targets)}"
-                targets[name] = stack.enter_context(lent(value))
-                return name
-            if isinstance(value, dict):
-                return {key: placeholders(item) for key, item in value.items() if item is not None}
-            return value
-
-        def restored(value):
-            if hasattr(value, "model_copy"):
-                return value.model_copy(update={key: restored(item) for key, item in value})
-            if isinstance(value, dict):
-                return {key: restored(item) for key, item in value.items()}
-            if isinstance(value, list | tuple):
-                return type(value)(map(restored, value))
-            return targets.get(value, value) if isinstance(value, str) else value
-
-        case = {
-            "name": "case",
-            "op": "custom",
-            "kernel": kernel,
-            "reference": reference,
-            "inputs": inputs,
-            **keys,
-        }
-        case |= {
-            "shapes": [{"rows": 32, "cols": 64} if shape is None else shape],
-            "dtypes": keys.get("dtypes", [dtype]),
-        }
-        (loaded,) = load_text(yaml.safe_dump(placeholders(case), sort_keys=False), Path.cwd())
-        yield next(expand(LoadedCase(restored(loaded.case), loaded.origin), seed))
+    case = {
+        "name": "case",
+        "op": "custom",
+        "kernel": kernel,
+        "reference": reference,
+        "inputs": inputs,
+        **keys,
+    }
+    case |= {
+        "shapes": [{"rows": 32, "cols": 64} if shape is None else shape],
+        "dtypes": keys.get("dtypes", [dtype]),
+    }
+    yield next(expand(build_case(case), seed))
 
 
 def trial_of(point, device="cpu"):
     trial = Trial(point, prepare_device(device))
     result = trial.result()
-    assert not [row.detail for row in trial.rows if row.cause == "internal"]
+    assert not [row.detail for row in (result.rows if result else ()) if row.cause == "internal"]
     return trial, result
 
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 from support.trials import causes, point_of, reasons, row_of, run, trial_of, with_backward
 
-from harness.case.point import Probe
+from harness.case.changes import Probe, RealSize
 from harness.trial import real_size
 
 
@@ -145,7 +145,9 @@ def test_real_size_checks_the_last_rows_of_what_repeats_with_them(monkeypatch):
 
     def statuses(kernel):
         with point_of(kernel, torch.mul, inputs) as point:
-            _, result = trial_of(replace(point, probe=Probe("offsets:rows", {"real_size": "rows"})))
+            _, result = trial_of(
+                replace(point, probe=Probe(name="offsets:rows", changes=[RealSize(dim="rows")]))
+            )
         return {row.tensor: row.status for row in result.rows}
 
     def wrapping(x, w):

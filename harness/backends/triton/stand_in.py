@@ -34,9 +34,12 @@ _depth = 0
 
 
 @contextmanager
-def cuda_stand_in() -> Iterator[None]:
-    """`torch.cuda.is_available()` and `Tensor.is_cuda` keep telling the truth."""
+def cuda_stand_in(device: torch.device | None = None) -> Iterator[None]:
+    """Answers for a GPU, unless `device` is one. `is_available()` and `is_cuda` keep telling the truth."""
     global _depth
+    if device and device.type == "cuda":
+        yield
+        return
     with _replaced([*_torch_replacements(), *_driver_replacements()]):
         _depth += 1
         try:

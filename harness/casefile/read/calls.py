@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from harness.case.expression import words_in
+from harness.case.roles import Role, owner_of
 from harness.case.schema import BareCuda, BareTriton, Built, Call
 from harness.case.spelling import nearest, suggest
 from harness.casefile.definitions import cuda_names, signature_of
@@ -24,10 +25,10 @@ def forward_outputs(scope: Scope) -> list[str]:
 def read_call(node: Node, scope: Scope, backward: bool = False) -> Call:
     entries = values.known_entries(node, CALL_KEYS)
     own = [entry[0] for entry in output_entries(entries["outputs"]) if entry] if "outputs" in entries else []
-    upstream = [f"upstream.{name}" for name in forward_outputs(scope)]
+    upstream = [Role.UPSTREAM.name_for(name) for name in forward_outputs(scope)]
     tensors = [*scope.inputs, *(forward_outputs(scope) if backward else ()), *upstream]
     if backward:
-        own = [f"grad.{name.removeprefix('grad.')}" for name in own]
+        own = [Role.GRADIENT.name_for(owner_of(name)) for name in own]
     visible = [*scope.inputs, *own, "device", *(tensors if backward else scope.outputs)]
     keywords = list(entries["kwargs"].entries) if "kwargs" in entries else []
 
@@ -90,7 +91,7 @@ def _kernel(node: Node, scope: Scope, visible: list[str], argument: values.Reade
     if named == ["triton"]:
         fields = values.fields(node, {"triton": target, "grid": lambda item: item}, ["grid"])
         # A grid may use a block size that only the autotuner's config supplies.
-        signature = signature_of(fields.get("triton", ""))
+        signature = signature_of(str(fields.get("triton", "")))
         names = [*visible, *signature.names] if signature and not scope.is_open else None
         grid = _extent(scope, names)(fields["grid"]) if "grid" in fields else []
         return BareTriton(triton=fields.get("triton", ""), grid=grid)

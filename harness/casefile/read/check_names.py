@@ -1,5 +1,6 @@
 """Checks on a whole case that need none of its points."""
 
+from harness.case.roles import is_gradient, owner_of
 from harness.case.schema import Case, Tier
 from harness.case.spelling import nearest
 from harness.casefile.read.rows import ROW_KEYS
@@ -59,11 +60,11 @@ def _why_not_compared(tensor: str, case: Case) -> str | None:
     outputs = dict(filter(None, case.outputs))
     if tensor in outputs and not outputs[tensor].compare:
         return f"`{tensor}` has `compare: false`"
-    if tensor != "backward" and not tensor.startswith("grad."):
+    if tensor != "backward" and not is_gradient(tensor):
         return None
     if case.backward is False:
         return "the case has `backward: false`"
-    names = list(case.inputs) if tensor == "backward" else [tensor.removeprefix("grad.")]
+    names = list(case.inputs) if tensor == "backward" else [owner_of(tensor)]
     for spec in map(case.inputs.get, names):
         if spec is None:
             return None

@@ -7,9 +7,11 @@ from typing import Any
 from harness.case import limits
 from harness.case.expand import CellError, ShapeRow, combinations, most_points
 from harness.case.expression import ExpressionError, evaluate, names_in
-from harness.case.labels import label
+from harness.case.ids import label
+from harness.case.inits import RandInt, Ranged
 from harness.case.point import holds
-from harness.case.schema import Case, Input, Match, Number, Tier
+from harness.case.schema import Case, Input, Match, Tier
+from harness.case.values import Number
 from harness.casefile.read.scope import NumberKind, Scope, Use
 from harness.casefile.text.node import Node
 from harness.casefile.text.problems import Problem
@@ -121,7 +123,7 @@ def _input_checks(spec: Input, node: Node) -> list[Check]:
     def empty_range(found: list[Any]) -> str | None:
         low, high = found
         if all(map(NumberKind.REAL.admits, found)) and (
-            high <= low if spec.init == "randint" else high < low
+            high <= low if isinstance(spec.init, RandInt) else high < low
         ):
             return f"nothing to draw from low {low} up to high {high}"
         return None
@@ -132,9 +134,8 @@ def _input_checks(spec: Input, node: Node) -> list[Check]:
         return f"the order {wrong[0]} does not fit a tensor of {rank} axes" if wrong else None
 
     checks = []
-    if spec.init in ("uniform", "randint"):
-        high = spec.high if spec.high is not None else 2 if spec.init == "randint" else 1
-        checks.append(_watching(node, [spec.low or 0, high], empty_range, {}))
+    if isinstance(spec.init, Ranged):
+        checks.append(_watching(node, list(spec.init.bounds()), empty_range, {}))
     if any(isinstance(layout, tuple) for layout in spec.layout):
         checks.append(_watching(node.entries.get("layout", node), spec.shape, wrong_rank, {}))
     return checks

@@ -5,7 +5,10 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
-from harness.case.schema import PROBE_FAMILIES, KnownFailure, Match, ProbeChoice, Tier
+from harness.case.changes import PROBE_FAMILIES
+from harness.case.ids import family_of
+from harness.case.roles import Role, is_gradient
+from harness.case.schema import KnownFailure, Match, ProbeChoice, Tier
 from harness.case.spelling import suggest
 from harness.casefile.read import values
 from harness.casefile.read.calls import forward_outputs
@@ -72,10 +75,10 @@ def _tensor(node: Node, scope: Scope, compared_only: bool) -> str:
     name, outputs = values.text(node), forward_outputs(scope)
     if name not in outputs and name.lower() in ("forward", "backward"):
         return name.lower()
-    choices = ["forward", "backward", *outputs, *(f"grad.{name}" for name in scope.inputs)]
+    choices = ["forward", "backward", *outputs, *(Role.GRADIENT.name_for(name) for name in scope.inputs)]
     if not compared_only:  # a finding may be about an overwritten input
-        choices += [*scope.inputs, *(f"upstream.{name}" for name in outputs)]
-    renamed = scope.has_canonicalize and not name.startswith("grad.")
+        choices += [*scope.inputs, *(Role.UPSTREAM.name_for(name) for name in outputs)]
+    renamed = scope.has_canonicalize and not is_gradient(name)
     if name not in choices and not renamed and scope.is_own(node) and scope.is_whole:
         shown = [choice for choice in choices if scope.outputs or not re.search(r"out\d+$", choice)]
         advice = f"did you mean `grad.{name}`?" if name in scope.inputs else suggest(name, shown)
@@ -144,7 +147,7 @@ def read_probes(node: Node) -> ProbeChoice:
 
 def _probe_pattern(node: Node) -> str:
     pattern = values.text(node)
-    family = pattern.partition(":")[0]
+    family = family_of(pattern)
     if not any(fnmatchcase(known, family) for known in PROBE_FAMILIES):
         raise node.problem(f"unknown probe family `{family}`", suggest(family, PROBE_FAMILIES))
     return pattern

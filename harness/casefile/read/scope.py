@@ -9,8 +9,9 @@ from typing import Any
 
 from harness.case.expression import GRAMMAR_WORDS, ExpressionError, names_in, words_in
 from harness.case.point import is_size
-from harness.case.schema import Match, Number, Tier
+from harness.case.schema import Match, Tier
 from harness.case.spelling import canonical_dtype, nearest, suggest
+from harness.case.values import Live, Number, Target
 from harness.casefile.definitions import definitions_in, names_instead_of
 from harness.casefile.read import values
 from harness.casefile.text.node import Node
@@ -162,7 +163,9 @@ class Scope:
         return None if name == "dtype" else canonical_dtype(name) or values.dtype(node)
 
 
-def target(node: Node) -> str:
+def target(node: Node) -> Target:
+    if isinstance(node.value, Live):
+        return node.value
     forms = "FILE.py:name, package.module:name or torch.ops.namespace.name"
     written = node.text.strip()
     if written.startswith("torch.ops.") and _is_dotted(written):

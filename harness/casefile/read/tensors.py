@@ -3,8 +3,11 @@
 from dataclasses import replace
 from typing import Any, Literal, get_args
 
-from harness.case.schema import INIT_KEYS, Init, Input, Layout, LayoutName, Output
+from harness.case.inits import AMOUNT, INIT_FIELDS, INITS, FromFunction, Init, Normal, inits_taking
+from harness.case.roles import Role
+from harness.case.schema import Input, Layout, LayoutName, Output
 from harness.case.spelling import nearest, suggest
+from harness.case.values import Live, Target
 from harness.casefile.read import values
 from harness.casefile.read.scope import NumberKind, Scope, target
 from harness.casefile.text.node import Node
@@ -76,26 +79,28 @@ def read_outputs(node: Node, scope: Scope, sources: list[str], gradients: bool) 
                 settings.report(
                     f"`{name}` has both `from` and `shape`", "a result is in place or in a buffer"
                 )
-            outputs.append((name, Output(**_drawn_fields(settings, readers))))
+            fields = _drawn_fields(settings, readers)
+            if "init" not in settings.entries:
+                del fields["init"]
+            outputs.append((name, Output(**fields)))
     return outputs
 
 
 def _gradient_name(written: str, node: Node, scope: Scope) -> str:
-    name = written.removeprefix("grad.")
+    name = written.removeprefix(Role.GRADIENT.value)
     if name not in scope.inputs and not scope.is_open:
         advice = suggest(name, scope.inputs)
         node.key_place.report(f"`{written}` is not the gradient of an input", advice)
-    return f"grad.{name}"
+    return Role.GRADIENT.name_for(name)
 
 
 def _init_readers(scope: Scope) -> dict[str, values.Reader[Any]]:
-    return {
-        "init": _init,
-        **dict.fromkeys(("mean", "low", "high", "start", "value"), scope.number(NumberKind.REAL)),
-        **dict.fromkeys(("std", "fraction"), scope.number(NumberKind.AMOUNT)),
-        "path": _data_file,
-        "key": values.text,
+    numbers = {
+        key: scope.number(NumberKind.AMOUNT if AMOUNT in field.metadata else NumberKind.REAL)
+        for key, field in INIT_FIELDS.items()
     }
+    texts = {key: values.text for key, field in INIT_FIELDS.items() if field.annotation == str | None}
+    return {"init": _init, **numbers, **texts, "path": _data_file}
 
 
 def _tensor_readers(scope: Scope) -> dict[str, values.Reader[Any]]:
@@ -106,10 +111,10 @@ def _tensor_readers(scope: Scope) -> dict[str, values.Reader[Any]]:
     }
 
 
-def _init(node: Node) -> str:
-    if ":" in node.text or node.text.endswith(".py"):
+def _init(node: Node) -> Target:
+    if isinstance(node.value, Live) or ":" in node.text or node.text.endswith(".py"):
         return target(node)
-    return values.choice("an init or FILE.py:name", list(INIT_KEYS))(node)
+    return values.choice("an init or FILE.py:name", list(INITS))(node)
 
 
 def _data_file(node: Node) -> str:
@@ -122,27 +127,29 @@ def _data_file(node: Node) -> str:
 def _drawn_fields(node: Node, readers: dict[str, Any], required: list[str] | None = None) -> dict[str, Any]:
     """A tensor's fields, refusing settings that its init would silently ignore."""
     fields = values.fields(node, readers, required or ())
-    chosen = node.entries.get("init")
     init = fields.get("init", "normal")
-    if init not in INIT_KEYS or (chosen and "init" not in fields):
-        return fields
-    for key in set(fields) & set(Init.model_fields) - {"init", *INIT_KEYS[init]}:
-        del fields[key]
+    settings = {key: fields.pop(key) for key in INIT_FIELDS if key in fields}
+    if init not in INITS:
+        ignored = {key: value for key, value in settings.items() if value != INIT_FIELDS[key].default}
+        return fields | {"init": FromFunction(init=init, ignored=ignored)}
+    chosen = node.entries.get("init")
+    for key in settings.keys() - INITS[init].model_fields.keys():
+        del settings[key]
         setting = node.entries.get(key)
         # An op file's settings lapse when the case chooses another init.
-        if setting and setting.place.source is node.place.source:
-            takers = " or ".join(f"`init: {name}`" for name, keys in INIT_KEYS.items() if key in keys)
+        if setting and setting.place.source is node.place.source and (not chosen or "init" in fields):
+            takers = " or ".join(f"`init: {name}`" for name in inits_taking(key))
             setting.key_place.report(f"`{key}` does nothing with `init: {init}`", f"it belongs to {takers}")
     if chosen and init == "file" and "path" not in node.entries:
         chosen.report("`init: file` needs `path`")
-    return fields
+    return fields | {"init": INITS[init](**settings)}
 
 
 def _upstream(node: Node, scope: Scope) -> Init | Literal[False]:
     if isinstance(node.value, dict):
-        return Init(**_drawn_fields(node, _init_readers(scope)))
+        return _drawn_fields(node, _init_readers(scope))["init"]
     if values.is_flag(node):
-        return Init() if values.flag(node) else False
+        return Normal() if values.flag(node) else False
     return _upstream(replace(node, value={"init": node}), scope)
 
 

@@ -28,8 +28,11 @@ class Place:
     line: int = 1
     column: int = 1
     width: int = 1
+    keys: str = ""  # in place of a line, for data that was never text: `tolerances[0].atol`
 
     def __str__(self) -> str:
+        if self.keys:
+            return f"{self.source.path.name}: {self.keys}"
         path, here = self.source.path, Path.cwd()
         return f"{path.relative_to(here) if path.is_relative_to(here) else path}:{self.line}:{self.column}"
 
@@ -69,7 +72,7 @@ class Problems:
         self.count += 1
         self._found.setdefault(str(problem), problem)
         if len(self._found) >= limits.PROBLEMS or self.count >= 10 * limits.PROBLEMS:
-            raise CaseError(f"{self._text()}\n\nstopped after {len(self._found)} errors")
+            self.raise_any("stopped after {} errors")
 
     @contextmanager
     def gathering(self) -> Iterator[None]:
@@ -78,11 +81,13 @@ class Problems:
         except Problem as problem:
             self.add(problem)
 
-    def raise_any(self) -> None:
-        if len(self._found) > 1:
-            raise CaseError(f"{self._text()}\n\n{len(self._found)} errors")
+    def raise_any(self, closing: str = "{} errors") -> None:
         if self._found:
-            raise CaseError(self._text())
+            error = CaseError(
+                self._text() + f"\n\n{closing.format(len(self._found))}" * (len(self._found) > 1)
+            )
+            error.is_labelled = any(problem.place for problem in self._found.values())
+            raise error
 
     def _text(self) -> str:
         def position(text: str) -> tuple[str, int, int]:

@@ -22,7 +22,7 @@ from harness.shrink.script.source import Body, Code, NoScript, Spellings, litera
 Naming = Callable[[Any, dict[str, torch.Tensor]], Mapping[str, Any]]
 
 
-class _Recorder:
+class _CallSpeller:
     """Looks like `function` to whatever binds arguments, and spells the call instead of making it."""
 
     def __init__(self, function: Any, name: str) -> None:
@@ -38,7 +38,7 @@ class _Recorder:
             raise ValueError("it is a builtin")
         return inspect.Signature(self._parameters, __validate_parameters__=False)
 
-    def __getitem__(self, grid: Any) -> "_Recorder":
+    def __getitem__(self, grid: Any) -> "_CallSpeller":
         return self
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> None:
@@ -63,7 +63,7 @@ def helper_call(
     ordered: Sequence[str] = (),
     params: Collection[str] | None = None,
 ) -> str:
-    recorder = _Recorder(function, name)
+    recorder = _CallSpeller(function, name)
     call_by_name(recorder, scope, name, ordered, params)
     return recorder.source
 
@@ -73,7 +73,7 @@ def kernel_call(body: Body, call: Call, inputs: Inputs, scope: Spellings, ordere
     if isinstance(call.kernel, BareCuda):
         raise NoScript("a bare .cu kernel needs the harness to compile and launch it")
     module, case = body.module, inputs.point.case
-    name = imported(module, kernel_target(call))
+    name = imported(module, str(kernel_target(call)))
     kernel = build_kernel(call, case, copy_tensors(inputs.names))
     if isinstance(call.kernel, Built):
         body.add(f"built = {helper_call(import_kernel(call), name, scope)}")
@@ -83,7 +83,7 @@ def kernel_call(body: Body, call: Call, inputs: Inputs, scope: Spellings, ordere
     if isinstance(call.kernel, BareTriton):
         grid = literal(tuple(module.translate([f"${size}" for size in call.kernel.grid], scope)))
         name += f"[{'lambda meta: ' * ('meta[' in grid)}{grid}]"
-    recorder = _Recorder(kernel, name)
+    recorder = _CallSpeller(kernel, name)
     spelt = {
         "args": module.translate(call.args, scope),
         "kwargs": module.translate(call.kwargs, scope),

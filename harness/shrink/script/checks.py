@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from decimal import ROUND_CEILING, Context
 
 from harness.measure import ulp
+from harness.results.causes import Cause
 from harness.shrink.records import WRONG
 from harness.shrink.script.failure import Failure
 from harness.verdict.bound import weight
@@ -71,7 +72,7 @@ def tolerance_for(failure: Failure) -> Tolerance:
     if tier and tier.kind == "mismatch" and tier.combine == "sum" and row.stats and not row.stats.nonfinite:
         allowed = max(math.ceil(round(row.stats.elements * tier.limit, 6)) - 1, 0)
         return Tolerance(tier.atol or 0, tier.rtol or 0, allowed)
-    is_exact = (tier and tier.kind == "exact") or (row.cause == "race" and failure.case.deterministic)
+    is_exact = (tier and tier.kind == "exact") or (row.cause == Cause.RACE and failure.case.deterministic)
     if is_exact or row.stats is None or expected is None or row.against == "same_as":
         return Tolerance()
     half_the_error = math.inf if row.stats.nonfinite or not row.stats.max_abs else row.stats.max_abs / 2
@@ -104,12 +105,12 @@ if wrong.sum() > {tolerance.mismatches}:
 def property_check(failure: Failure) -> str | None:
     """For a result that is wrong before its values are looked at."""
     row, expected = failure.row, failure.expected
-    if row.cause.startswith("missing-"):
+    if row.cause in (Cause.MISSING_GRADIENT, Cause.MISSING_OUTPUT):
         return f'if got is None:\n    sys.exit("{WRONG} there is no {row.tensor}")'
-    if row.cause not in ("shape", "dtype") or expected is None:
+    if row.cause not in (Cause.SHAPE, Cause.DTYPE) or expected is None:
         return None
     like = expected.eager.get(row.tensor, expected.float64[row.tensor])
-    wanted = tuple(like.shape) if row.cause == "shape" else like.dtype
+    wanted = tuple(like.shape) if row.cause == Cause.SHAPE else like.dtype
     return (
         f"if got.{row.cause} != {wanted}:\n"
         f'    sys.exit(f"{WRONG} {row.tensor} has the {row.cause} {{got.{row.cause}}}, not {wanted}")'

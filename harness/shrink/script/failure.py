@@ -1,11 +1,11 @@
 """What a script is written from."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 
+from harness.case.point import Point
+from harness.case.roles import Role, is_gradient
 from harness.case.schema import Case
 from harness.inputs.assemble import Inputs
 from harness.reference.references import Tensors
@@ -27,9 +27,8 @@ class Failure:
         return self.inputs.point.case
 
     @property
-    def settings(self) -> Mapping[str, Any]:
-        probe = self.inputs.point.probe
-        return probe.settings if probe else {}
+    def point(self) -> Point:
+        return self.inputs.point
 
     @property
     def expected(self) -> Expected | None:
@@ -38,11 +37,11 @@ class Failure:
     @property
     def needs_backward(self) -> bool:
         """An output's value is settled before the backward pass."""
-        is_of_an_output = bool(self.row.against) and not self.row.tensor.startswith("grad.")
+        is_of_an_output = bool(self.row.against) and not is_gradient(self.row.tensor)
         return bool(self.upstream) and not is_of_an_output
 
     @property
     def tensors(self) -> Tensors:
         given = {name: value for name, value in self.inputs.names.items() if isinstance(value, torch.Tensor)}
         upstream = self.upstream if self.needs_backward else {}
-        return given | {f"upstream.{name}": gradient for name, gradient in upstream.items()}
+        return given | {Role.UPSTREAM.name_for(name): gradient for name, gradient in upstream.items()}

@@ -5,8 +5,10 @@ from collections.abc import Collection
 from harness.calling.gradients import writable_names
 from harness.calling.outputs import compared_outputs, name_outputs
 from harness.calling.signatures import names_taken
-from harness.calling.targets import lent, resolve
+from harness.calling.targets import resolve
+from harness.case.roles import Role
 from harness.case.schema import Call, Output
+from harness.case.values import Live
 from harness.inputs.assemble import blank_buffers, initialised_buffers
 from harness.inputs.copies import copy_tensors
 from harness.shrink.script.calls import helper_call, kernel_call, named_results
@@ -28,7 +30,7 @@ class Pass:
         self._leaves: dict[str, str] = {}
         module.objects["inputs"] = lambda: copy_tensors(failure.tensors).values()
         self.body.add(f"{unpacked(module, failure.tensors)} = {source}")
-        self.body.add(f"torch.manual_seed({failure.inputs.point.seed})")
+        self.body.add(f"torch.manual_seed({failure.point.seed})")
 
     def kernel_forward(self, call: Call) -> None:
         buffers = self._buffers(call)
@@ -40,7 +42,7 @@ class Pass:
             self._canonicalize()
 
     def reference_forward(self) -> None:
-        target = self.case.reference or ""
+        target = str(self.case.reference)
         name = copied_or_imported(self.module, target, "reference", widen=True)
         self._buffers(self.case, only=names_taken(resolve(target)), fill=0)
         self._track()
@@ -68,11 +70,14 @@ class Pass:
             )
             self.body.lines.append("    return None")
             self.body.live = False
-        gradients = {f"grad.{name}": Code(self.module.variable(f"grad.{name}")) for name in self._leaves}
+        gradients = {
+            Role.GRADIENT.name_for(name): Code(self.module.variable(Role.GRADIENT.name_for(name)))
+            for name in self._leaves
+        }
         arguments = (
             [self.results[name] for name in names],
             [Code(leaf) for leaf in self._leaves.values()],
-            [self.scope[f"upstream.{name}"] for name in names],
+            [self.scope[Role.UPSTREAM.name_for(name)] for name in names],
         )
         self.body.add(
             f"{literal([*gradients.values()])} = "
@@ -86,7 +91,7 @@ class Pass:
     def _explicit_backward(self, call: Call) -> None:
         if not (self.results and self.failure.needs_backward):
             return
-        upstream = [f"upstream.{name}" for name in self.failure.upstream]
+        upstream = [Role.UPSTREAM.name_for(name) for name in self.failure.upstream]
         self.scope |= self._returned
         if len(upstream) == 1:
             self.scope["upstream"], upstream = self.scope[upstream[0]], ["upstream"]
@@ -96,7 +101,9 @@ class Pass:
                 for name, value in self.failure.tensors.items()
                 if name in self.case.inputs and value.is_floating_point()
             ]
-            call = call.model_copy(update={"outputs": [(f"grad.{name}", Output()) for name in floats]})
+            call = call.model_copy(
+                update={"outputs": [(Role.GRADIENT.name_for(name), Output()) for name in floats]}
+            )
         ordered = [*upstream, *self.case.inputs, *self._buffers(call)]
         self.results |= self._call(
             kernel_call(self.body, call, self.failure.inputs, self.scope, ordered), call
@@ -125,13 +132,12 @@ class Pass:
         self.results = dict(self._returned)
         if not (target := self.case.canonicalize):
             return
-        name = copied_or_imported(self.module, target, "canonicalize")
+        name = copied_or_imported(self.module, str(target), "canonicalize")
         source = helper_call(resolve(target), name, self.scope | self._returned, list(self._returned))
 
         def naming(returned: object, names: dict) -> dict:
-            with lent(lambda: returned) as stand_in:
-                case = self.case.model_copy(update={"canonicalize": stand_in})
-                return compared_outputs({name: names[name] for name in self._returned}, case, {})
+            case = self.case.model_copy(update={"canonicalize": Live(lambda: returned)})
+            return compared_outputs({name: names[name] for name in self._returned}, case, {})
 
         self.results = named_results(self.body, source, self._returned, naming, suffix="_compared")
 

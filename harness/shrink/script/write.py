@@ -1,41 +1,44 @@
 """Puts a script together: imports, inputs, the kernel's pass, what is expected of it, and the check."""
 
 import math
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
 import torch
 from packaging.requirements import Requirement
 
 from harness.backends.observers import AutotuneChoice, observing
 from harness.backends.triton import cuda_stand_in
+from harness.case.changes import AutotuneConfig, CallMode, RealSize, SpreadOffsets
 from harness.case.schema import Call
+from harness.dtypes import FLOATS
 from harness.inputs.assemble import assemble
 from harness.reference.references import Tensors
+from harness.results.causes import STOPPED, Cause
 from harness.shrink.script import checks
 from harness.shrink.script.failure import Failure
 from harness.shrink.script.imports import working_directory_in_use
 from harness.shrink.script.passes import Pass
 from harness.shrink.script.source import HELPERS, Module, NoScript, names_read
 from harness.shrink.script.tensors import inputs_function, stored_form, tensor_source
-from harness.shrink.symptom import STOPPED
 from harness.trial.call_modes import OTHER_SEED
 
-MISINTERPRETED = (torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2)
+MISINTERPRETED = [getattr(torch, name) for name in FLOATS if not hasattr(np, name)]
 WIDENED = "(tensor.double() if tensor.is_floating_point() else tensor for tensor in inputs())"
 RACE_RUNS = 20
 
 
 def write_script(failure: Failure, heading: str, tensor_file: str) -> tuple[str, str, Tensors]:
     """The source, why this machine cannot be trusted to run it, and what it reads beside the inputs."""
-    settings = failure.settings
-    if "real_size" in settings or settings.get("manner") in ("stream", "graph"):
+    mode, config = failure.point.change(CallMode), failure.point.change(AutotuneConfig)
+    if failure.point.change(RealSize) or (mode and mode.mode in ("stream", "graph")):
         raise NoScript(
             "it fails only at real size, on a side stream or in a CUDA graph, which the case sets up"
         )
     with (
-        cuda_stand_in() if failure.inputs.device.type == "cpu" else nullcontext(),
-        observing(choice := AutotuneChoice(settings.get("config"))),
+        cuda_stand_in(failure.inputs.device),
+        observing(choice := AutotuneChoice(config.index if config else None)),
     ):
         writer = _Writer(failure)
         try:
@@ -44,17 +47,15 @@ def write_script(failure: Failure, heading: str, tensor_file: str) -> tuple[str,
             raise
         except Exception as error:
             raise NoScript(f"the call cannot be written out ({type(error).__name__}: {error})") from error
-    if choice.config_count > 1 and ("config" in settings or failure.inputs.device.type == "cpu"):
-        writer.switch_on(
-            checks.AUTOTUNE_CHOICE.format(index=settings.get("config", 0)), "Autotuner", ".autotuner"
-        )
+    if choice.config_count > 1 and (config or failure.inputs.device.type == "cpu"):
+        writer.switch_on(checks.AUTOTUNE_CHOICE.format(index=choice.index or 0), "Autotuner", ".autotuner")
     return heading + writer.source(tensor_file), _caveat(failure), writer.stored
 
 
 def _caveat(failure: Failure) -> str:
     narrow = [tensor.dtype for tensor in failure.tensors.values() if tensor.dtype in MISINTERPRETED]
     run = failure.trial.run if failure.trial else None
-    if narrow and run and "triton-interpreter" in run.launches and failure.row.against:
+    if narrow and run and "triton-interpreter" in run.log.counts and failure.row.against:
         return f"Triton's own interpreter does not compute {narrow[0]} as a GPU does, so run it on a GPU"
     return ""
 
@@ -70,10 +71,10 @@ class _Writer:
 
     def write(self) -> None:
         failure, cause = self.failure, self.row.cause
-        if cause in (*STOPPED, "out-of-bounds"):
+        if cause in (*STOPPED, Cause.OUT_OF_BOUNDS):
             self._kernel_function("run_kernel", failure.case)
             self._main = [checks.RETURNS]
-        elif cause == "overwritten":
+        elif cause == Cause.OVERWRITTEN:
             self._kernel_function("run_kernel", failure.case)
             self._main = [
                 "got, expected = run_kernel()",
@@ -82,14 +83,14 @@ class _Writer:
         elif check := checks.property_check(failure):
             self._kernel_function("run_kernel", failure.case)
             self._main = ["got = run_kernel()", check]
-        elif self.row.against or cause == "race":
+        elif self.row.against or cause == Cause.RACE:
             tolerance = checks.tolerance_for(failure)
             self._main = [*self._both_sides(tolerance), checks.comparison(self.row.tensor, tolerance)]
         else:
             raise NoScript(f"torch alone has no check for this failure ({cause})")
-        if cause == "out-of-bounds":
+        if cause == Cause.OUT_OF_BOUNDS:
             self.switch_on(checks.ADDRESS_CHECK, "interpreter")
-        if cause in ("unwritten", "non-finite"):
+        if cause in (Cause.UNWRITTEN, Cause.NON_FINITE):
             self._switches.append(checks.POISON)
 
     def switch_on(self, source: str, name: str, submodule: str = "") -> None:
@@ -98,7 +99,8 @@ class _Writer:
 
     def source(self, tensor_file: str) -> str:
         failure, module = self.failure, self.module
-        inputs = inputs_function(module, "inputs", failure.tensors, spread=failure.settings.get("spread", ""))
+        spread = failure.point.change(SpreadOffsets)
+        inputs = inputs_function(module, "inputs", failure.tensors, spread=spread.tensor if spread else "")
         parts = [
             *module.definitions.values(),
             inputs,
@@ -122,7 +124,7 @@ class _Writer:
             *(f"import {name}" for name in ("math", "os", "runpy", "sys") if name in used | {"os", "sys"}),
             "\nimport torch\n",
             'device = "cuda" if torch.cuda.is_available() else "cpu"',
-            interpret if self.row.cause == "out-of-bounds" else f'if device == "cpu":\n    {interpret}',
+            interpret if self.row.cause == Cause.OUT_OF_BOUNDS else f'if device == "cpu":\n    {interpret}',
             *(f"sys.path.insert(0, {folder!r})" for folder in module.folders),
             *(
                 f"sys.path.append({here!r})"
@@ -142,15 +144,13 @@ class _Writer:
         for name in failure.tensors:
             module.variable(name)
         if str(failure.case.kernel).startswith("torch.ops."):
-            packages = (
-                Requirement(text).name.replace("-", "_") for text in failure.inputs.point.requires.packages
-            )
+            packages = (Requirement(text).name.replace("-", "_") for text in failure.point.requires.packages)
             module.imports |= {f"import {package}": None for package in packages}
         return module
 
     def _both_sides(self, tolerance: checks.Tolerance) -> list[str]:
         failure, case = self.failure, self.failure.case
-        if self.row.cause == "race":
+        if self.row.cause == Cause.RACE:
             self._kernel_function("run_kernel", case)
             return [
                 "expected = run_kernel()",
@@ -193,14 +193,14 @@ class _Writer:
 
     def _kernel_function(self, name: str, call: Call) -> None:
         run, tensor = Pass(self.module, self.failure), self.row.tensor
-        watched = run.scope.get(tensor) if self.row.cause == "overwritten" else None
+        watched = run.scope.get(tensor) if self.row.cause == Cause.OVERWRITTEN else None
         if watched:
             run.body.add(f"before = {watched.text}.clone()")
         run.kernel_forward(call)
-        if self.row.cause == "overwritten" and not watched:
+        if self.row.cause == Cause.OVERWRITTEN and not watched:
             watched = run.results[tensor]
             run.body.add(f"before = {watched.text}.clone()")
-        if self.failure.settings.get("manner") == "interleaved" and call is self.failure.case:
+        if CallMode(mode="interleaved") in self.failure.point.changes and call is self.failure.case:
             run.body.lines.append(self._second_forward())
         run.kernel_backward(call)
         if watched:

@@ -68,13 +68,15 @@ def current_place() -> str:
 def current_line() -> SourceLine | None:
     """The line that the running kernel is at, outside Triton's own library."""
     frame: FrameType | None = inspect.currentframe()
-    while frame and (
-        frame.f_code.co_varnames[:1] != (_RUNTIME,)
-        and _RUNTIME not in frame.f_code.co_freevars
-        or frame.f_code.co_filename.startswith(_TRITON_FOLDER)
-    ):
+    while frame and not _is_users_kernel(frame.f_code):
         frame = frame.f_back
     return frame and _line_at(frame.f_code.co_filename, frame.f_code, frame.f_lasti)
+
+
+def _is_users_kernel(code: CodeType) -> bool:
+    return _RUNTIME in code.co_varnames[:1] + code.co_freevars and not code.co_filename.startswith(
+        _TRITON_FOLDER
+    )
 
 
 @cache

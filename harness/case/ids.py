@@ -1,4 +1,4 @@
-"""Values as they appear in ids: no spaces, and different values never alike."""
+"""The grammar of ids. Values in them have no spaces, and different values are never alike."""
 
 import re
 from typing import Any
@@ -23,3 +23,12 @@ def label(value: Any) -> str:
 
 def layout_label(layout: Layout) -> str:
     return layout if isinstance(layout, str) else "order" + ".".join(map(str, layout))
+
+
+def probe_parts(name: str) -> list[str]:
+    """The one change that a probe makes, or the two of a pair such as `size:n=33+values:x+10`."""
+    return re.split(r"\+(?=values:)", name)
+
+
+def family_of(probe: str) -> str:
+    return probe.partition(":")[0]

@@ -1,0 +1,62 @@
+"""What a probe does to its parent: plain data, which round-trips through JSON."""
+
+from typing import Literal, TypeVar
+
+from harness.case.values import Model
+
+# Each family of probes, with what holds at all of its points, in words for a report.
+PROBE_FAMILIES = {
+    **dict.fromkeys(("layout", "size", "values"), ""),
+    "indices": "indices repeat",
+    "upstream": "the upstream gradient is scaled",
+    "requires_grad": "only some inputs require a gradient",
+    "offsets": "element offsets pass 2^31",
+    "interleaved": "two forward passes come before a backward",
+    "stream": "it runs on a side stream",
+    "graph": "it is replayed from a CUDA graph",
+    "autotune": "",
+    "masked": "masked loads give arbitrary values",
+}
+Edit = Literal["scale", "shift", "fill", "zero-rows", "spikes", "masked-start", "repeat"]
+Mode = Literal["interleaved", "stream", "graph", "masked"]
+
+
+class EditValues(Model):
+    tensor: str
+    edit: Edit
+    amount: int | float
+
+
+class EditUpstream(Model):
+    edit: Edit
+    amount: int | float
+
+
+class SpreadOffsets(Model):
+    tensor: str
+
+
+class RealSize(Model):
+    dim: str
+
+
+class CallMode(Model):
+    mode: Mode
+
+
+class AutotuneConfig(Model):
+    index: int
+
+
+Change = EditValues | EditUpstream | SpreadOffsets | RealSize | CallMode | AutotuneConfig
+SomeChange = TypeVar("SomeChange", bound=Change)
+
+
+class Probe(Model):
+    """What a derived point changes, beyond its dimensions, layouts and `requires_grad`."""
+
+    name: str  # `family:detail`, such as `layout:x=transposed`
+    changes: tuple[Change, ...] = ()
+    parent: str = ""  # the id of the declared point; the derived one may have other dimensions
+    usual_errors: dict[str, float] = {}  # the parent's relative RMS error, for each approximate tensor
+    excess_allowed: float = 0.0  # the share of a result's RMS that a finite excess may reach

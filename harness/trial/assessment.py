@@ -1,0 +1,99 @@
+"""Measures a kernel's run against its references and its repeats, for the verdict to decide on."""
+
+from harness.case.changes import RealSize
+from harness.case.schema import Call
+from harness.contracts.guards import POISONS
+from harness.contracts.repeats import differences, repeats_exactly
+from harness.errors import UsageError
+from harness.results.causes import Cause
+from harness.results.records import FAILING, Row
+from harness.trial.execution import execute
+from harness.trial.expected import is_excluded, same_as_rows
+from harness.trial.kernel_run import KernelRun
+from harness.trial.preparation import Prepared, wait_for
+from harness.trial.real_size import last_repeat
+from harness.verdict.comparison import TensorComparison
+from harness.verdict.point import Observed, RunFindings, decide
+
+_NO_GRADIENT = "no gradient was compared, as the reference gives none; set `backward: false` if that is meant"
+
+
+def assess(prepared: Prepared, run: KernelRun) -> list[Row]:
+    """Returns the rows of a run. It may run the kernel again, and leaves `prepared` fit for another."""
+    return decide(prepared.point, prepared.inputs.device.type, Assessment(prepared, run, Observed()).gather())
+
+
+class Assessment:
+    """Fills `observed` step by step, so that what was seen before an exception still counts."""
+
+    def __init__(self, prepared: Prepared, run: KernelRun, observed: Observed) -> None:
+        self._prepared, self._run, self._observed = prepared, run, observed
+        self.expected = prepared.expected
+        self.comparisons: list[TensorComparison] = []
+        self.repeatable: bool | None = None
+
+    def gather(self) -> Observed:
+        point, run, observed = self._prepared.point, self._run, self._observed
+        if run.undefined_lanes:
+            observed.undefined_loads = [line.quoted for line in run.undefined_lanes.lines]
+        if run.autotuning.index is not None:
+            observed.config = run.autotuning.describe(run.autotuning.index)
+        if self.expected and not point.change(RealSize):
+            self.expected = self.expected.with_ties_as_in(run.tensors)
+        observed.first = first = self._findings(run)
+        if point.change(RealSize):
+            return observed
+        failed = any(row.status in FAILING for row in first.rows)
+        # Emulation cannot race, and the declared point has already met the second poison.
+        if failed or not point.probe or run.inputs.device.type == "cuda":
+            self._repeat()
+        if point.case.same_as:
+            observed.others += self._against(point.case.same_as)
+        return observed
+
+    def _findings(self, run: KernelRun) -> RunFindings:
+        point, upstream, breaches = self._prepared.point, self._prepared.upstream, run.findings()
+        if self.expected is None:
+            return RunFindings(breaches=breaches)
+        tensors = last_repeat(run, self.expected.float64) if point.change(RealSize) else run.tensors
+        rows, comparisons = self.expected.rows(tensors)
+        self.comparisons = self.comparisons or comparisons
+        has_floats = any(item.format.is_float for item in comparisons)
+        if run.inputs.differentiated and has_floats and not upstream and not point.probe:
+            reason = _NO_GRADIENT
+            breaches.append(Row(status="skip", cause=Cause.NO_BACKWARD, reason=reason))
+        detached = [
+            name for name in upstream if run.tensors.get(name) is not None and not run.is_differentiable(name)
+        ]
+        return RunFindings(rows, breaches, True, detached, len(detached) == len(upstream))
+
+    def _repeat(self) -> None:
+        prepared, first, observed = self._prepared, self._run, self._observed
+        second = execute(prepared, first.call, poison=POISONS[1])
+        self.repeatable = repeats_exactly(first.tensors, second.tensors)
+        if self.repeatable:
+            observed.second = RunFindings(breaches=second.findings())
+            return
+        third = execute(prepared, first.call, poison=POISONS[1])
+        found = differences(first.tensors, second.tensors, third.tensors)
+        observed.differences = [each for each in found if not is_excluded(prepared.point, each.tensor)]
+        observed.second = self._findings(second)
+
+    def _against(self, call: Call) -> list[Row]:
+        prepared, tensors = self._prepared, self._run.tensors
+        prepared.on_stage("kernel")
+        if not call.outputs:
+            # That the first kernel works in place says nothing about the second.
+            outputs = [
+                each and (each[0], each[1].model_copy(update={"source": None}))
+                for each in prepared.point.case.outputs
+            ]
+            call = call.model_copy(update={"outputs": outputs})
+        other = KernelRun(prepared.inputs, call).complete(prepared.upstream)
+        wait_for(prepared.inputs.device)
+        prepared.on_stage("comparison")
+        expected = {name: value for name, value in other.tensors.items() if value is not None}
+        if not expected.keys() & tensors.keys():
+            given, own = ", ".join(expected) or "nothing", ", ".join(tensors)
+            raise UsageError(f"same_as gives {given}, and the kernel {own}: no name is shared")
+        return same_as_rows(prepared.point, tensors, expected)

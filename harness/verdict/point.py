@@ -1,0 +1,98 @@
+"""Decides a point's rows, once, from all that was observed of it. No torch."""
+
+from dataclasses import dataclass, field
+
+from harness.case.point import Point
+from harness.case.roles import is_gradient
+from harness.results.causes import Cause
+from harness.results.records import FAILING, Row
+from harness.verdict.repeats import Difference, with_repeat
+
+MOST_NAMED_LOADS = 3
+
+
+@dataclass(frozen=True)
+class RunFindings:
+    compared: list[Row] = field(default_factory=list)  # each tensor, as judged alone
+    breaches: list[Row] = field(default_factory=list)  # of the contracts
+    has_reference: bool = False
+    detached: list[str] = field(default_factory=list)  # outputs with an upstream gradient, but no autograd
+    all_detached: bool = False
+
+    @property
+    def rows(self) -> list[Row]:
+        advice = "set `backward: false`" if self.all_detached else "set its `upstream: false`"
+        compared = [
+            row.noting(
+                f". The kernel's `{self.detached[0]}` is not tied to autograd; if that is meant, {advice}"
+            )
+            if self.detached and is_gradient(row.tensor) and row.status == "fail"
+            else row
+            for row in self.compared
+        ]
+        if not self.has_reference or any(row.status in FAILING for row in compared):
+            return compared + self.breaches
+        harmless = {"status": "warn"}  # no result depends on the value that a race left
+        return compared + [
+            row.model_copy(update=harmless) if row.cause == Cause.RACE else row for row in self.breaches
+        ]
+
+
+@dataclass
+class Observed:
+    first: RunFindings = field(default_factory=RunFindings)
+    second: RunFindings | None = None
+    differences: list[Difference] | None = None  # between those two; None if they gave the same bits
+    others: list[Row] = field(default_factory=list)  # against `same_as`, and what stopped the point
+    undefined_loads: list[str] | None = None  # the lines of those that a probe poisoned
+    config: str = ""  # the autotune config that a probe chose
+
+
+def decide(point: Point, device: str, observed: Observed) -> list[Row]:
+    rows = observed.first.rows
+    if observed.second:
+        rows = with_repeat(point, rows, observed.second.rows, observed.differences)
+    rows = [_under_its_probe(row, point, observed) for row in (*rows, *observed.others)]
+    if not rows and not point.probe:
+        rows = [Row(status="skip", cause=Cause.NOTHING, reason="the case leaves no tensor to compare")]
+    return _with_known_failures(point, rows, device)
+
+
+def _under_its_probe(row: Row, point: Point, observed: Observed) -> Row:
+    if row.status not in FAILING:
+        return row
+    if observed.undefined_loads is None:
+        return row.noting(f"; with the config {observed.config}") if observed.config else row
+    loads = "; ".join(observed.undefined_loads[:MOST_NAMED_LOADS])
+    reason = (
+        "the result depends on lanes that a masked load with no `other` leaves undefined; GPUs give zero "
+        f"today ({row.reason}){loads and f'. Such loads: {loads}'}"
+    )
+    return row.model_copy(update={"status": "warn", "cause": Cause.UNDEFINED_LANES, "reason": reason})
+
+
+def _with_known_failures(point: Point, rows: list[Row], device: str) -> list[Row]:
+    for known in point.case.known_failures:
+        if known.device not in (None, device):
+            continue
+        covered = [point.matches(known.match, row.tensor or None) for row in rows]
+        failed = [
+            is_covered and row.status in (*FAILING, "xfail") and row.cause not in (Cause.CASE, Cause.INTERNAL)
+            for row, is_covered in zip(rows, covered, strict=True)
+        ]
+        rows = [
+            row.model_copy(update={"status": "xfail", "reason": f"{known.reason} ({row.reason})"})
+            if fails and row.status != "xfail"
+            else row
+            for row, fails in zip(rows, failed, strict=True)
+        ]
+        compared = any(is_covered and row.stats for row, is_covered in zip(rows, covered, strict=True))
+        if compared and not any(failed) and (point.probe is None or "probe" in known.match):
+            rows.append(
+                Row(
+                    status="warn",
+                    cause=Cause.FIXED,
+                    reason=f"listed under known_failures, but it passes: {known.reason}",
+                )
+            )
+    return rows
