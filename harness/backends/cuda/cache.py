@@ -1,11 +1,12 @@
 """Compiled kernels on disk, shared between processes."""
 
-import fcntl
 import hashlib
 import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+
+from filelock import FileLock
 
 from harness.errors import UsageError
 
@@ -19,20 +20,19 @@ def cache_folder() -> Path:
 
 
 def cached(key: object, build: Callable[[Path], None]) -> Path:
-    """The folder that `build` filled for this key. It appears whole or not at all."""
+    """Returns this key's folder, which `build` fills the first time. It appears whole or not at all."""
     entry = cache_folder() / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
     if entry.is_dir():
         return entry
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
-        lock = entry.with_suffix(".lock").open("w")
+        # A second process waits for the first one's result instead of compiling it again.
+        lock = FileLock(entry.with_suffix(".lock")).acquire()
     except OSError as error:
         raise UsageError(
             f"cannot write compiled kernels to {entry.parent} ({error.strerror}); set HARNESS_CACHE_DIR"
         ) from error
     with lock:
-        # A second process waits for the first one's result instead of compiling it again.
-        fcntl.flock(lock, fcntl.LOCK_EX)
         if not entry.is_dir():
             with tempfile.TemporaryDirectory(dir=entry.parent) as scratch:
                 unfinished = Path(scratch, "entry")

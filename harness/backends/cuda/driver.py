@@ -58,7 +58,7 @@ def _load(cubin: Cubin, device_index: int) -> Any:
 
 @contextmanager
 def _context_of(device_index: int) -> Iterator[None]:
-    """Autograd's threads may have no current context, or another device's."""
+    """Makes the device's context current. Autograd's threads may have none, or another device's."""
     _call("cuCtxPushCurrent", _primary_context(device_index))
     try:
         yield

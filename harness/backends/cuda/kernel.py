@@ -29,7 +29,7 @@ class CudaKernel:
         args: Sequence[object],
         shared_bytes: int = 0,
     ) -> None:
-        """Runs on torch's current stream, or in the emulator for CPU tensors. An empty grid does nothing."""
+        """Runs the kernel on torch's current stream, or in the emulator. An empty grid does nothing."""
         geometry = Geometry.of(self.source.expression, grid, block, shared_bytes)
         device = self._device_of(args)
         if device not in self._compiled:

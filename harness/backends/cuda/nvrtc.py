@@ -97,7 +97,7 @@ def _compile(source: KernelSource, options: list[str], folder: Path) -> None:
 
 
 def _explain(source: KernelSource, log: str) -> str:
-    """The first error leads, as reports show one line. NVRTC's `file(line)` becomes `file:line`."""
+    """Turns NVRTC's log into a message. The first error leads, as reports show one line."""
     log = re.sub(r"^(\S.*?)\((\d+)\): ", r"\1:\2: ", log.strip(), flags=re.MULTILINE)
     log = re.sub(r"__nv_name_map:\d+", str(source.path), log)
     first_error = re.search(r"^.*\berror\b", log, flags=re.MULTILINE)

@@ -14,7 +14,7 @@ from harness.errors import UsageError
 SLOT_BYTES = 256  # each argument's room in the packed buffer; entry.h reads it the same way
 
 
-class Kind(IntEnum):
+class TypeKind(IntEnum):
     OPAQUE = 0
     BOOL = 1
     SIGNED = 2
@@ -32,12 +32,12 @@ class Form(IntEnum):
 
 
 _FLOATS = {
-    (Kind.FLOAT, 8): torch.float64,
-    (Kind.FLOAT, 4): torch.float32,
-    (Kind.FLOAT, 2): torch.float16,
-    (Kind.BFLOAT, 2): torch.bfloat16,
-    (Kind.E4M3, 1): torch.float8_e4m3fn,
-    (Kind.E5M2, 1): torch.float8_e5m2,
+    (TypeKind.FLOAT, 8): torch.float64,
+    (TypeKind.FLOAT, 4): torch.float32,
+    (TypeKind.FLOAT, 2): torch.float16,
+    (TypeKind.BFLOAT, 2): torch.bfloat16,
+    (TypeKind.E4M3, 1): torch.float8_e4m3fn,
+    (TypeKind.E5M2, 1): torch.float8_e5m2,
 }
 
 
@@ -49,7 +49,7 @@ class Parameter:
     """Decodes one of signature.h's codes."""
 
     def __init__(self, code: int) -> None:
-        self.kind = Kind(code % 10)
+        self.kind = TypeKind(code % 10)
         self.bytes = code // 10 % 10
         self.form = Form(code // 100 % 10)
         self.rank = code // 1000
@@ -59,8 +59,8 @@ class Parameter:
     def type_name(self) -> str:
         if self.float_dtype:
             return dtype_name(self.float_dtype)
-        integers = {Kind.SIGNED: f"int{8 * self.bytes}", Kind.UNSIGNED: f"uint{8 * self.bytes}"}
-        return integers.get(self.kind, "bool" if self.kind == Kind.BOOL else "any dtype")
+        integers = {TypeKind.SIGNED: f"int{8 * self.bytes}", TypeKind.UNSIGNED: f"uint{8 * self.bytes}"}
+        return integers.get(self.kind, "bool" if self.kind == TypeKind.BOOL else "any dtype")
 
     def pack(self, value: object) -> bytes:
         if self.form == Form.VALUE:
@@ -76,26 +76,26 @@ class Parameter:
         return struct.pack(f"P{2 * self.rank}q", value.data_ptr(), *value.shape, *value.stride())
 
     def _points_to(self, dtype: torch.dtype) -> bool:
-        if self.kind == Kind.OPAQUE:
+        if self.kind == TypeKind.OPAQUE:
             return True
         if self.float_dtype:
             return dtype == self.float_dtype
-        if self.kind == Kind.BOOL:
+        if self.kind == TypeKind.BOOL:
             return dtype == torch.bool
         # Narrow floats are often handled as their bits, through uint8_t* and uint16_t*.
-        holds_bits = self.kind == Kind.UNSIGNED and self.bytes <= 2
+        holds_bits = self.kind == TypeKind.UNSIGNED and self.bytes <= 2
         return dtype.itemsize == self.bytes and (holds_bits or not dtype.is_floating_point)
 
     def _pack_scalar(self, value: object) -> bytes:
-        if self.kind == Kind.OPAQUE:
+        if self.kind == TypeKind.OPAQUE:
             raise _Unfit("a struct by value, which cannot be passed from Python")
         if self.float_dtype:
             if not isinstance(value, numbers.Real):
                 raise _Unfit(f"a number ({self.type_name})")
             rounded = torch.tensor([float(value)], dtype=self.float_dtype, device="cpu")
             return bytes(rounded.view(torch.uint8).tolist())
-        signed = self.kind == Kind.SIGNED
-        values = 2 if self.kind == Kind.BOOL else 256**self.bytes
+        signed = self.kind == TypeKind.SIGNED
+        values = 2 if self.kind == TypeKind.BOOL else 256**self.bytes
         low = -values // 2 if signed else 0
         if not isinstance(value, numbers.Integral) or not low <= int(value) < low + values:
             raise _Unfit(f"an integer from {low} to {low + values - 1} ({self.type_name})")

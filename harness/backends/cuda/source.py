@@ -40,7 +40,7 @@ class KernelSource:
         return f"{self.name}<{', '.join(self.template)}>" if self.template else self.name
 
     def texts(self) -> dict[Path, str]:
-        """The source, and every header that it reaches beside it or through an -I option."""
+        """Returns the text of the source and of every header that it reaches, beside it or through -I."""
         folders = [Path(option[2:]) for option in self.options if option.startswith("-I")]
         found: dict[Path, str] = {}
         pending = [self.path, *_files_named(" ".join(self.options), [self.path.parent, *folders])]
@@ -52,7 +52,7 @@ class KernelSource:
         return found
 
     def parameter_names(self) -> list[str]:
-        """Read from the text, for messages only. Empty where a macro hides the declaration."""
+        """Reads the parameters' names from the text, for messages. Empty where a macro hides them."""
         short_name = re.escape(self.name.rpartition("::")[2])
         declaration = re.compile(rf"__global__[^;{{]*?\b{short_name}\s*\(([^;{{]*)\)\s*[;{{]")
         for text in self.texts().values():
@@ -63,7 +63,7 @@ class KernelSource:
 
 
 def shipped_texts(*folders: Path) -> list[str]:
-    """The back end's own C++, as part of a cache key."""
+    """Returns the text of the back end's own C++ files, for a cache key."""
     return [file.read_text() for folder in folders for file in sorted(folder.iterdir())]
 
 

@@ -33,7 +33,7 @@ def nvrtc_version() -> str:
 
 @cache
 def header_folders() -> tuple[Path, ...]:
-    """The wheels' headers, or a toolkit's. A complete set comes first: torch installs only a part of one."""
+    """Finds NVIDIA's headers, in wheels or a toolkit. A complete set wins: torch installs only a part."""
     toolkits = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
     if nvcc := shutil.which("nvcc"):
         toolkits.append(str(Path(nvcc).resolve().parents[1]))
@@ -46,7 +46,7 @@ def header_folders() -> tuple[Path, ...]:
 
 
 def headers_stamp() -> tuple[str, int]:
-    """Changes when the headers are upgraded in place."""
+    """Returns the headers' folder and date, which change when they are upgraded in place."""
     folder = header_folders()[0]
     return str(folder), (folder / "cuda_fp16.h").stat().st_mtime_ns
 
@@ -69,7 +69,7 @@ def host_compiler_version() -> str:
 
 
 def toolchain_report() -> dict[str, str]:
-    """For each part, what was found or why it is missing."""
+    """Returns, for each part of the toolchain, what was found or why it is missing."""
     parts: dict[str, Callable[[], object]] = {
         "NVRTC": nvrtc_version,
         "CUDA headers": lambda: header_folders()[0],

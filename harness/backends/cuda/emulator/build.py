@@ -51,7 +51,7 @@ _GPU_ONLY_MARK = "only a GPU runs"
 
 
 def runtime_folder() -> Path:
-    """Holds libemulator.so, the precompiled prelude and the stand-in headers."""
+    """Returns the folder of libemulator.so, the precompiled prelude and the stand-in headers."""
     toolchain = (host_compiler_version(), headers_stamp(), _KERNEL_FLAGS, _STAND_INS, _GPU_ONLY)
     return cached((toolchain, shipped_texts(NATIVE, INCLUDE)), _build_runtime)
 
@@ -95,7 +95,7 @@ def _build_kernel(source: KernelSource, runtime: Path, folder: Path) -> None:
 
 
 def _diagnose(source: KernelSource, log: str) -> Exception:
-    """Source that NVRTC accepts is right, and it is the emulator that falls short."""
+    """Returns the error for a failed build. If NVRTC accepts the source, the emulator is at fault."""
     if feature := re.search(rf"#error {_GPU_ONLY_MARK} (.+)", log):
         return Unsupported(f"the CUDA emulator cannot run {feature[1]} ({source.path.name})")
     first_error = next((line for line in log.splitlines() if re.search("[Ee]rror|undefined", line)), log)

@@ -5,9 +5,13 @@ import subprocess
 import threading
 import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Final
 
+import numpy as np
 import torch
 
 from harness.backends.cuda.emulator.build import NATIVE, kernel_library
@@ -16,10 +20,11 @@ from harness.backends.cuda.signature import Signature
 from harness.backends.cuda.source import KernelSource
 from harness.backends.cuda.toolchain import header_folders
 from harness.backends.extents import legal_extent
-from harness.backends.observers import Launch, observers, tell_launch
+from harness.backends.observers import Access, Launch, access_watchers, observers, tell_launch
 from harness.errors import KernelFault, OutOfBounds, RaceWarning, SourceLine, Unsupported
 
 _FAULTS = {1: KernelFault, 2: OutOfBounds}  # by runtime.h's Outcome
+_VERBS: Final = ("load", "store", "atomic")  # by memory.cpp's Verb
 _one_launch_at_a_time = threading.Lock()
 
 
@@ -38,6 +43,7 @@ class _NativeLaunch(ctypes.Structure):
         ("argument_bytes", ctypes.c_size_t),
         ("extents", ctypes.POINTER(_Extent)),
         ("extent_count", ctypes.c_size_t),
+        ("access_log", ctypes.c_char_p),
         ("race_site", ctypes.c_size_t),
         ("fault_site", ctypes.c_size_t),
         ("fault_address", ctypes.c_size_t),
@@ -68,8 +74,12 @@ class EmulatedKernel:
             len(extents),
         )
         tell_launch(Launch("cuda-emulator", self._name, geometry.grid, args))
-        with _one_launch_at_a_time:
-            outcome = self._library.emulator_launch(ctypes.byref(launch))
+        with NamedTemporaryFile() if access_watchers() else nullcontext() as log:
+            launch.access_log = log and log.name.encode()
+            with _one_launch_at_a_time:
+                outcome = self._library.emulator_launch(ctypes.byref(launch))
+            if log:
+                self._tell_accesses(np.fromfile(log.name, np.uint64).reshape(-1, 7))
         if launch.race_site:
             race = "races with another thread, so the value reads as NaN; is a barrier or an atomic missing?"
             race, line = f"{self._at(launch.race_site)} {race}", self._line(launch.race_site)
@@ -82,6 +92,15 @@ class EmulatedKernel:
             if outcome not in _FAULTS:
                 raise Unsupported(message)
             raise _FAULTS[outcome](message, self._line(launch.fault_site))
+
+    def _tell_accesses(self, log: np.ndarray) -> None:
+        """Tells the watchers of one access for each block, line, kind and size in memory.cpp's log."""
+        groups: dict[tuple[tuple[int, ...], SourceLine | None, int, int], list[int]] = {}
+        for *block, site, kind, size, address in map(np.ndarray.tolist, log):
+            groups.setdefault((tuple(block), self._line(site), kind, size), []).append(address)
+        for (block, line, kind, size), addresses in groups.items():
+            for watcher in access_watchers():
+                watcher.on_access(Access(_VERBS[kind], np.array(addresses, np.uint64), size, block, line))
 
     def _line(self, site: int) -> SourceLine | None:
         return next(iter(_source_lines(self._path, site)), None)
@@ -103,7 +122,7 @@ class EmulatedKernel:
 
 @cache
 def _source_lines(library: Path, site: int) -> list[SourceLine]:
-    """The user's `file:line` for a return address, then those of the callers it was inlined into."""
+    """Returns the user's line for a return address, then those of the callers it was inlined into."""
     if not site:
         return []
     command = ["addr2line", "--inlines", "--exe", str(library), hex(site - 1)]

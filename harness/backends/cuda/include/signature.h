@@ -10,10 +10,10 @@ struct __nv_fp8_e5m2;
 
 namespace signature {
 
-enum Kind { OPAQUE, BOOL, SIGNED, UNSIGNED, FLOAT, BFLOAT, E4M3, E5M2 };
+enum TypeKind { OPAQUE, BOOL, SIGNED, UNSIGNED, FLOAT, BFLOAT, E4M3, E5M2 };
 enum Form { VALUE, POINTER, VIEW };
 
-template <Kind K, int Bytes> struct Is { static constexpr int code = K + 10 * Bytes; };
+template <TypeKind K, int Bytes> struct Is { static constexpr int code = K + 10 * Bytes; };
 template <bool> struct Only;
 template <> struct Only<true> { using type = void; };
 

@@ -5,6 +5,10 @@
 
 #define CALL_SITE reinterpret_cast<uintptr_t>(__builtin_return_address(0))
 
+extern struct Index {
+  unsigned x, y, z;
+} blockIdx;
+
 namespace emulator {
 
 constexpr int MAX_THREADS = 1024;

@@ -2,6 +2,7 @@
 // An access outside known memory stops the launch. A value that depends on the order of two threads is
 // poisoned, so a race spoils the result exactly when the value is used, whichever thread ran first here.
 #include <link.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -29,6 +30,7 @@ struct History {
 };
 
 enum Space { UNWATCHED, GLOBAL, SHARED };
+enum Verb { LOAD, STORE, ATOMIC };
 
 struct Region {
   uintptr_t first, end;
@@ -43,6 +45,7 @@ Region regions[MAX_REGIONS];
 int region_count;
 uintptr_t shared_first, shared_end;  // the library's thread-local block
 bool in_atomic;
+FILE* access_log;
 
 // A logical clock that ticks at every synchronisation.
 uint32_t now, block_started, block_synced, fenced, warp_synced[MAX_THREADS / WARP_SIZE];
@@ -109,10 +112,17 @@ void note_read(Region& region, uintptr_t address, size_t bytes, uintptr_t site) 
 }
 
 // Null for the thread's own stack.
-inline Region* locate(uintptr_t address, size_t bytes, const char* verb, uintptr_t site) {
+inline Region* locate(uintptr_t address, size_t bytes, Verb kind, uintptr_t site) {
   if (address - reinterpret_cast<uintptr_t>(stacks) < MAX_THREADS * STACK_BYTES) return nullptr;
-  for (Region* region = regions; region < regions + region_count; ++region)
-    if (address >= region->first && address < region->end && bytes <= region->end - address) return region;
+  for (Region* region = regions; region < regions + region_count; ++region) {
+    if (address < region->first || address >= region->end || bytes > region->end - address) continue;
+    if (access_log && region->space == GLOBAL && !in_atomic) {
+      uint64_t row[] = {blockIdx.x, blockIdx.y, blockIdx.z, site - library_base, kind, bytes, address};
+      fwrite(row, sizeof row, 1, access_log);
+    }
+    return region;
+  }
+  const char* verb = kind == LOAD ? "load" : kind == STORE ? "store" : "atomic update";
   if (address - (shared_first - 1024) < shared_end - shared_first + 2048)
     fail(OUT_OF_BOUNDS, site, "%s of %zu bytes outside the block's shared memory", verb, bytes);
   if (address < 65536) fail(OUT_OF_BOUNDS, site, "%s of %zu bytes through a null pointer", verb, bytes);
@@ -121,21 +131,22 @@ inline Region* locate(uintptr_t address, size_t bytes, const char* verb, uintptr
 }
 
 inline void on_access(uintptr_t address, size_t bytes, bool is_write, uintptr_t site) {
-  Region* region = locate(address, bytes, is_write ? "store" : "load", site);
+  Region* region = locate(address, bytes, is_write ? STORE : LOAD, site);
   if (!region || region->space == UNWATCHED || in_atomic) return;
   if (is_write) note_write(*region, address, bytes);
   else note_read(*region, address, bytes, site);
 }
 
 // Volatile and atomic accesses are how threads talk without a barrier: others run first, and nothing races.
-void on_signal(uintptr_t address, size_t bytes, const char* verb, uintptr_t site) {
-  if (locate(address, bytes, verb, site)) yield(site);
+void on_signal(uintptr_t address, size_t bytes, Verb kind, uintptr_t site) {
+  if (locate(address, bytes, kind, site)) yield(site);
 }
 
 }  // namespace
 
 void open_memory(ThreadBody body, char* dynamic_shared) {
   now = fenced = 1;
+  if (launch->access_log) access_log = fopen(launch->access_log, "w");
   for (uint32_t& time : warp_synced) time = 0;
   for (const Extent* extent = launch->extents; extent < launch->extents + launch->extent_count; ++extent)
     add_region(extent->first, extent->end, GLOBAL, extent->itemsize);
@@ -156,6 +167,8 @@ void open_memory(ThreadBody body, char* dynamic_shared) {
 void close_memory() {
   for (Region* region = regions; region < regions + region_count; ++region)
     if (region->history) munmap(region->history, HISTORIES * sizeof(History));
+  if (access_log) fclose(access_log);
+  access_log = nullptr;
   region_count = 0;
   in_atomic = false;
 }
@@ -172,7 +185,7 @@ void note_warp_meeting(int warp) { warp_synced[warp] = ++now; }
 void fence() { fenced = ++now; }
 
 void begin_atomic(const void* address, size_t bytes) {
-  on_signal(reinterpret_cast<uintptr_t>(address), bytes, "atomic update", CALL_SITE);
+  on_signal(reinterpret_cast<uintptr_t>(address), bytes, ATOMIC, CALL_SITE);
   in_atomic = true;
 }
 
@@ -181,8 +194,8 @@ void end_atomic() { in_atomic = false; }
 #define HOOKS(N)                                                                                \
   void __tsan_read##N(uintptr_t address) { on_access(address, N, false, CALL_SITE); }           \
   void __tsan_write##N(uintptr_t address) { on_access(address, N, true, CALL_SITE); }           \
-  void __tsan_volatile_read##N(uintptr_t address) { on_signal(address, N, "load", CALL_SITE); } \
-  void __tsan_volatile_write##N(uintptr_t address) { on_signal(address, N, "store", CALL_SITE); }
+  void __tsan_volatile_read##N(uintptr_t address) { on_signal(address, N, LOAD, CALL_SITE); }   \
+  void __tsan_volatile_write##N(uintptr_t address) { on_signal(address, N, STORE, CALL_SITE); }
 
 extern "C" {
 

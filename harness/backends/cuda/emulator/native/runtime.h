@@ -25,6 +25,7 @@ struct Launch {
   size_t argument_bytes;
   const Extent* extents;
   size_t extent_count;
+  const char* access_log;  // a file's path, or null when nobody watches
   uintptr_t race_site, fault_site;  // return addresses, relative to the kernel's library
   uintptr_t fault_address;
   char message[512];

@@ -6,9 +6,6 @@
 
 #include "internal.h"
 
-struct Index {
-  unsigned x, y, z;
-};
 Index threadIdx, blockIdx, blockDim, gridDim;
 
 namespace emulator {
