@@ -124,3 +124,10 @@ def test_pytest_s_own_process_does_not_import_torch(project, tmp_path):
     (tmp_path / "conftest.py").write_text(hook)
     output = project("--harness", f"cases.yaml::sound{SHAPE}")
     assert outcomes(output) == {"sound": "PASSED"} and "has torch: False" in output
+
+
+def test_a_case_in_utf_16_is_found_in_a_folder(project, tmp_path):
+    (tmp_path / "cases.yaml").write_text(CASES, encoding="utf-16")
+    (tmp_path / "binary.yaml").write_bytes(b"\x81\x8d\x8f")
+    output = project("--harness", "--collect-only", "-q")
+    assert (f"cases.yaml::wrong{SHAPE}" in output, "error" in output) == (True, False), output

@@ -17,10 +17,11 @@ from harness.casefile.load import load_cases
 from harness.casefile.text.files import SUFFIXES
 from harness.errors import Exit, UsageError
 from harness.session.plan import Plan
+from harness.text import decode
 
 _FLAGS = ("probe", "strict", "in_process", "device", "oracle", "seed", "timeout")
 # Either key, so that a case with one of them misspelt is still collected, and refused.
-_CASE_KEY = re.compile(rb"""(^|[{,])[\s-]*["']?(kernel|shapes)["']?\s*:""", re.MULTILINE)
+_CASE_KEY = re.compile(r"""(^|[{,])[\s-]*["']?(kernel|shapes)["']?\s*:""", re.MULTILINE)
 
 
 class CaseCollection:
@@ -59,7 +60,7 @@ class CaseCollection:
         if self._patterns:
             relative = os.path.relpath(path, self._root)
             return any(fnmatch(relative if "/" in glob else path.name, glob) for glob in self._patterns)
-        return _CASE_KEY.search(path.read_bytes().replace(b"\0", b"")) is not None  # UTF-16 has zero bytes
+        return _CASE_KEY.search(decode(path.read_bytes()) or "") is not None
 
 
 class CaseFile(pytest.File):

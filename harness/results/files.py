@@ -4,7 +4,7 @@ import fcntl
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TextIO
 
@@ -53,21 +53,18 @@ def _is_ours(path: Path) -> bool:
 @contextmanager
 def locked(directory: Path) -> Iterator[None]:
     """The lock is on the folder itself, so the system frees it however the process ends."""
-    try:
-        directory.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(directory, os.O_RDONLY)
-    except OSError as error:
-        raise UsageError(f"{directory}: cannot use it as a results folder: {error.strerror}") from error
-    try:
+    with ExitStack() as stack:
         try:
+            directory.mkdir(parents=True, exist_ok=True)
+            stack.callback(os.close, descriptor := os.open(directory, os.O_RDONLY))
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise UsageError(
                 f"{directory}: another run is writing here. Wait for it, or choose another --out."
             ) from None
+        except OSError as error:
+            raise UsageError(f"{directory}: cannot use it as a results folder: {error.strerror}") from error
         yield
-    finally:
-        os.close(descriptor)
 
 
 @contextmanager

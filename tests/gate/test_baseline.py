@@ -40,6 +40,12 @@ SPREADSHEETS = {
         "utf-8-sig"
     ),
     "tabs in UTF-16": lambda text: resaved(text, delimiter="\t").encode("utf-16"),
+    "UTF-16 without a BOM": lambda text: resaved(text, delimiter=";").encode("utf-16-le"),
+    "bars": lambda text: resaved(text, delimiter="|").encode(),
+    "a title that names columns": lambda text: f"By id and format, l'été\n{text}".encode("cp1252"),
+    "a comma in an added column": lambda text: resaved(
+        text, row=lambda cells: [*cells, "notes, if any"], delimiter=";"
+    ).encode(),
     "padded": lambda text: resaved(text, lambda cell: f" {cell} ").encode(),
     "columns moved and added": lambda text: resaved(text, row=lambda cells: ["note", *cells][::-1]).encode(),
     "title and blank rows": lambda text: f"sep=,\nOur baseline,,\n\n{text},,,\n".encode(),

@@ -1,6 +1,5 @@
 """Finding case files, and reading their text whatever editor saved it."""
 
-import codecs
 import glob
 import os
 import re
@@ -12,14 +11,9 @@ from harness.case import limits
 from harness.case.spelling import nearest
 from harness.casefile.text.problems import Place, Problem, Problems, Source
 from harness.errors import UsageError
+from harness.text import decode
 
 SUFFIXES = (".yaml", ".yml")
-_MARKS = (  # UTF-32's mark begins with UTF-16's
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _LINE_END = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 
 
@@ -84,25 +78,12 @@ def read_source(path: Path, problems: Problems) -> Source:
     start = Place(Source(path, [], problems))
     if len(data) > limits.FILE_BYTES:
         raise Problem(f"a case file has at most {limits.FILE_BYTES:,} bytes", "split it", start)
-    try:
-        return source_of(_decode(data), path, problems)
-    except UnicodeDecodeError:
-        raise Problem("this is not a text file", "save it as UTF-8", start) from None
+    if (text := decode(data)) is None:
+        raise Problem("this is not a text file", "save it as UTF-8", start)
+    return source_of(text, path, problems)
 
 
 def source_of(text: str, path: Path, problems: Problems) -> Source:
     # Files joined with `cat` have marks in the middle; web pages leave no-break spaces in the indentation.
     text = text.replace("\ufeff", "").replace("\xa0", " ")
     return Source(path, _LINE_END.split(text), problems)
-
-
-def _decode(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return data.decode(encoding)
-    if b"\0" in data[:2]:
-        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le")
-    try:
-        return data.decode("utf-8")
-    except UnicodeDecodeError:
-        return data.decode("cp1252")
