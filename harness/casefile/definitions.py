@@ -41,7 +41,7 @@ class SourceSignature:
 
 
 def _source_file(module: str) -> Path | None:
-    """The file of a target's first half. Others' import hooks are not asked, as they may run a build."""
+    """Finds a module's source file, without asking others' import hooks, as they may run a build."""
     if module.endswith(".py"):
         return Path(module)
     package, *parts = module.split(".")
@@ -56,7 +56,7 @@ def _source_file(module: str) -> Path | None:
 
 
 def is_foreign(module: str) -> bool:
-    """Whether its source depends on what is installed."""
+    """Whether the module is from another package, so that its source depends on what is installed."""
     return not module.endswith((".py", ".cu")) and module.partition(".")[0] not in _OWN_PACKAGES
 
 
@@ -102,7 +102,7 @@ def cuda_names(path: Path) -> set[str] | None:
 
 
 def signature_of(target: str) -> SourceSignature | None:
-    """None unless the target is plainly one function, autograd.Function or CUDA kernel."""
+    """Reads a target's signature from source; None unless plainly a function, Function or CUDA kernel."""
     module, _, name = target.rpartition(":")
     if module.endswith(".cu"):
         return _cuda_signature(Path(module), name)

@@ -61,7 +61,7 @@ def outline_of_file(path: Path) -> Outline:
 
 
 def outline_of_reference(signature: SourceSignature) -> Outline:
-    """A guess: a parameter is a tensor unless its default, annotation or name says that it is a scalar."""
+    """Guesses inputs and params: a parameter is a tensor unless its default, type or name is a scalar's."""
     inputs: dict[str, list[str]] = {}
     params: dict[str, Any] = {}
     for parameter in signature.parameters:

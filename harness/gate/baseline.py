@@ -51,7 +51,7 @@ class Baseline:
 
 
 def device_label(device: Device) -> str:
-    """Every CPU counts as one device."""
+    """The device as a baseline names it: the GPU's model, or `cpu` for every CPU."""
     return device.name if device.kind == "cuda" else "cpu"
 
 
@@ -68,7 +68,7 @@ def check_device(baseline: Baseline, device: Device) -> None:
 
 
 def gated_rows(result: PointResult) -> dict[RowKey, Row]:
-    """The gravest row of each key. Bare warnings are left out: those about atomics come and go."""
+    """The gravest row of each tensor and reference, less bare warnings: those on atomics come and go."""
     rows = [row for row in result.rows if row.against or row.status not in ("pass", "warn")] or result.rows
     by_severity = sorted(rows, key=lambda row: SEVERITY[row.status])
     return {(_plain(row.tensor), row.against): row for row in by_severity}
@@ -165,7 +165,7 @@ def _plain(text: str) -> str:
 
 
 def _composed(text: str) -> str:
-    """An accent is one character or two, depending on the system that named the case's file."""
+    """The text with each accent as one character. Some systems name files with two."""
     return unicodedata.normalize("NFC", text)
 
 

@@ -70,7 +70,7 @@ class PointDiff:
                     yield self._change("new", key, "-", new.status)
 
     def _broken(self) -> Iterator[Change]:
-        """New failures, those that the case now excuses as known included."""
+        """Yields a change for each new failure, also one that the case now excuses as known."""
         ran_before = point_status(self.old) not in ("", "skip")
         for key, new in self.new.items():
             old = self.old.get(key)

@@ -64,7 +64,7 @@ class _Review:
         self.changes = Changes(str(baseline.path))
 
     def points(self) -> Iterator[tuple[PointKey, Entries]]:
-        """Each point's lines as accepting would leave them; none for one that is gone. Fills `changes`."""
+        """Yields each point's lines as accepting would leave them, none if it is gone. Fills `changes`."""
         changes = self.changes
         missing = dict(self._baseline.points)
         cases = set()

@@ -21,7 +21,7 @@ class BaselineTier:
     arithmetic: str = ""
 
     def implies(self, other: "BaselineTier") -> bool:
-        """Whatever this rule lets through, `other` does too."""
+        """Whether `other` lets through everything that this tier does."""
         return self.kind == "exact" or (
             self.kind == other.kind
             and all(getattr(self, name) <= getattr(other, name) for name in _FIGURES)
@@ -31,7 +31,7 @@ class BaselineTier:
 
 
 def spell(tiers: Iterable[TierResult]) -> str:
-    """`auto & mismatch atol=0.01 rtol=0.1 limit=0.0175`"""
+    """The tiers as a baseline's cell, such as `auto & mismatch atol=0.01 rtol=0.1 limit=0.0175`."""
     return _SEPARATOR.join(sorted(set(map(_spell_tier, tiers))))
 
 
@@ -44,7 +44,7 @@ def _spell_tier(tier: TierResult) -> str:
 
 @cache
 def parse(text: str) -> tuple[BaselineTier, ...]:
-    """Raises ValueError for text that `spell` could not have written."""
+    """Reads the tiers in a baseline's cell. Raises ValueError for text that `spell` would not write."""
     rules = []
     for part in filter(str.strip, text.split(_SEPARATOR.strip())):
         kind, *words = part.split()
@@ -58,5 +58,5 @@ def parse(text: str) -> tuple[BaselineTier, ...]:
 
 
 def is_looser(new: str, old: str) -> bool:
-    """Some old tier was removed or widened, and no new one makes up for it."""
+    """Whether some old tier was removed or widened, and no new one makes up for it."""
     return not all(any(rule.implies(former) for rule in parse(new)) for former in parse(old))

@@ -24,7 +24,7 @@ def case_of(point_id: str) -> str:
 
 class RunScope:
     def __init__(self, selection: Selection, cases: set[str], near: Iterable[Path]) -> None:
-        """`cases` are those that ran. The run's working directory is sought here, then above `near`."""
+        """Finds the run's working directory: this one, or one above `near`. `cases` are those that ran."""
         self._selection = selection
         self._cases = cases
         self._keyword = keyword_filter(selection.keyword)
@@ -65,7 +65,7 @@ def _exists(path: Path) -> bool:
 
 
 def _names(path: Path, file: Path) -> bool:
-    """A selected path is a file, a folder without those below it, or a glob that the shell left alone."""
+    """Whether a selected path covers `file`: as the file itself, its own folder, or a glob."""
     if "**" in path.parts:
         return fnmatchcase(str(file), str(path).replace("**/", "*"))
     return path in (file, file.parent) or file.match(str(path))

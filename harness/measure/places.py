@@ -21,7 +21,7 @@ def mask_from(blocks: Iterable[tuple[int, int, torch.Tensor]], like: torch.Tenso
 
 
 def describe_place(mask: torch.Tensor) -> str:
-    """`in the last 3 columns`, `everywhere`; empty when the elements form no pattern."""
+    """Says where the marked elements lie, such as `in the last 3 columns`; empty if in no pattern."""
     marked, elements = int(mask.count_nonzero()), mask.numel()
     if marked == 0 or elements == 1:
         return ""
@@ -66,7 +66,7 @@ def find_cluster(gross: torch.Tensor, mismatch_rate: float) -> torch.Tensor | No
 
 
 def _least_surprising_count(size: int, places: float, rate: float) -> float:
-    """The Chernoff bound on a binomial tail, solved for the count by bisection."""
+    """The fewest marks in a window that chance would not explain, by the binomial's Chernoff bound."""
 
     def is_surprising(count: int) -> bool:
         share = count / size
@@ -92,7 +92,7 @@ def _beyond_chance(touched: int, size: int, marked: int, regular: bool) -> bool:
 
 
 def _is_regular(indices: torch.Tensor) -> bool:
-    """Evenly spaced, or a run with few gaps: some elements of a wrong region are right by luck."""
+    """Whether the indices are evenly spaced, or a run with few gaps: some elements are right by luck."""
     steps = indices.diff()
     return len(indices) < 2 or (len(indices) > 3 and bool((steps == steps[0]).all())) or _is_run(indices)
 

@@ -63,7 +63,7 @@ class Totals(NamedTuple):
 
 
 def operands(comparison: Comparison) -> list[torch.Tensor]:
-    """(got, float64) or (got, float64, eager), checked: the fused pass reads them all by got's shape."""
+    """Returns got, float64 and any eager, once they are checked to share a shape and a device."""
     got = comparison.got
     tensors = [tensor for tensor in (got, comparison.float64, comparison.eager) if tensor is not None]
     for tensor in tensors:
@@ -77,7 +77,7 @@ def operands(comparison: Comparison) -> list[torch.Tensor]:
 
 
 def threshold_terms(threshold: Threshold) -> tuple[float, float, float]:
-    """(offset, slope, floor): an error mismatches above both offset + slope*|ref| and floor."""
+    """A threshold as (offset, slope, floor): a mismatch is above both offset + slope*|ref| and floor."""
     if threshold.combine == "max":
         return 0.0, threshold.rtol, threshold.atol
     return threshold.atol, threshold.rtol, 0.0

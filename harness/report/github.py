@@ -15,7 +15,7 @@ _MAX_ANNOTATIONS = 50  # all that GitHub shows for a job
 
 
 def publish(summary: Summary, changes: Changes | None = None) -> None:
-    """Does nothing outside Actions."""
+    """Sends the step summary and the annotations to GitHub Actions. Does nothing elsewhere."""
     if _annotating() or os.environ.get("GITHUB_STEP_SUMMARY"):
         _send(render_summary(summary, changes), [*_findings(summary), *_regressions(changes)])
 
@@ -76,7 +76,7 @@ def _annotation(level: str, message: str, title: str, file: str = "", line: int 
 
 
 def _in_workspace(file: str) -> str:
-    """GitHub places an annotation by its path from the repository's root, wherever the step ran."""
+    """The file's path from the repository's root, which is how GitHub places an annotation."""
     workspace, path = os.environ.get("GITHUB_WORKSPACE"), Path(file).absolute()
     return str(path.relative_to(workspace)) if workspace and path.is_relative_to(workspace) else file
 

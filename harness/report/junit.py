@@ -72,7 +72,7 @@ def _told(row: Row) -> str:
 
 
 def _run_tests(summary: Summary, changes: Changes | None) -> list[tuple[Status, Element]]:
-    """What would otherwise leave a reader of this file with only green: a cut-off run, a tripped gate."""
+    """Failing tests for a cut-off run and a tripped gate, which would otherwise show only green."""
     tests: list[tuple[Status, Element]] = []
     if summary.incomplete:
         test = Element("testcase", classname="harness", name="the run is complete")

@@ -32,7 +32,7 @@ def render_text(results: Iterable[PointResult]) -> str:
 
 
 def print_lines(lines: Iterable[Text], console: Console) -> None:
-    """Never wraps or crops, so figures stay whole and commands can be pasted."""
+    """Prints the lines without wrapping or cropping, so figures stay whole and commands can be pasted."""
     text = Text("\n").join(lines)
     if console.encoding != "utf-8":
         text.plain = text.plain.encode(console.encoding, "replace").decode(console.encoding)
@@ -40,7 +40,7 @@ def print_lines(lines: Iterable[Text], console: Console) -> None:
 
 
 def aligned(rows: Sequence[Sequence[Text]], right: range = range(0)) -> Iterator[Text]:
-    """An indented table. The columns in `right` are aligned to the right."""
+    """Yields the rows as lines of an indented table, with the columns in `right` aligned to the right."""
     widths = [max(cell.cell_len for cell in column) for column in zip(*rows, strict=True)]
     for row in rows:
         line = Text()

@@ -12,7 +12,7 @@ _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def printable(text: str) -> str:
-    """Keeps tabs and line ends, drops colour codes, and spells out other control codes."""
+    """The text without colour codes, and with control codes other than tabs and line ends spelt out."""
     if text.isprintable():
         return text
     text = _COLOUR_CODE.sub("", text.replace("\r\n", "\n"))
@@ -24,13 +24,13 @@ def one_line(text: str) -> str:
 
 
 def inert_cell(text: str) -> str:
-    """Text that a spreadsheet will not take for a formula."""
+    """The text on one line, after a `'` if a spreadsheet would take it for a formula."""
     text = one_line(text)
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def without_numbers(text: str) -> str:
-    """What messages share when they differ only in sizes and addresses."""
+    """The text with `#` for each number, so that messages match whatever their sizes and addresses."""
     return re.sub(r"0x[0-9a-f]+|\d+(\.\d+)?(e[-+]?\d+)?", "#", text)
 
 
@@ -39,7 +39,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def tally(statuses: Mapping[Status, int]) -> str:
-    """`2 fail, 40 pass`, gravest first."""
+    """The counts as text, gravest first: `2 fail, 40 pass`."""
     order = sorted(statuses, key=SEVERITY.__getitem__, reverse=True)
     return ", ".join(f"{statuses[status]:,} {status}" for status in order if statuses[status])
 

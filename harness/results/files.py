@@ -52,7 +52,7 @@ def _is_ours(path: Path) -> bool:
 
 @contextmanager
 def locked(directory: Path) -> Iterator[None]:
-    """The lock is on the folder itself, so the system frees it however the process ends."""
+    """Makes the folder and keeps other runs out. The system frees the lock however the process ends."""
     with ExitStack() as stack:
         try:
             directory.mkdir(parents=True, exist_ok=True)
@@ -69,7 +69,7 @@ def locked(directory: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[TextIO]:
-    """Readers see the old file or the whole new one, never a part."""
+    """Opens a draft that replaces `path` once it is whole, so that readers never see a part."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
         with draft.open("w", encoding="utf-8", newline="") as file:

@@ -12,7 +12,7 @@ from harness.results.store import ResultWriter, read_results, read_run
 
 
 def merge_shards(directories: Sequence[Path], out: Path) -> None:
-    """Checks every shard before it touches `out`."""
+    """Joins the shards of one run into `out`, which is not touched until all of them are checked."""
     if out.resolve() in {directory.resolve() for directory in directories}:
         raise UsageError(f"{out}: --out is one of the shards. Choose another folder.")
     infos = [read_run(directory) for directory in directories]

@@ -94,7 +94,7 @@ def _warm_up(wanted: str) -> Machine | UsageError:
 
 @contextmanager
 def _gpus_counted_by(count: Callable[[], int]) -> Iterator[None]:
-    """Imports ask whether there is a GPU. Asking the driver would leave it unusable after a fork."""
+    """Makes torch count GPUs with `count`: asking the driver would leave it unusable after a fork."""
     import torch
 
     native = vars(torch._C)

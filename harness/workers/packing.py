@@ -11,7 +11,7 @@ Value = TypeVar("Value")
 
 
 def pack(message: object, case: Case) -> bytes:
-    """Leaves out `case`, which the other side has already: its size grows with the number of points."""
+    """Pickles a message without `case`, which the other side has, and which grows with its points."""
 
     class Pickler(pickle.Pickler):
         # Not `persistent_id`, which is called for every number of an error map.

@@ -39,7 +39,7 @@ class Sources:
 
 
 def is_installed(name: str, places: Folders) -> bool:
-    """An editable install is not: its files are the user's work."""
+    """Whether the package is the harness or an installed one. An editable install is the user's work."""
     return name == "harness" or all(_INSTALL_FOLDERS & set(path.parts) for path in places)
 
 
@@ -143,7 +143,7 @@ def _modules_by_name(folder: Path) -> dict[str, list[Path]]:
 
 
 def _imports(path: Path) -> list[tuple[int, str]]:
-    """Each as its number of leading dots and its dotted name."""
+    """The file's imports, each as its number of leading dots and its dotted name."""
     found = []
     with suppress(SyntaxError, ValueError):
         for node in ast.walk(ast.parse(path.read_bytes())):

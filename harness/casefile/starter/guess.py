@@ -33,7 +33,7 @@ class Guess:
 
 
 def guess_function(signature: SourceSignature, op: Outline) -> Guess:
-    """By name first; the inputs that are left over fill the open places in order."""
+    """Matches a function's parameters to the op: by name, then the spare inputs in order."""
     found = _by_name({name: name.lower() for name in signature.names}, op)
     spare = [name for name in op.inputs if name not in found.values()]
     for parameter in signature.parameters:
@@ -44,7 +44,7 @@ def guess_function(signature: SourceSignature, op: Outline) -> Guess:
 
 
 def guess_bare(signature: SourceSignature, op: Outline, is_cuda: bool) -> Guess:
-    """For the two usual launches: a program for each row, or for each block of elements."""
+    """Guesses a bare kernel's arguments and launch: a program for each row, or each block of elements."""
     stems = {name: re.sub(r"^(ptr|p|d)_|_?(ptr|pointer)$", "", name.lower()) for name in signature.names}
     found = _by_name(stems, op)
     pointers = [p.name for p in signature.parameters if _is_pointer(p, stems[p.name], op, is_cuda)]
@@ -99,7 +99,7 @@ def _is_pointer(parameter: SourceParameter, stem: str, op: Outline, is_cuda: boo
 
 
 def _stride(stem: str, tensors: dict[str, str], first: str) -> str:
-    """`input_row_stride`, `stride_xm` and the like."""
+    """The expression for a stride parameter named like `input_row_stride` or `stride_xm`."""
     rest = stem.replace("stride", "").strip("_")
     owner = max((name for name in tensors if rest.startswith(name)), key=len, default="")
     innermost = re.fullmatch(r"col\w*|n|d|1", rest.removeprefix(owner).strip("_"))

@@ -34,7 +34,7 @@ class Starter:
 
 
 def write_starter(kernel: str, op: str | None, reference: str | None, directory: Path) -> Starter:
-    """Paths come relative to the working directory, and are written relative to `directory`."""
+    """Drafts a first case for the kernel, with its paths rewritten relative to `directory`."""
     kernel = _absolute(kernel)
     reference = reference and _absolute(reference)
     label, outline, declared = _outline(op, reference, kernel, directory)

@@ -14,7 +14,7 @@ def has_comma(text: str) -> bool:
 
 
 def comma_problem(text: str) -> tuple[str, str]:
-    """The message and the advice."""
+    """The error message and the advice for a number written with a comma."""
     if re.fullmatch(r"[1-9][0-9]{0,2}(,[0-9]{3})+", text):
         advice = f"write {text.replace(',', '')}, or {text.replace(',', '_')}"
     else:
@@ -64,7 +64,7 @@ def _splits_number(head: Node, tail: Node, commas_are_decimal: bool) -> bool:
 
 
 def _are_pairs(items: list[Node]) -> bool:
-    """`[0,5, 1,5]`: only every other comma has a space."""
+    """Whether a list reads as decimal commas, as `[0,5, 1,5]` does: every other comma has a space."""
     touching = [_splits_number(head, tail, True) for head, tail in pairwise(items)]
     in_pairs = len(items) > 2 and touching == [True, False] * (len(items) // 2 - 1) + [True]
     return in_pairs and any(item.text == "0" for item in items[::2])

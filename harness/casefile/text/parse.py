@@ -49,7 +49,7 @@ def scalar_value(text: str) -> Any:
 
 
 def parse(source: Source) -> list[Node]:
-    """One node for each document that is not empty."""
+    """Parses the YAML into one node for each document that is not empty."""
     text = "\n".join(line.rstrip(" \t") for line in source.lines)
     if control := yaml.reader.Reader.NON_PRINTABLE.search(text):
         before = text[: control.start()].split("\n")

@@ -48,7 +48,7 @@ def fast_pass(
     LANES: tl.constexpr,
     UNROLL: tl.constexpr,
 ) -> None:
-    """GOT, FLOAT64 and EAGER are dtypes; EAGER may be None."""
+    """Tallies all pairs' errors in one read. GOT, FLOAT64 and EAGER are dtypes; EAGER may be None."""
     strands, rules, thresholds = find_strands(table, LANES), read_rules(table), read_thresholds(table, SLOTS)
     walkers = _walker(table, 0, strands), _walker(table, 1, strands), _walker(table, 2, strands)
     empty = new_pair_tally(SLOTS, LANES)
@@ -136,7 +136,7 @@ def _compare(
     GOT: tl.constexpr,
     ON_GPU: tl.constexpr,
 ) -> Error:
-    """No division: an ulp is a power of two, so its inverse is the mirrored exponent."""
+    """Each value's error. It needs no division: an ulp's inverse is its mirrored exponent."""
     binade = tl.maximum(high_word(reference) & 0x7FF00000, high_word(rules.lowest_binade))
     spacing = binade - (GOT.fp_mantissa_width << 20)
     if ON_GPU:

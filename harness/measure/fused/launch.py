@@ -38,7 +38,7 @@ class Tuning(NamedTuple):
 
 
 def total(comparisons: Sequence[Comparison], tuning: Tuning = Tuning()) -> list[Totals]:  # noqa: B008
-    """The comparisons are on one device, and none is empty."""
+    """Totals the comparisons on the GPU, with one wait. They are on one device, and none is empty."""
     with torch.cuda.device_of(comparisons[0].got):
         queued = [section for comparison in comparisons for section in queue(comparison, tuning)]
     words = torch.cat(queued).cpu().numpy()
@@ -48,7 +48,7 @@ def total(comparisons: Sequence[Comparison], tuning: Tuning = Tuning()) -> list[
 
 
 def queue(comparison: Comparison, tuning: Tuning) -> tuple[torch.Tensor, ...]:
-    """Returns where the figures, the worst elements and the error map's cells will be."""
+    """Launches one comparison, and returns where its figures, worst elements and map cells will be."""
     tensors = operands(comparison)
     device = comparison.got.device
     plan = make_plan(comparison, tensors, tuning.strands)

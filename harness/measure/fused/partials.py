@@ -67,7 +67,7 @@ def store_worst(
     errors: tl.tensor,
     steps: tl.tensor,
 ) -> None:
-    """Takes each lane's largest error, and the step at which it was met."""
+    """Stores the worst elements and the map's cells, from each lane's largest error and its step."""
     if PAIR == 0:
         # Non-negative floats order as their bits do. Looking first spares most of the atomics.
         cell, bits = (cells + strands.cell).to(tl.pointer_type(tl.int64)), errors.to(tl.int64, bitcast=True)
@@ -99,7 +99,7 @@ def reduce_partials(
     SLOTS: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    """The first three programs rank a pair's worst elements; each of the others reduces one field."""
+    """Joins the programs' partial results: three programs rank worst elements, the rest a field each."""
     if tl.program_id(0) < 3:
         _rank_worst(table, partials, candidates, programs, tl.program_id(0), SLOTS, BLOCK)
     else:

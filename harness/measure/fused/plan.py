@@ -82,7 +82,7 @@ class LaunchPlan(NamedTuple):
 def make_plan(
     comparison: Comparison, tensors: Sequence[torch.Tensor], lanes: int | None = None
 ) -> LaunchPlan:
-    """`lanes` is roughly how many strands to cut the tensor into."""
+    """Lays out how the kernels walk the tensors, cut into roughly `lanes` strands."""
     tensors = [*tensors, tensors[1]][:3]  # float64 stands in for a missing eager
     rows, columns = _walks(*map_axes(tensors[0].shape), lanes)
     *inner_axes, (_, *row_strides) = _leading_axes(tensors)
@@ -108,7 +108,7 @@ def make_plan(
 
 
 def threshold_slots(thresholds: int, at_least: int) -> int:
-    """A power of two, since each number of slots is a compilation."""
+    """How many slots to compile for the thresholds: a power of two, as each count is a compilation."""
     return max(at_least, 1 << max(thresholds - 1, 0).bit_length())
 
 
@@ -129,7 +129,7 @@ def _walk(axis: Axis, lanes_per_cell: int) -> Walk:
 
 
 def _leading_axes(tensors: Sequence[torch.Tensor]) -> list[list[int]]:
-    """[size, each tensor's stride in bytes], innermost first, merged wherever all the tensors allow."""
+    """The leading axes as [size, each tensor's byte stride], innermost first, merged where all allow."""
     axes: list[list[int]] = []
     for axis in reversed(range(tensors[0].ndim - 1)):
         size = tensors[0].shape[axis]
@@ -143,7 +143,7 @@ def _leading_axes(tensors: Sequence[torch.Tensor]) -> list[list[int]]:
 
 @cache
 def _encoding(dtype: torch.dtype) -> tuple[int, ...]:
-    """An Operand's words from `itemsize` on."""
+    """The words that describe a dtype to the kernels: an Operand's, from `itemsize` on."""
     form, spec = format_of(dtype), FLOATS.get(dtype_name(dtype))
     exponent_bits = spec.bits - spec.mantissa_bits - 1 if spec else 0
     rebias, largest = (2.0 ** (1022 + spec.min_exponent), spec.largest) if spec else (0.0, math.inf)

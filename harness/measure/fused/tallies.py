@@ -85,7 +85,7 @@ def from_high_word(word: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def _larger(peak: tl.tensor, value: tl.tensor, ROUGH: tl.constexpr) -> tl.tensor:
-    """ROUGH keeps 20 bits of the mantissa, in one instruction instead of three."""
+    """The larger of the two. ROUGH keeps 20 bits of the mantissa, in one instruction instead of three."""
     if ROUGH:
         larger = from_high_word(tl.maximum(high_word(peak), high_word(value)))
     else:

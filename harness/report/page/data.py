@@ -23,7 +23,7 @@ _SHADES = 14  # a cell is one hex digit: 0 for no error, then the shades, and f 
 
 
 def chunks(results: Iterable[PointResult], error_maps: Counter[bool]) -> Iterator[tuple[str, str]]:
-    """The table's lines and the details of the same points. `error_maps` counts them by passing or not."""
+    """Yields packed table lines and details, by batch of points. `error_maps` counts maps by passing."""
     cells = {passing: _CELL_BUDGET // max(error_maps[passing], 1) for passing in (True, False)}
     remaining = iter(results)
     while True:
@@ -169,5 +169,5 @@ def _heatmap(error_map: ErrorMap, most_cells: int) -> dict[str, Any] | None:
 
 
 def _figure(value: float | None, digits: int = 3) -> str | None:
-    """As text, since JSON has no infinity."""
+    """The value rounded to `digits`, as text since JSON has no infinity."""
     return None if value is None else f"{value:.{digits}g}"

@@ -41,7 +41,7 @@ def cluster_workers(
 
 
 def _reach(address: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
-    """Only HOST:PORT will do: given `local` Ray starts a cluster, and given `auto` it picks one."""
+    """Checks that a Ray head answers at HOST:PORT, and returns its IP. Ray's `local` or `auto` won't do."""
     found = re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})", address)
     if not found or not 0 < int(found[2]) < 1 << 16:
         raise UsageError(f"--ray {address!r}: expected the head node's HOST:PORT, such as 127.0.0.1:6379")
@@ -57,7 +57,7 @@ def _reach(address: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
 
 
 def _speaks_grpc(connection: socket.socket) -> bool:
-    """Ray itself would keep trying a wrong port for minutes."""
+    """Whether the other end answers as gRPC does. Ray itself would keep trying a wrong port for minutes."""
     if os.environ.get("RAY_USE_TLS", "0").lower() in ("1", "true"):
         return True
     connection.sendall(HTTP2_GREETING)

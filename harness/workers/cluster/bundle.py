@@ -36,7 +36,7 @@ class Bundle:
         )
 
     def unpack(self, root: Path) -> tuple[dict[str, Case], Workspace]:
-        """The cases by name, pointing at the files that this writes."""
+        """Writes the files under `root`, and returns the cases by name and the workspace, pointing there."""
 
         def moved(path: Path) -> Path:
             return root / path.relative_to(path.anchor)

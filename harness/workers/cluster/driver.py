@@ -107,7 +107,7 @@ def sites_of(nodes: Sequence[dict[str, Any]], options: Options) -> list[Site]:
 
 
 def common_machine(described: dict[str, tuple[Machine, dict[str, str]]]) -> Machine:
-    """Rows from different GPUs or versions do not belong in one run. CPU models may differ, as in `merge`."""
+    """The machine that stands for all nodes. Refuses differing GPUs or versions; CPU models may differ."""
     traits = {
         name: {
             "device": machine.device.name if machine.device.kind == "cuda" else "cpu",
@@ -140,7 +140,7 @@ def _start(site: Site, bundle: Any, timeout: float) -> Any:
 
 
 def _describe(hosts: dict[Site, Any]) -> dict[Site, tuple[Machine, dict[str, str]]]:
-    """Leaves out the sites that other jobs are holding."""
+    """Asks each site for its machine and packages, leaving out those that other jobs are holding."""
     asked = {host.describe.remote(): site for site, host in hosts.items()}
     if not ray.wait(list(asked), timeout=START_SECONDS)[0]:
         raise UsageError(f"--ray: no node became free in {START_SECONDS:g} s")
@@ -173,7 +173,7 @@ class RemoteWorker:
             self._call("release")
 
     def retire(self) -> None:
-        """Waits for a call in flight. One made after Ray has shut down would start a cluster of its own."""
+        """Stops further calls, after any in flight. One made after Ray's shutdown would start a cluster."""
         with self._calling:
             self._retired = True
 

@@ -32,7 +32,7 @@ class Host:
         self._workers = self._server.workers(jobs, timeout)
 
     def describe(self) -> tuple[Machine, dict[str, str]]:
-        """With the versions of the installed packages that the cases import."""
+        """This node's machine, and the versions of the installed packages that the cases import."""
         providers = metadata.packages_distributions() if self._packages else {}
         names = {name for package in self._packages for name in providers.get(package, ())}
         return self._server.machine, {name: metadata.version(name) for name in names}
