@@ -29,8 +29,8 @@ BUDGET = 100  # in units of size
 
 
 def outcome_with(finding=""):
-    cause, _, reason = finding.partition(": ")
-    rows = [Row(status="error" if cause else "pass", cause=cause, reason=reason)]
+    cause, _, requested = finding.partition(": ")
+    rows = [Row(status="error" if cause else "pass", cause=cause, requested_bytes=int(requested or 0))]
     return TaskReply(PointResult(id="a", case="a", op="a", dtype="", shape="", backend="cpu", rows=rows))
 
 
@@ -130,7 +130,7 @@ def test_a_task_that_is_short_of_memory_even_alone_is_reported_once():
 
 
 def test_an_allocation_larger_than_the_device_is_not_tried_again():
-    worker = FakeWorker(Gpu("a"), lambda task: "memory: CUDA out of memory. Tried to allocate 127.99 GiB.")
+    worker = FakeWorker(Gpu("a"), lambda task: f"memory: {128 << 30}")
     assert schedule([task_of(0)], [worker]) == [(0, "memory")]
     assert len(worker.ran) == 1
 
