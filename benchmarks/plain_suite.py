@@ -12,8 +12,7 @@ from benchmarks.plain import PlainPoint
 from harness.backends import triton
 from harness.case.point import Point
 from harness.casefile.load import builtin_folder, load_cases
-from harness.session.plan import Plan
-from harness.session.requirements import unmet_requirement
+from harness.session.plan import Plan, unmet_requirement
 from harness.workers.machine import describe_machine
 from harness.workers.options import Options
 

@@ -7,7 +7,7 @@ from support.trials import reasons, trial_of
 from harness.case.expand import expand
 from harness.casefile.load import load_cases
 from harness.results.records import Device
-from harness.session.requirements import unmet_requirement
+from harness.session.plan import unmet_requirement
 from harness.trial.probing import derived_points
 
 CASES = {loaded.case.name: loaded for loaded in load_cases([Path(__file__).parents[1] / "cases/third_party"])}

@@ -1,16 +1,19 @@
-"""Splits a call's arguments into named tensors, which each side gets its own copy of, and the rest."""
+"""Splits a call's arguments into named tensors, which each side gets its own copy of, and the rest.
+
+The parameters of a module count as inputs, so that their gradients are checked.
+"""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from inspect import Parameter
 from typing import Any
 
 import torch
+from torch import nn
 from torch.utils._pytree import keystr, tree_flatten_with_path, tree_unflatten
 
-from harness.api.modules import Modules
 from harness.calling.signatures import POSITIONAL, as_callable, parameters_of
-from harness.case.expression import GRAMMAR_WORDS
+from harness.case.expression import GRAMMAR_WORDS, Names
 from harness.dtypes import DTYPES, dtype_name
 from harness.errors import UsageError
 
@@ -21,18 +24,13 @@ class Arguments:
     """`tensors` holds what was passed, then the parameters of whichever function is a module."""
 
     def __init__(
-        self,
-        kernel: Any,
-        reference: Any,
-        args: Sequence[Any],
-        kwargs: Mapping[str, Any],
-        taken: Collection[str],
+        self, kernel: Any, reference: Any, args: Sequence[Any], kwargs: Names, taken: Collection[str]
     ) -> None:
         self._positional = _positional_names((reference, kernel), len(args), kwargs)
-        found, self._structure = tree_flatten_with_path(
-            dict(zip(self._positional, args, strict=True), **kwargs)
-        )
+        by_name = dict(zip(self._positional, args, strict=True), **kwargs)
+        found, self._structure = tree_flatten_with_path(by_name)
         self._leaves = [leaf for _, leaf in found]
+        self.functions = {"kernel": kernel, "reference": reference}
         self._modules = Modules(kernel, reference)
         self._taken = {*_RESERVED, *taken}
         self.device = _device_of([*self._leaves, *self._modules.parameters.values()])
@@ -72,10 +70,8 @@ class Arguments:
             raise UsageError(f"harness.check: `{label}` is sparse or nested; pass its parts instead")
         if dtype_name(tensor.dtype) not in DTYPES or tensor.device != self.device:
             if tensor.requires_grad:
-                raise UsageError(
-                    f"harness.check cannot check the gradient of `{label}`, which is "
-                    f"{dtype_name(tensor.dtype)} on {tensor.device}; detach it"
-                )
+                found = f"`{label}`, which is {dtype_name(tensor.dtype)} on {tensor.device}"
+                raise UsageError(f"harness.check cannot check the gradient of {found}; detach it")
             return  # a complex table, or lengths kept on the host: both sides get it as a constant
         name = re.sub(r"\W+", "_", label)
         name = name if name.isidentifier() else f"_{name}"
@@ -86,17 +82,13 @@ class Arguments:
 
 
 def _positional_names(functions: Sequence[Any], count: int, keywords: Collection[str]) -> list[str]:
-    """From the first of the `functions` that names each position."""
+    """Names each positional argument, after the first of the `functions` that has a name for it."""
     names = [f"arg{index}" for index in range(count)]
     for function in reversed(functions):
-        named = [
-            parameter.name for parameter in parameters_of(function) or () if parameter.kind in POSITIONAL
-        ]
+        named = [each.name for each in parameters_of(function) or () if each.kind in POSITIONAL]
         names[: len(named)] = named[:count]
-    return [
-        f"{name} {index}" if name in keywords or name in names[:index] else name
-        for index, name in enumerate(names)
-    ]
+    clashes = {index for index, name in enumerate(names) if name in keywords or name in names[:index]}
+    return [f"{name} {index}" if index in clashes else name for index, name in enumerate(names)]
 
 
 def _device_of(values: Sequence[Any]) -> torch.device:
@@ -108,7 +100,7 @@ def _device_of(values: Sequence[Any]) -> torch.device:
 
 
 def _with_keywords(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Callable[[], Any]:
-    """Keywords reach an `autograd.Function` too, though its `apply` takes none."""
+    """Binds the call, so that keywords reach an `autograd.Function` too, though its `apply` takes none."""
     positional = [*args, *_popped_in_order((parameters_of(function) or ())[len(args) :], kwargs)]
     return lambda: as_callable(function)(*positional, **kwargs)
 
@@ -121,3 +113,39 @@ def _popped_in_order(parameters: Sequence[Parameter], kwargs: dict[str, Any]) ->
         if parameter.name not in kwargs and parameter.default is Parameter.empty:
             raise TypeError(f"missing the argument `{parameter.name}`")
         yield kwargs.pop(parameter.name, parameter.default)
+
+
+class Modules:
+    """Where the kernel and the reference are both modules, both run on the kernel's parameters."""
+
+    def __init__(self, *functions: Any) -> None:
+        owners = (getattr(function, "__self__", function) for function in functions)
+        modules = (getattr(owner, "_orig_mod", owner) for owner in owners if isinstance(owner, nn.Module))
+        self._holder = _Holder(dict.fromkeys(modules))
+        held = [found for module in self._holder if (found := dict(module.named_parameters()))]
+        self.parameters: dict[str, torch.Tensor] = dict(held[0]) if held else {}
+        if held and _described(held[0]) != _described(held[-1]):
+            raise UsageError(
+                f"the kernel's parameters are {_described(held[0])} and the reference's "
+                f"{_described(held[-1])}; make the reference a function of the kernel's own"
+            )
+
+    def run(self, call: Callable[[], Any], copy_of: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+        if not self._holder:
+            return call()
+        state = {name: copy_of(buffer) for name, buffer in self._holder.named_buffers()}
+        for index, module in enumerate(self._holder):
+            names = dict(module.named_parameters())
+            state |= {f"{index}.{name}": copy_of(self.parameters[name]) for name in names}
+        return torch.func.functional_call(self._holder, state, (call,))
+
+
+class _Holder(nn.ModuleList):
+    """Keeps the copies in place for a whole call, so a function that reads `module.weight` sees them too."""
+
+    def forward(self, call: Callable[[], Any]) -> Any:
+        return call()
+
+
+def _described(parameters: dict[str, nn.Parameter]) -> str:
+    return ", ".join(f"{name} {list(value.shape)}" for name, value in sorted(parameters.items()))

@@ -12,6 +12,7 @@ from harness.api.describe import described, name_of
 from harness.api.verdicts import Checked
 from harness.backends import triton
 from harness.calling.signatures import parameters_of
+from harness.case.expression import Names
 from harness.dtypes import number_format
 from harness.errors import Exit, HarnessFault, UsageError
 from harness.results.causes import Cause
@@ -62,7 +63,7 @@ def check(
     guessed = backward is not False and not any(arguments.tensors[n].requires_grad for n in arguments.passed)
 
     def attempt(differentiated: list[str]) -> tuple[Checked, BaseException | None]:
-        point = described(kernel, reference, arguments, differentiated, {**keys, "probes": probes}, seed or 0)
+        point = described(arguments, differentiated, {**keys, "probes": probes}, seed or 0)
         worker = _CallerWorker(arguments)
         replies = replies_to([Task(point, 0, probing=Probing(True, True) if probe else None)], [worker])
         return Checked([reply.result for _, reply in replies if reply.result], strict), worker.error
@@ -79,9 +80,7 @@ def check(
     raise _RAISED.get(checked.exit_status, AssertionError)(checked.failure + advice) from error
 
 
-def _refuse_bad_call(
-    kernel: Any, reference: Any, positions: int, keywords: Mapping[str, Any], options: Mapping[str, Any]
-) -> None:
+def _refuse_bad_call(kernel: Any, reference: Any, positions: int, keywords: Names, options: Names) -> None:
     for role, function in (("kernel", kernel), ("reference", reference)):
         if not callable(function):
             raise UsageError(f"harness.check: the {role} must be callable, not a {type(function).__name__}")
@@ -113,12 +112,9 @@ def _output_names(outputs: Any) -> set[str]:
 
 
 def _differentiated(arguments: Arguments, every_float: bool) -> list[str]:
-    return [
-        name
-        for name, tensor in arguments.tensors.items()
-        if tensor.requires_grad
-        or (every_float and name in arguments.passed and number_format(tensor.dtype).is_arithmetic)
-    ]
+    tensors = arguments.tensors
+    floats = [name for name in arguments.passed if number_format(tensors[name].dtype).is_arithmetic]
+    return [name for name in tensors if tensors[name].requires_grad or (every_float and name in floats)]
 
 
 @contextmanager

@@ -1,7 +1,8 @@
-"""Case files as pytest collects them, and points as its tests. No torch."""
+"""Case files as pytest collects them, points as its tests, and the worker that runs them. No torch."""
 
 import os
 import re
+from contextlib import ExitStack
 from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
@@ -9,19 +10,69 @@ from typing import Any
 
 import pytest
 
-from harness.api.options import checked_options
-from harness.api.points import PointRunner
+from harness.api.verdicts import Checked
 from harness.case.expand import expand
 from harness.case.point import Point
 from harness.casefile.load import load_cases
 from harness.casefile.text.files import SUFFIXES
 from harness.errors import Exit, UsageError
+from harness.results.records import Device, PointResult
+from harness.session.driving import replies_to
 from harness.session.plan import Plan
+from harness.session.recorder import rerun_flags
 from harness.text import decode
+from harness.trial.result import rerun_command
+from harness.workers.local import ForkServer
+from harness.workers.options import Options, checked_options
+from harness.workers.tasks import Probing, Task, Worker
+from harness.workers.workspace import Workspace
 
 _FLAGS = ("probe", "strict", "in_process", "device", "oracle", "seed", "timeout")
 # Either key, so that a case with one of them misspelt is still collected, and refused.
 _CASE_KEY = re.compile(r"""(^|[{,])[\s-]*["']?(kernel|shapes)["']?\s*:""", re.MULTILINE)
+
+
+class PointRunner:
+    """Runs points one by one as pytest asks for them, in a worker that starts on the first."""
+
+    def __init__(self, options: Options, place: int = 0) -> None:
+        self.options, self._place = options, place
+        self.resources = ExitStack()
+        self._probing: dict[Plan, dict[tuple[str, int], Probing | None]] = {}
+
+    def run(self, plan: Plan, point: Point) -> Checked:
+        """Runs a point, and its probes if `plan` starts them from it."""
+        worker, device = self._started
+        if self.options.oracle == "device" and device.kind != "cuda":
+            raise UsageError("the oracle `device` needs a GPU, and this run has none")
+        if plan not in self._probing:
+            tasks = plan.tasks(device)
+            self._probing[plan] = {(task.point.id, task.point.seed): task.probing for task in tasks}
+        declared = Task(point, 0, self.options.oracle, probing=self._probing[plan][point.id, point.seed])
+        try:
+            replies = replies_to([declared], [worker], device)
+        except BaseException:
+            # Cut short, as by another plugin's timeout: its answer must not be taken for the next point's.
+            worker.release()
+            raise
+        results: list[PointResult] = []
+        for task, reply in replies:
+            if reply.result:
+                reply.result.rerun = rerun_command(task.point, rerun_flags(self.options))
+                results.append(reply.result)
+        return Checked(results, self.options.strict)
+
+    @cached_property
+    def _started(self) -> tuple[Worker, Device]:
+        if self.options.in_process:
+            from harness.workers.in_process import InProcessWorker
+
+            worker = InProcessWorker(self.options.device)
+            return worker, worker.machine.device
+        self.resources.close()  # a server that could not offer the device, when the last point asked
+        server = self.resources.enter_context(ForkServer(self.options.device))
+        workers = server.workers(1, self.options.timeout)
+        return workers[self._place % len(workers)], server.machine.device
 
 
 class CaseCollection:
@@ -35,13 +86,12 @@ class CaseCollection:
         # Under xdist each process has a worker of its own, and they take the GPUs in turn.
         place = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
         self._runner = PointRunner(options, place)
-        config.add_cleanup(self._runner.close)
+        config.add_cleanup(self._runner.resources.close)
         config.addinivalue_line("markers", "harness: a point of a kernel-harness case")
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> "CaseFile | None":
-        if file_path.suffix.lower() in SUFFIXES and (
-            parent.session.isinitpath(file_path) or self._is_case(file_path)
-        ):
+        is_yaml = file_path.suffix.lower() in SUFFIXES
+        if is_yaml and (parent.session.isinitpath(file_path) or self._is_case(file_path)):
             return CaseFile.from_parent(parent, path=file_path, runner=self._runner)
         return None
 
@@ -52,9 +102,8 @@ class CaseCollection:
         reports = [report for group in terminalreporter.stats.values() for report in group]
         backends = {dict(getattr(report, "user_properties", ())).get("backend") for report in reports}
         if stand_ins := sorted(filter(None, backends - {"cuda"})):
-            terminalreporter.line(
-                f"harness: a CPU stood in for the GPU ({', '.join(stand_ins)})", yellow=True
-            )
+            listed = ", ".join(stand_ins)
+            terminalreporter.line(f"harness: a CPU stood in for the GPU ({listed})", yellow=True)
 
     def _is_case(self, path: Path) -> bool:
         if self._patterns:
@@ -77,9 +126,8 @@ class CaseFile(pytest.File):
             cases = self.plan.cases
         except UsageError as error:
             raise self.CollectError(str(error)) from None
-        return [
-            self._test_of(point) for loaded in cases for point in expand(loaded, self.runner.options.seed)
-        ]
+        seed = self.runner.options.seed
+        return [self._test_of(point) for loaded in cases for point in expand(loaded, seed)]
 
     def _test_of(self, point: Point) -> "PointTest":
         name = point.id if point.seed == self.runner.options.seed else f"{point.id}[seed={point.seed}]"
@@ -99,7 +147,8 @@ class PointTest(pytest.Item):
 
     def runtest(self) -> None:
         try:
-            checked = self.parent.runner.run(self.parent.plan, self.point)
+            with Workspace().importable():
+                checked = self.parent.runner.run(self.parent.plan, self.point)
         except UsageError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         declared = checked.results[0]

@@ -1,19 +1,26 @@
-"""Turns the arguments of `harness.check` into the point that a case file would have given."""
+"""Turns the arguments of `harness.check` into the point that a case file would have given.
 
-from collections.abc import Collection, Mapping
+Dimensions and domains are guessed from the tensors. Probes follow them, so each errs towards changing less.
+"""
+
+import itertools
+from collections.abc import Collection, Iterable, Mapping
 from functools import partial
 from typing import Any
 
 import torch
 
-from harness.api import inference
 from harness.api.arguments import Arguments
 from harness.case.expand import expand
+from harness.case.expression import Names
+from harness.case.inits import Init, Normal, RandInt, Uniform
 from harness.case.point import Point
 from harness.case.values import Live
 from harness.casefile.build import build_case
 from harness.dtypes import dtype_name, number_format
 from harness.inputs.value_edits import resized
+
+_INDEX_DTYPES = (torch.int32, torch.int64)
 
 
 def name_of(function: Any) -> str:
@@ -22,45 +29,88 @@ def name_of(function: Any) -> str:
     return getattr(named, "__name__", type(named).__name__).strip("<>")
 
 
-def described(
-    kernel: Any,
-    reference: Any,
-    arguments: Arguments,
-    differentiated: Collection[str],
-    keys: Mapping[str, Any],
-    seed: int,
-) -> Point:
+def described(arguments: Arguments, differentiated: Collection[str], keys: Names, seed: int) -> Point:
     """Returns the point of a call. `keys` are those of a case file, and are refused for the same reasons."""
     tensors = {name: tensor.detach() for name, tensor in arguments.tensors.items()}
-    dims = inference.dimensions(tensors, arguments.integers)
+    dims = _dimensions(tensors, arguments.integers)
 
     def declared(name: str, tensor: torch.Tensor) -> dict[str, Any]:
         # Beside tensors that are trained, a float that is not may be a table with a structure.
         is_table = tensor.is_floating_point() and differentiated and name not in differentiated
-        init = None if is_table else inference.domain(tensor)
+        init = None if is_table else _domain(tensor)
         return {
-            "shape": inference.shape_of(tensor, dims),
+            "shape": [dims.get(size, size) for size in tensor.shape],
             "dtype": dtype_name(tensor.dtype),
             "requires_grad": name in differentiated,
             **(init.as_written() if init else {"init": Live(partial(resized, tensor), name)}),
         }
 
     case = {
-        "name": name_of(kernel),
-        "kernel": Live(partial(arguments.call, kernel), name_of(kernel)),
-        "reference": Live(partial(arguments.call, reference), name_of(reference)),
+        "name": name_of(arguments.functions["kernel"]),
+        **{key: Live(partial(arguments.call, one), name_of(one)) for key, one in arguments.functions.items()},
         "inputs": {name: declared(name, tensor) for name, tensor in tensors.items()},
         "shapes": {name: size for size, name in dims.items()},
-        "dims": {name: dict(limits) for name, limits in inference.limits(tensors, dims).items()},
+        "dims": _limits(tensors, dims),
         "dtypes": _main_dtype(tensors.values()),
     }
     return next(expand(build_case({**case, **keys}, "harness.check"), seed))
 
 
 def _main_dtype(tensors: Collection[torch.Tensor]) -> str:
-    """That of the largest tensor that the kernel could compute in."""
+    """Returns the dtype of the largest tensor that the kernel could compute in."""
     main = max(
-        tensors,
-        key=lambda tensor: (tensor.is_floating_point(), number_format(tensor.dtype).bits > 8, tensor.numel()),
+        tensors, key=lambda one: (one.is_floating_point(), number_format(one.dtype).bits > 8, one.numel())
     )
     return dtype_name(main.dtype)
+
+
+def _dimensions(tensors: Mapping[str, torch.Tensor], integers: Collection[int]) -> dict[int, str]:
+    """A name for each size that may vary. Axes of one size vary together."""
+    # Size 1 may broadcast, and a size that is also passed as a number would no longer agree with it.
+    fixed = {0, 1, *integers}
+    for tensor in _indices(tensors):
+        fixed |= {int(tensor.max()), *(tensor.shape if _is_structured(tensor) else ())}
+    sizes = dict.fromkeys(size for tensor in tensors.values() for size in tensor.shape if size not in fixed)
+    names = (name for index in itertools.count() if (name := f"dim{index}") not in tensors)
+    return dict(zip(sizes, names, strict=False))
+
+
+def _limits(tensors: Mapping[str, torch.Tensor], dims: Mapping[int, str]) -> dict[str, Any]:
+    """Returns each dimension's minimum, so that an axis never shrinks below an index into it."""
+    highest = [int(tensor.max()) for tensor in _indices(tensors)]
+    least = {size: max((index + 1 for index in highest if index < size), default=0) for size in dims}
+    return {name: {"min": least[size]} for size, name in dims.items()}
+
+
+def _domain(tensor: torch.Tensor) -> Init | None:
+    """Returns an init whose values would be as valid as these; None if there is no telling."""
+    if tensor.numel() < 2:
+        return None
+    if not tensor.is_floating_point():
+        return _integer_domain(tensor)
+    values = tensor.float()
+    if not values.isfinite().all():
+        return None
+    low, high = values.aminmax()
+    if low < 0 < high:
+        return Normal(mean=float(values.mean()), std=float(values.std()))
+    return Uniform(low=float(low), high=float(high)) if low < high else None
+
+
+def _integer_domain(tensor: torch.Tensor) -> Init | None:
+    if tensor.dtype in _INDEX_DTYPES:
+        if _is_structured(tensor):
+            return None
+        tensor = tensor[tensor >= 0]  # the others are markers, such as an ignore index
+    return RandInt(low=int(tensor.min()), high=int(tensor.max()) + 1) if tensor.numel() else None
+
+
+def _indices(tensors: Mapping[str, torch.Tensor]) -> Iterable[torch.Tensor]:
+    return (tensor for tensor in tensors.values() if tensor.dtype in _INDEX_DTYPES and tensor.numel())
+
+
+def _is_structured(indices: torch.Tensor) -> bool:
+    """Whether they are sorted, as offsets are, or a permutation: repeating or redrawing would break them."""
+    flat = indices.flatten()
+    ordered = flat.sort().values
+    return torch.equal(flat, ordered) or torch.equal(ordered, torch.arange(len(flat)).to(flat))

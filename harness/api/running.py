@@ -7,17 +7,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from harness.api.options import checked_options
 from harness.casefile.load import builtin_folder
 from harness.errors import UsageError
-from harness.gate import check_device, compare, load_baseline
+from harness.gate import compare, load_baseline
 from harness.report import write_reports
 from harness.report.table import to_frame
 from harness.results.files import locked
 from harness.results.outcome import exit_status, with_gate
 from harness.results.store import read_results
-from harness.session.interrupts import repeats_ignored
-from harness.session.run import run_cases
+from harness.session.run import repeats_ignored, run_cases
+from harness.workers.options import checked_options
 
 if TYPE_CHECKING:
     import pandas
@@ -54,30 +53,11 @@ def run(
         raise UsageError("harness.run: name at least one case file or folder, or pass builtin=True")
     if resume and out is None:
         raise UsageError("harness.run: `resume` needs the `out` of the run to go on with")
-    options = checked_options(
-        keyword=k,
-        device=device,
-        oracle=oracle,
-        probe=probe,
-        jobs=jobs,
-        timeout=timeout,
-        seed=seed,
-        strict=strict,
-        in_process=in_process,
-        resume=resume,
-        shard=shard,
-        ray=ray,
-    )
-    expected = load_baseline(Path(baseline)) if baseline else None
+    options = checked_options(**locals(), keyword=k)
+    on_device = load_baseline(Path(baseline)).check_device if baseline else None
     with repeats_ignored(lasting=False), ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()) if out is None else out)
-        info = run_cases(
-            files,
-            folder,
-            options,
-            f"harness.run({files!r})",
-            on_device=lambda found: check_device(expected, found) if expected else None,
-        )
+        info = run_cases(files, folder, options, f"harness.run({files!r})", on_device=on_device)
         stack.enter_context(locked(folder))
         changes = compare(folder, Path(baseline)) if baseline else None
         if out is not None:

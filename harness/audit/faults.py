@@ -4,19 +4,14 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import torch
 
 from harness.dtypes import FLOATS, dtype_name
 from harness.reference.rounding import nearest
 
-NARROWER = {
-    "float64": "float32",
-    "float32": "float16",
-    "float16": "bfloat16",
-    "bfloat16": "float8_e4m3fn",
-    "float8_e4m3fn": "float8_e5m2",
-}
+NARROWER = dict(pairwise(FLOATS))
 # About a tenth apart, from below float64's last place to a thousandfold.
 RATIOS = tuple(2 ** (step / 8) for step in range(-54 * 8, 10 * 8 + 1))
 
@@ -28,14 +23,14 @@ class Fault:
 
 
 def faults_of(result: torch.Tensor) -> dict[str, Fault]:
-    """Those that change this tensor, at their largest size at least."""
+    """Returns the faults that change this tensor, at their largest size at least."""
     if not result.numel():
         return {}
     wide = result.double().contiguous()
     matrix = wide.view(-1, wide.shape[-1] if wide.ndim else 1)
 
     def stored(values: torch.Tensor) -> torch.Tensor:
-        """Saturated, since an infinity would be caught for what it is, and not for its size."""
+        """Casts to the result's dtype, saturating: an infinity would be caught for what it is."""
         low, high = _range_of(result.dtype)
         values = torch.where(matrix.isfinite(), values.clamp(low, high), values)
         return (values if result.is_floating_point() else values.round()).to(result.dtype).view(result.shape)
@@ -64,7 +59,7 @@ def _without_tail(matrix: torch.Tensor, axis: int, count: float) -> torch.Tensor
 
 
 def _with_bad_element(matrix: torch.Tensor, times_rms: float) -> torch.Tensor:
-    """The element of median magnitude, so that neither `atol` nor `rtol` is flattered."""
+    """Spoils the element of median magnitude, so that neither `atol` nor `rtol` is flattered."""
     copy = matrix.clone()
     magnitudes = copy.view(-1).abs().nan_to_num(math.nan, math.nan)
     copy.view(-1)[magnitudes.nanmedian(0).indices] += times_rms * magnitudes.square().nanmean().sqrt()

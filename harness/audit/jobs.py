@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import TypeVar
 
 import torch
 
@@ -19,10 +20,11 @@ from harness.verdict.bound import COMFORTABLY_INSIDE
 from harness.verdict.comparison import TensorComparison
 from harness.verdict.criteria import Criteria
 
+Found = TypeVar("Found")
+Answer = tuple[PointResult | None, list[Found]]
 
-def audit_point(
-    point: Point, device: torch.device, on_stage: OnStage
-) -> tuple[PointResult | None, list[TensorAudit]]:
+
+def audit_point(point: Point, device: torch.device, on_stage: OnStage) -> Answer[TensorAudit]:
     trial = Trial(point, device, on_stage=on_stage)
     result = trial.result()
     if trial.error or trial.expected is None:
@@ -30,9 +32,7 @@ def audit_point(
     return result, [_audit_tensor(trial.expected, item.name, item.got) for item in trial.comparisons]
 
 
-def measure_point(
-    point: Point, device: torch.device, on_stage: OnStage
-) -> tuple[PointResult | None, list[Accuracy]]:
+def measure_point(point: Point, device: torch.device, on_stage: OnStage) -> Answer[Accuracy]:
     trial = Trial(point, device, on_stage=on_stage)
     result = trial.result()
     return result, [] if trial.error else [_accuracy(item) for item in trial.comparisons]
@@ -58,9 +58,8 @@ def _smallest_caught(fault: Fault, failures: Callable[[torch.Tensor], list[Row]]
     def breaks_a_tier(size: float) -> bool:
         return any(not tier.holds for row in failures_at(size) for tier in row.tiers)
 
-    return Caught(
-        _first(fault.sizes, breaks_a_tier), _first(fault.sizes, lambda size: bool(failures_at(size)))
-    )
+    by_tiers = _first(fault.sizes, breaks_a_tier)
+    return Caught(by_tiers, _first(fault.sizes, lambda size: bool(failures_at(size))))
 
 
 def _first(sizes: Sequence[float], is_caught: Callable[[float], bool]) -> float | None:

@@ -33,10 +33,8 @@ def suggest(case: Case, runs: Sequence[Run], skipped: int) -> Suggestion:
     if all(run.needs_no_tolerance for tensor in measured.values() for run in tensor):
         verdict, tiers = "The automatic bound holds for every tensor.", ["- {auto: true}"]
     else:
-        verdict = (
-            f"Limits are {MARGIN} times the worst error seen. They take that error as meant: "
-            "a fault would be fitted too."
-        )
+        caveat = "They take that error as meant: a fault would be fitted too."
+        verdict = f"Limits are {MARGIN} times the worst error seen. {caveat}"
         tiers = [line for key, tensor in measured.items() for line in _tiers(case, *key, tensor)]
     listed = any(tier.startswith("-") for tier in tiers)
     lines = [_comments([heading, verdict, *notes]), *(["tolerances:"] if listed else [])]
@@ -52,14 +50,12 @@ def _tiers(case: Case, name: str, dtype: str, runs: list[Accuracy]) -> list[str]
     rel_rms, max_abs = max(run.rel_rms for run in runs), max(run.max_abs for run in runs)
     if MARGIN * rel_rms > MOST_REL_RMS:
         return [f"# No tier fits {name} in {dtype}: its relative RMS error reaches {rel_rms:.2g}."]
-    return [
-        f"- {{{selectors}, against: host, max_rel_rms: {_limit(rel_rms)}}}",
-        f"- {{{selectors}, against: host, atol: {_limit(max_abs)}}}",
-    ]
+    errors = {"max_rel_rms": rel_rms, "atol": max_abs}
+    return [f"- {{{selectors}, against: host, {key}: {_limit(error)}}}" for key, error in errors.items()]
 
 
 def _limit(error: float) -> str:
-    """Two digits, rounded up."""
+    """Returns the limit for this error as text: with the margin, and rounded up to two digits."""
     return f"{Context(2, ROUND_CEILING).create_decimal(MARGIN * error):f}"
 
 

@@ -6,6 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from harness.audit.records import CaseAudit, Caught, PointAudit, TensorAudit
+from harness.report.terminal import aligned
 from harness.report.text import counted, one_line
 from harness.results.records import FAILING
 
@@ -29,8 +30,8 @@ def print_case(audit: CaseAudit, console: Console) -> None:
     console.print(Text.assemble((audit.loaded.case.name, "bold"), f": {standing}"))
     for point in audit.points:
         console.print(Text(f"  {one_line(point.point.id)} on {point.result.backend}"))
-        for line in (*_table(point.tensors), *_notes(point)):
-            console.print(Text("    ") + line)
+        for line in (*_table(point.tensors), *(Text("  ") + note for note in _notes(point))):
+            console.print(Text("  ") + line)
     if audit.suggestion:
         console.print(Text(f"\n{audit.suggestion.text}"))
     console.print()
@@ -42,28 +43,17 @@ def print_summary(audits: Sequence[CaseAudit], console: Console) -> None:
         return
     console.print(Text(LEGEND, "dim"))
     for audit in audits:
-        loose = {
-            tensor.name: None for point in audit.points for tensor in point.tensors if tensor.accepts_zeros
-        }
-        if loose:
+        tensors = (tensor for point in audit.points for tensor in point.tensors)
+        if loose := {tensor.name: None for tensor in tensors if tensor.accepts_zeros}:
             name = audit.loaded.case.name
             console.print(Text(f"{name}: the tiers accept all zeros for {', '.join(loose)}", "bold red"))
 
 
 def _table(tensors: Sequence[TensorAudit]) -> list[Text]:
-    rows = [
-        [Text(tensor.name), Text(tensor.rule), *(_cell(tensor, fault) for fault in SIZES)]
-        for tensor in tensors
-        if tensor.faults
-    ]
-    if not rows:
-        return []
-    rows.insert(0, [Text(heading, "dim") for heading in ("tensor", "rule", *SIZES)])
-    for cells in list(zip(*rows, strict=True))[:-1]:
-        width = max(map(len, cells))
-        for cell in cells:
-            cell.pad_right(width - len(cell))
-    return [Text("  ").join(row) for row in rows]
+    audited = (tensor for tensor in tensors if tensor.faults)
+    rows = [[Text(one.name), Text(one.rule), *(_cell(one, fault) for fault in SIZES)] for one in audited]
+    headings = [Text(heading, "dim") for heading in ("tensor", "rule", *SIZES)]
+    return list(aligned([headings, *rows])) if rows else []
 
 
 def _cell(tensor: TensorAudit, fault: str) -> Text:
@@ -76,9 +66,8 @@ def _cell(tensor: TensorAudit, fault: str) -> Text:
 
 def _describe(caught: Caught, fault: str) -> str:
     missed = {"zeros": "ACCEPTED", "narrower": "accepted"}.get(fault, "never")
-    by_tiers, at_all = (
-        missed if size is None else SIZES[fault](size) for size in (caught.by_tiers, caught.at_all)
-    )
+    sizes = (caught.by_tiers, caught.at_all)
+    by_tiers, at_all = (missed if size is None else SIZES[fault](size) for size in sizes)
     return by_tiers if by_tiers == at_all else f"{by_tiers} [{at_all}]"
 
 
@@ -87,11 +76,8 @@ def _notes(audit: PointAudit) -> list[Text]:
     reasons = {row.tensor: row.reason for row in rows if row.status in FAILING}
     reasons |= {tensor.name: tensor.fails for tensor in audit.tensors if tensor.fails}
     notes = [Text(f"fails as it is: {one_line(reason)}", "red") for reason in reasons.values()]
-    notes += [
-        Text(f"{tensor.name} is empty or all zeros, so there is nothing to corrupt")
-        for tensor in audit.tensors
-        if not (tensor.faults or tensor.fails)
-    ]
+    blank = (tensor.name for tensor in audit.tensors if not (tensor.faults or tensor.fails))
+    notes += [Text(f"{name} is empty or all zeros, so there is nothing to corrupt") for name in blank]
     if audit.tensors or notes:
         return notes
     reason = next((row.reason for row in rows if row.reason), "the case has no reference to audit against")

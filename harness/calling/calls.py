@@ -1,7 +1,7 @@
 """Calls the kernel of a case, whatever its kind."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,9 @@ import torch._dynamo
 from harness.calling.outputs import name_outputs
 from harness.calling.signatures import as_callable, bind, call_by_name
 from harness.calling.targets import OPERATORS, import_packages, resolve
-from harness.case.expression import evaluate
+from harness.case.expression import Names, evaluate
 from harness.case.schema import BareCuda, BareTriton, Built, Call, Case
-from harness.case.values import Number, Target
+from harness.case.values import Number, Target, map_strings
 from harness.dtypes import DTYPES
 from harness.errors import UsageError
 
@@ -62,9 +62,7 @@ def parameters_held(kernel: Any, call: Call, case: Case) -> dict[str, str]:
     return {name: spec.parameter for name, spec in case.inputs.items() if spec.parameter}
 
 
-def call_kernel(
-    kernel: Any, call: Call, case: Case, names: Mapping[str, Any], ordered: Sequence[str]
-) -> dict[str, Any]:
+def call_kernel(kernel: Any, call: Call, case: Case, names: Names, ordered: Sequence[str]) -> dict[str, Any]:
     """Returns the outputs by name. Without `args`, the `ordered` names go first."""
     label = kernel_target(call)
     scope = {**_DTYPE_NAMES, **names}
@@ -74,9 +72,8 @@ def call_kernel(
     elif isinstance(call.kernel, BareCuda):
         args = [names[name] for name in (*ordered, *case.params)]
     else:
-        signed = _python_function(kernel) if isinstance(call.kernel, BareTriton) else kernel
-        hidden = dict.fromkeys(_chosen_by_triton(kernel)) if isinstance(call.kernel, BareTriton) else {}
-        args, kwargs = bind(signed, names, label, ordered, case.params, hidden | kwargs)
+        signed, hidden = _unwrapped(kernel) if isinstance(call.kernel, BareTriton) else (kernel, set())
+        args, kwargs = bind(signed, names, label, ordered, case.params, dict.fromkeys(hidden) | kwargs)
         if hidden:
             kwargs |= dict(zip(kernel.arg_names, args, strict=False))
             args, kwargs = [], {name: value for name, value in kwargs.items() if name not in hidden}
@@ -92,30 +89,21 @@ def call_kernel(
     return name_outputs(returned, call.outputs, names, label, written=True)
 
 
-def _python_function(kernel: Any) -> Any:
-    while hasattr(kernel, "fn"):
-        kernel = kernel.fn
-    return kernel
-
-
-def _chosen_by_triton(kernel: Any) -> set[str]:
-    """The arguments that `triton.autotune` and `triton.heuristics` supply."""
+def _unwrapped(kernel: Any) -> tuple[Any, set[str]]:
+    """Returns a Triton kernel's Python function, and the arguments that autotune and heuristics supply."""
     chosen: set[str] = set()
     while hasattr(kernel, "fn"):
         chosen |= {name for config in getattr(kernel, "configs", ()) for name in config.kwargs}
         chosen |= set(getattr(kernel, "values", ()))
         kernel = kernel.fn
-    return chosen
+    return kernel, chosen
 
 
-def _launch_cuda(kernel: BareCuda, args: list[Any], scope: Mapping[str, Any]) -> None:
+def _launch_cuda(kernel: BareCuda, args: list[Any], scope: Names) -> None:
     template = tuple(_substitute(kernel.template, scope))
-    _cuda_kernel(kernel.cuda, template, tuple(kernel.options)).launch(
-        _whole_numbers(kernel.grid, scope),
-        _whole_numbers(kernel.block, scope),
-        args,
-        shared_bytes=_whole_numbers([kernel.shared_bytes], scope)[0],
-    )
+    compiled = _cuda_kernel(kernel.cuda, template, tuple(kernel.options))
+    grid, block = _whole_numbers(kernel.grid, scope), _whole_numbers(kernel.block, scope)
+    compiled.launch(grid, block, args, shared_bytes=_whole_numbers([kernel.shared_bytes], scope)[0])
 
 
 @lru_cache(maxsize=256)
@@ -126,7 +114,7 @@ def _cuda_kernel(target: str, template: tuple[Any, ...], options: tuple[str, ...
     return CudaKernel(Path(f"{path}.cu"), name, template, options)
 
 
-def _whole_numbers(values: Sequence[Number], scope: Mapping[str, Any]) -> tuple[int, ...]:
+def _whole_numbers(values: Sequence[Number], scope: Names) -> tuple[int, ...]:
     numbers = [evaluate(value, scope) if isinstance(value, str) else value for value in values]
     for value, number in zip(values, numbers, strict=True):
         if number != int(number):
@@ -134,14 +122,8 @@ def _whole_numbers(values: Sequence[Number], scope: Mapping[str, Any]) -> tuple[
     return tuple(map(int, numbers))
 
 
-def _substitute(value: Any, scope: Mapping[str, Any]) -> Any:
-    if isinstance(value, str) and value.startswith("$"):
-        return evaluate(value[1:], scope)
-    if isinstance(value, list | tuple):
-        return [_substitute(item, scope) for item in value]
-    if isinstance(value, dict):
-        return {key: _substitute(item, scope) for key, item in value.items()}
-    return value
+def _substitute(value: Any, scope: Names) -> Any:
+    return map_strings(value, lambda text: evaluate(text, scope), prefix="$")
 
 
 def _owner(module: Any, attribute: str) -> tuple[Any, str]:
@@ -155,10 +137,8 @@ def _fill(module: Any, attribute: str, value: torch.Tensor | None, label: Target
     owner, last = _owner(module, attribute)
     if not hasattr(owner, last):
         known = [name for name, _ in module.named_parameters()] if isinstance(module, torch.nn.Module) else []
-        raise UsageError(
-            f"what {label} builds has no attribute `{attribute}`. Its parameters: "
-            f"{', '.join(known) or 'none'}"
-        )
+        listed = ", ".join(known) or "none"
+        raise UsageError(f"what {label} builds has no attribute `{attribute}`. Its parameters: {listed}")
     present = getattr(owner, last)
     if value is not None and isinstance(present, torch.nn.Parameter):
         # A subclass may quantise itself on its way to the GPU, so it is filled where it was built.

@@ -25,10 +25,8 @@ def writable_names(case: Case) -> set[str]:
     """What the kernel may overwrite, in its forward or its backward pass."""
     calls = [case] if isinstance(case.backward, bool) else [case, case.backward]
     names = {name for call in calls for name in call.mutates}
-    for name, spec in (entry for call in calls for entry in call.outputs if entry):
-        if spec.source or spec.shape is not None:
-            names.add(spec.source or name)
-    return names
+    outputs = (entry for call in calls for entry in call.outputs if entry)
+    return names | {spec.source or name for name, spec in outputs if spec.source or spec.shape is not None}
 
 
 def track(
@@ -48,17 +46,13 @@ def track(
 def backpropagate(
     outputs: Mapping[str, Any], upstream: Mapping[str, torch.Tensor], leaves: Mapping[str, torch.Tensor]
 ) -> dict[str, torch.Tensor | None]:
-    """`grad.NAME` for each leaf; None where none arrives."""
+    """Returns each leaf's gradient as `grad.NAME`; None where none arrives."""
     roots = [name for name in upstream if outputs.get(name) is not None and outputs[name].requires_grad]
     live = {name: leaf for name, leaf in leaves.items() if leaf.requires_grad}
     found = {}
     if roots and live:
-        gradients = torch.autograd.grad(
-            [outputs[name] for name in roots],
-            list(live.values()),
-            [upstream[name] for name in roots],
-            allow_unused=True,
-        )
+        results, seeds = [outputs[name] for name in roots], [upstream[name] for name in roots]
+        gradients = torch.autograd.grad(results, list(live.values()), seeds, allow_unused=True)
         found = dict(zip(live, gradients, strict=True))
     return {Role.GRADIENT.name_for(name): _dense(found.get(name)) for name in leaves}
 

@@ -8,6 +8,7 @@ import torch
 
 from harness.calling.signatures import call_by_name
 from harness.calling.targets import resolve
+from harness.case.expression import Names
 from harness.case.roles import owner_of
 from harness.case.schema import Case, Output
 from harness.case.values import Target
@@ -17,19 +18,15 @@ Declared = Sequence[tuple[str, Output] | None]
 
 
 def name_outputs(
-    returned: Any, declared: Declared, names: Mapping[str, Any], label: Target, written: bool = False
+    returned: Any, declared: Declared, names: Names, label: Target, written: bool = False
 ) -> dict[str, Any]:
-    """`written`: buffers and in-place results are read from `names`, whatever was returned."""
+    """Returns the outputs by name. With `written`, buffers and in-place results always come from `names`."""
     named = [entry for entry in declared if entry]
-    in_place = {
-        name: names[spec.source or name]
-        for name, spec in named
-        if _is_in_place(spec) and (spec.source or name) in names
-    }
+    holders = {name: spec.source or name for name, spec in named if spec.source or spec.shape is not None}
+    in_place = {name: names[holder] for name, holder in holders.items() if holder in names}
     if isinstance(returned, Mapping):
-        found = {name: returned.get(name, returned.get(owner_of(name))) for name, _ in named} or dict(
-            returned
-        )
+        found = {name: returned.get(name, returned.get(owner_of(name))) for name, _ in named}
+        found = found or dict(returned)
     elif written and named and len(in_place) == len(named):
         found = {}
     else:
@@ -42,14 +39,13 @@ def name_outputs(
     return {name: _as_tensor(found.get(name), label) for name in order}
 
 
-def compared_outputs(outputs: Mapping[str, Any], case: Case, names: Mapping[str, Any]) -> dict[str, Any]:
+def compared_outputs(outputs: Names, case: Case, names: Names) -> dict[str, Any]:
     """The outputs after `canonicalize`, less those with `compare: false`."""
     ignored = {name for name, spec in filter(None, case.outputs) if not spec.compare}
     kept = [name for name in outputs if name not in ignored]
     if case.canonicalize and all(outputs[name] is not None for name in kept):
-        returned = call_by_name(
-            resolve(case.canonicalize), {**names, **outputs}, case.canonicalize, list(outputs)
-        )
+        function = resolve(case.canonicalize)
+        returned = call_by_name(function, {**names, **outputs}, case.canonicalize, list(outputs))
         values = _flatten(returned)
         if isinstance(returned, Mapping):
             outputs = dict(returned)
@@ -58,26 +54,17 @@ def compared_outputs(outputs: Mapping[str, Any], case: Case, names: Mapping[str,
         elif len(values) == 1:
             outputs = {kept[0]: values[0]}
         else:
-            raise UsageError(
-                f"{case.canonicalize} returned {len(values)} values for {', '.join(outputs)}; return "
-                "a dict to rename them"
-            )
+            found = f"{len(values)} values for {', '.join(outputs)}"
+            raise UsageError(f"{case.canonicalize} returned {found}; return a dict to rename them")
     return {name: _as_tensor(value, "canonicalize") for name, value in outputs.items() if name not in ignored}
 
 
-def _is_in_place(spec: Output) -> bool:
-    return spec.shape is not None or spec.source is not None
-
-
-def _by_position(
-    values: list[Any], declared: Declared, in_place: Mapping[str, Any], label: Target
-) -> dict[str, Any]:
+def _by_position(values: list[Any], declared: Declared, in_place: Names, label: Target) -> dict[str, Any]:
     if not declared:
         while len(values) > 1 and values[-1] is None:
             values.pop()
-        return (
-            {"out": values[0]} if len(values) == 1 else {f"out{i}": value for i, value in enumerate(values)}
-        )
+        names = ["out"] if len(values) == 1 else [f"out{index}" for index in range(len(values))]
+        return dict(zip(names, values, strict=True))
     every = [entry[0] if entry else None for entry in declared]
     readings: list[Sequence[str | None]] = [
         every,
@@ -90,10 +77,9 @@ def _by_position(
             if len(reading) == len(values):
                 return {name: value for name, value in zip(reading, values, strict=True) if name}
         if not values or values[-1] is not None:
-            raise UsageError(
-                f"{label} returned {len(values)} values, but `outputs` lists {len(every)}: "
-                f"{', '.join(name or 'null' for name in every)}. Write null for one to ignore"
-            )
+            listed = ", ".join(name or "null" for name in every)
+            found = f"{label} returned {len(values)} values, but `outputs` lists {len(every)}: {listed}"
+            raise UsageError(f"{found}. Write null for one to ignore")
         values.pop()
 
 
@@ -108,6 +94,5 @@ def _as_tensor(value: Any, label: Target) -> torch.Tensor | None:
         return value
     if isinstance(value, bool | int | float | np.ndarray | np.generic):
         return torch.from_numpy(np.array(value))
-    raise UsageError(
-        f"{label} returned a {type(value).__name__} as an output; write null under `outputs` to ignore it"
-    )
+    advice = "write null under `outputs` to ignore it"
+    raise UsageError(f"{label} returned a {type(value).__name__} as an output; {advice}")

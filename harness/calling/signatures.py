@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 
 import torch
 
+from harness.case.expression import Names
 from harness.case.values import Target
 from harness.errors import UsageError
 
@@ -23,7 +24,7 @@ def is_autograd_function(function: object) -> bool:
 
 
 def parameters_of(function: Any) -> tuple[Parameter, ...] | None:
-    """None for a builtin that does not say."""
+    """Returns the parameters of a function, module or operator; None for a builtin that does not say."""
     if isinstance(function, torch.nn.Module):
         return parameters_of(getattr(function, "_orig_mod", function).forward)
     if is_autograd_function(getattr(function, "__self__", None)):
@@ -63,7 +64,7 @@ def _schema_parameter(argument: Any) -> Parameter:
 
 
 def names_taken(function: Any) -> set[str] | None:
-    """None when it may take any name."""
+    """Returns the names of a function's parameters; None when it may take any name."""
     parameters = parameters_of(function)
     if parameters is None or any(p.kind is Parameter.VAR_KEYWORD for p in parameters):
         return None
@@ -72,13 +73,13 @@ def names_taken(function: Any) -> set[str] | None:
 
 def bind(
     function: Any,
-    names: Mapping[str, Any],
+    names: Names,
     label: Target,
     ordered: Sequence[str] = (),
     params: Collection[str] = (),
     given: Mapping[str, Any] | None = None,
 ) -> tuple[list[Any], dict[str, Any]]:
-    """The `ordered` names by position, then every other name that the signature asks for.
+    """Returns a call's arguments: the `ordered` names by position, then any other that it asks for.
 
     `params` go to a `**kwargs`, and to a builtin. `given` keywords win over the namespace.
     """
@@ -111,9 +112,8 @@ def bind(
             skipped.append(parameter.default)
             continue
         else:
-            raise UsageError(
-                f"{label} takes `{name}`, which the case does not define. It has {', '.join(names)}"
-            )
+            known = ", ".join(names)
+            raise UsageError(f"{label} takes `{name}`, which the case does not define. It has {known}")
         if parameter.kind is Parameter.POSITIONAL_ONLY or (parameter.kind in POSITIONAL and not skipped):
             args += [*skipped, value]
             skipped = []
@@ -128,7 +128,7 @@ def as_callable(function: Any) -> Callable[..., Any]:
 
 def call_by_name(
     function: Any,
-    names: Mapping[str, Any],
+    names: Names,
     label: Target,
     ordered: Sequence[str] = (),
     params: Collection[str] | None = None,

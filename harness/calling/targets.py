@@ -56,10 +56,8 @@ def _import_module(name: str, target: str) -> ModuleType:
     except ModuleNotFoundError as error:
         if not f"{name}.".startswith(f"{error.name}."):
             raise
-        raise UsageError(
-            f"{target}: no module is named `{error.name}`. Install it, or list it under `requires` to "
-            "skip without it"
-        ) from None
+        advice = "Install it, or list it under `requires` to skip without it"
+        raise UsageError(f"{target}: no module is named `{error.name}`. {advice}") from None
 
 
 def _import_file(path: Path) -> ModuleType:
@@ -71,7 +69,8 @@ def _import_file(path: Path) -> ModuleType:
     if len(parts) > 1:
         # Under a private name, as the folder's own (`kernels`, `tests`) may belong to another package.
         package = _load(root / parts[0] / "__init__.py")
-        _put_first(path.parent, only_append=True)
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))
         return importlib.import_module(".".join([package.__name__, *parts[1:]]))
     return _load(path)
 
@@ -94,11 +93,7 @@ def _load(path: Path) -> ModuleType:
 _folders: list[Path] = []
 
 
-def _put_first(folder: Path, only_append: bool = False) -> None:
-    if only_append:
-        if str(folder) not in sys.path:
-            sys.path.append(str(folder))
-        return
+def _put_first(folder: Path) -> None:
     # Two cases' folders may each hold a `utils.py`; the one that was imported first must not serve both.
     for other in _folders:
         if other != folder:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from graphlib import TopologicalSorter
 from itertools import product
 from typing import Any
@@ -26,23 +27,14 @@ def expand(loaded: LoadedCase, seed: int = 0) -> Iterator[Point]:
         dims = {name: scalars[name] for name in row.dims}
         params = {name: scalars[name] for name in row.params}
         labels = tuple((name, label(params[name])) for name in row.labelled)
+        plain = partial(Point, case, loaded.origin, scalars["dtype"], dims, params, requires=row.requires)
         for settings, more_labels in _input_variants(case):
             for offset in range(case.seeds):
-                yield Point(
-                    case,
-                    loaded.origin,
-                    scalars["dtype"],
-                    dims,
-                    params,
-                    seed + offset,
-                    requires=row.requires,
-                    labels=labels + more_labels,
-                    **settings,
-                )
+                yield plain(seed=seed + offset, labels=labels + more_labels, **settings)
 
 
 def most_points(case: Case) -> int:
-    """An upper bound that takes no time: exclusions and repeats are counted."""
+    """Returns a quick upper bound on the number of points: exclusions and repeats are counted."""
     variants = math.prod(len(_variants(spec)) for spec in case.inputs.values())
     combined = sum(math.prod(map(len, ShapeRow(case, cells).choices.values())) for cells in case.shapes)
     return combined * variants * case.seeds
@@ -84,9 +76,8 @@ class ShapeRow:
                     choice = as_axes(choice, text) if name in self.dims else choice
                 except ExpressionError as error:
                     where = ", ".join(f"{used}={label(scalars.get(used))}" for used in sorted(names_in(text)))
-                    raise CellError(
-                        f"{error} (where {where})" if where else str(error), self.cells, name
-                    ) from None
+                    message = f"{error} (where {where})" if where else str(error)
+                    raise CellError(message, self.cells, name) from None
             found[label(choice)] = choice
         return found
 
@@ -121,7 +112,7 @@ class ShapeRow:
 
 
 def combinations(case: Case) -> Iterator[tuple[ShapeRow, dict[str, Any]]]:
-    """Each distinct choice of dtype, dimensions and params that is not excluded, with its row."""
+    """Yields each distinct choice of dtype, dimensions and params that is not excluded, with its row."""
     rows = [ShapeRow(case, cells) for cells in case.shapes]
     overlaps = _Overlaps(rows)
     for row in rows:

@@ -8,7 +8,7 @@ import re
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from numbers import Real
 from typing import Any
 
@@ -83,10 +83,6 @@ def _equal(left: Any, right: Any) -> bool:
     return left is right if left is None or right is None else left == right
 
 
-def _unequal(left: Any, right: Any) -> bool:
-    return not _equal(left, right)
-
-
 _ARITHMETIC: dict[Any, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -108,25 +104,14 @@ _OPERATORS: dict[Any, Callable[..., Any]] = {
     **{kind: _on_numbers(function) for kind, function in _ARITHMETIC.items()},
     ast.Eq: _equal,
     ast.Is: _equal,
-    ast.NotEq: _unequal,
-    ast.IsNot: _unequal,
+    ast.NotEq: lambda left, right: not _equal(left, right),
+    ast.IsNot: lambda left, right: not _equal(left, right),
     ast.Not: operator.not_,
 }
-_NUMERIC_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "cdiv": lambda a, b: int(-(-a // b)),
-    "next_pow2": next_pow2,
-    "min": min,
-    "max": max,
-    "sqrt": math.sqrt,
-    "log2": math.log2,
-    "abs": abs,
-    "floor": math.floor,
-    "ceil": math.ceil,
-    "int": int,
-    "float": float,
-}
+_NUMERIC: list[Any] = [next_pow2, min, max, math.sqrt, math.log2, abs, math.floor, math.ceil, int, float]
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{name: _on_numbers(function) for name, function in _NUMERIC_FUNCTIONS.items()},
+    "cdiv": _on_numbers(lambda a, b: int(-(-a // b))),
+    **{function.__name__: _on_numbers(function) for function in _NUMERIC},
     "prod": lambda axes: _on_numbers(lambda *sizes: math.prod(sizes))(*_axes(axes)),
     "len": lambda axes: len(_axes(axes)),
 }
@@ -141,7 +126,7 @@ _HIDDEN = re.compile(rf"""('[^']*'|"[^"]*")|\b({"|".join(set(keyword.kwlist) - G
 _DISGUISE = "_keyword_"
 
 
-def _call_method(tensor: Any, method: str, arguments: list[Any]) -> Any:
+def _call_method(method: str, tensor: Any, *arguments: Any) -> Any:
     if tensor is None and method in ("stride", "numel"):
         return 0  # what launchers pass beside the null pointer of an absent input
     return getattr(tensor, method)(*arguments)
@@ -195,10 +180,9 @@ class _Expression:
                     raise self._unknown(method, [*_METHODS, *FUNCTIONS])
                 if method == "stride" and len(arguments) == 1:
                     with suppress(ValueError):  # an axis that is computed
-                        self.strides.add(
-                            (ast.unparse(tensor).replace(_DISGUISE, ""), ast.literal_eval(arguments[0]))
-                        )
-                return apply(lambda owner, *rest: _call_method(owner, method, list(rest)), tensor, *arguments)
+                        owner = ast.unparse(tensor).replace(_DISGUISE, "")
+                        self.strides.add((owner, ast.literal_eval(arguments[0])))
+                return apply(partial(_call_method, method), tensor, *arguments)
             case ast.Subscript(value=sequence, slice=index):
                 return apply(operator.getitem, sequence, index)
             case ast.Tuple(elts=items) if depth > 0 or self.text.strip().startswith("("):

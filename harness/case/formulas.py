@@ -17,17 +17,14 @@ class Formulas:
         return bool(self._row.needs.get(name)) and len(self._row.choices[name]) == 1
 
     def applied(self, point: Point, keep: str = "") -> Point | None:
-        """None where a formula or an input's shape has no value. `keep` stays as it is."""
+        """Recomputes the formulas, except `keep`; None where one, or an input's shape, has no value."""
         names = point.names
         try:
             for name in self._row.derived():
                 if self.computes(name) and name != keep:
                     [names[name]] = self._row.computed(name, names).values()
-            point = replace(
-                point,
-                dims={name: names[name] for name in point.dims},
-                params={name: names[name] for name in point.params},
-            )
+            dims, params = ({name: names[name] for name in table} for table in (point.dims, point.params))
+            point = replace(point, dims=dims, params=params)
             for spec in point.case.inputs.values():
                 point.sizes(spec.shape)
         except ValueError:
@@ -36,5 +33,5 @@ class Formulas:
 
 
 def _shared(scalars: Mapping[str, object], point: Point) -> int:
-    """A derived point is in no row, and is nearest to its parent's."""
+    """Counts the values that a row shares with the point. A derived point is nearest to its parent's row."""
     return sum(scalars.get(name) == value for name, value in point.names.items())

@@ -8,10 +8,10 @@ from typing import Any
 
 from harness.case import limits
 from harness.case.changes import Change, Probe, SomeChange
-from harness.case.expression import ExpressionError, evaluate
+from harness.case.expression import ExpressionError, Names, evaluate
 from harness.case.ids import family_of, label
 from harness.case.roles import direction_of
-from harness.case.schema import Case, Dim, Layout, Match, Requires
+from harness.case.schema import Case, Dim, Input, Layout, Match, Requires
 from harness.case.values import Number
 
 APPROXIMATE_MARGIN = 4.0  # times its usual error, that an approximate tensor may have at a derived point
@@ -64,6 +64,10 @@ class Point:
         return {**self.dims, **self.params, "dtype": self.dtype}
 
     @property
+    def present_inputs(self) -> dict[str, Input]:
+        return {name: spec for name, spec in self.case.inputs.items() if name not in self.absent}
+
+    @property
     def changes(self) -> tuple[Change, ...]:
         return self.probe.changes if self.probe else ()
 
@@ -72,7 +76,7 @@ class Point:
         return next((change for change in self.changes if isinstance(change, kind)), None)
 
     def number(self, value: Number) -> int | float:
-        """A number, or an expression over this point's dimensions and params."""
+        """Computes a number, or an expression over this point's dimensions and params."""
         if not isinstance(value, str):
             return value
         number = evaluate(value, self.names)
@@ -81,7 +85,7 @@ class Point:
         return number
 
     def sizes(self, shape: Sequence[Number]) -> tuple[int, ...]:
-        """A declared shape at this point."""
+        """Computes a declared shape at this point."""
         names = self.names
         sizes: list[int] = []
         for axis in shape:
@@ -96,13 +100,11 @@ class Point:
         return self.params.get(declared, declared) or self.dtype
 
     def matches(self, match: Match, tensor: str | None = None) -> bool:
-        """A match that names `tensor` never holds when no tensor is given."""
+        """Whether the match holds here. One that names `tensor` never does when no tensor is given."""
         return holds(match, self.names, self.probe.name if self.probe else None, tensor)
 
 
-def holds(
-    match: Match, names: Mapping[str, Any], probe: str | None = None, tensor: str | None = None
-) -> bool:
+def holds(match: Match, names: Names, probe: str | None = None, tensor: str | None = None) -> bool:
     for key, listed in match.items():
         if key == "probe":
             found = probe is not None and any(probe_matches(probe, pattern) for pattern in listed)
@@ -116,12 +118,12 @@ def holds(
 
 
 def probe_matches(name: str, pattern: str) -> bool:
-    """A pattern is a family (`layout`), a whole name, or a glob (`layout:x=*`)."""
+    """Whether a probe fits a pattern: a family (`layout`), a whole name, or a glob (`layout:x=*`)."""
     return name == pattern or fnmatchcase(name, pattern) or fnmatchcase(family_of(name), pattern)
 
 
 def is_size(value: Any) -> bool:
-    """A whole float counts, so that `hidden / 2` is a size wherever `hidden` is even."""
+    """Whether it is a valid size. A whole float is, so that `hidden / 2` is one wherever `hidden` is even."""
     return type(value) in (int, float) and 0 <= value <= limits.SIZE and value == int(value)
 
 

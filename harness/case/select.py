@@ -15,7 +15,7 @@ _WHOLE_ID = re.compile(r"[^\[\]]+\[[^\[\]]*\](@.+)?")
 
 
 def keyword_filter(expr: str) -> Filter:
-    """`and`, `or`, `not` and parentheses over words. An empty expression selects everything."""
+    """Compiles `and`, `or`, `not` and parentheses over words to a test of ids. Empty, it selects all."""
     tokens = _TOKEN.findall(expr)[::-1]
 
     def fail(expected: str) -> UsageError:

@@ -62,10 +62,8 @@ def is_foreign(module: str) -> bool:
 
 def definitions_in(module: str) -> list[str]:
     """The public functions and classes at the top of a module."""
-    tree = _parse(_source(module) or b"")
-    found = (
-        [node.name for node in tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef)] if tree else []
-    )
+    body = tree.body if (tree := _parse(_source(module) or b"")) else []
+    found = [node.name for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
     return [name for name in found if not name.startswith("_")]
 
 
@@ -162,10 +160,8 @@ def _signature(function: ast.FunctionDef, skip: int) -> SourceSignature:
     arguments = function.args
     positional = [*arguments.posonlyargs, *arguments.args]
     defaults = [*[None] * (len(positional) - len(arguments.defaults)), *arguments.defaults]
-    parameters = [
-        *map(parameter, positional, defaults, repeat(False)),
-        *map(parameter, arguments.kwonlyargs, arguments.kw_defaults, repeat(True)),
-    ]
+    parameters = [*map(parameter, positional, defaults, repeat(False))]
+    parameters += map(parameter, arguments.kwonlyargs, arguments.kw_defaults, repeat(True))
     decorators = tuple(map(_last_name, function.decorator_list))
     variadic = bool(arguments.vararg or arguments.kwarg) or not _TRANSPARENT.issuperset(decorators)
     return SourceSignature(tuple(parameters[skip:]), variadic, decorators)

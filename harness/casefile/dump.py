@@ -8,10 +8,9 @@ import yaml
 
 from harness.case.inits import Draw
 from harness.case.point import Point
-from harness.case.schema import Case, KnownFailure, Output, Requires
-from harness.case.values import Model
-from harness.casefile.read.check_names import why_idle
-from harness.casefile.read.check_points import without_run_time_keys
+from harness.case.schema import Case, KnownFailure, Match, Output, Requires
+from harness.case.values import Model, map_strings
+from harness.casefile.read.checks import why_idle, without_run_time_keys
 from harness.casefile.read.op_files import read_op_file
 from harness.casefile.text.node import Node
 from harness.casefile.text.parse import scalar_value
@@ -19,10 +18,8 @@ from harness.casefile.text.problems import Problems
 from harness.casefile.uses import unused_names
 from harness.ops.catalogue import op_names, op_path
 
-_PATH_KEYS = (
-    *("kernel", "build", "triton", "cuda", "init", "path"),
-    *("reference", "host_reference", "setup", "canonicalize"),
-)
+_FUNCTION_KEYS = ("kernel", "build", "triton", "reference", "host_reference", "setup", "canonicalize")
+_PATH_KEYS = (*_FUNCTION_KEYS, "cuda", "init", "path")
 
 
 class _Quoted(str):
@@ -57,42 +54,36 @@ def dump_point(point: Point, directory: str | Path) -> str:
 
 
 def _narrowed(point: Point) -> Case:
-    inputs = {}
-    for name, spec in point.case.inputs.items():
-        fixed = {
-            "layout": [point.layouts.get(name, "contiguous")],
-            "requires_grad": [point.requires_grad[name]] if name in point.requires_grad else None,
-            "optional": False,
-            "absent": name in point.absent,
-        }
-        inputs[name] = spec.model_copy(update=fixed)
+    inputs = {
+        name: spec.replaced(
+            layout=[point.layouts.get(name, "contiguous")],
+            requires_grad=[point.requires_grad[name]] if name in point.requires_grad else None,
+            optional=False,
+            absent=name in point.absent,
+        )
+        for name, spec in point.case.inputs.items()
+    }
+
+    def applies(match: Match) -> bool:
+        return point.matches(without_run_time_keys(match))
+
     # A param that the row sets keeps its place in the id.
     labelled = dict(point.labels)
     row = {**point.dims, **{name: value for name, value in point.params.items() if name in labelled}}
-    case = point.case.model_copy(
-        update={
-            "inputs": inputs,
-            "shapes": [{name: [value] for name, value in row.items()}],
-            "params": {name: [value] for name, value in point.params.items()},
-            "dtypes": [point.dtype],
-            "dims": {name: limits for name, limits in point.case.dims.items() if name in point.dims},
-            "requires": point.requires,
-            "seeds": 1,
-            "exclude": [],
-            "known_failures": [
-                known
-                for known in point.case.known_failures
-                if point.matches(without_run_time_keys(known.match))
-            ],
-        }
+    case = point.case.replaced(
+        inputs=inputs,
+        shapes=[{name: [value] for name, value in row.items()}],
+        params={name: [value] for name, value in point.params.items()},
+        dtypes=[point.dtype],
+        dims={name: limits for name, limits in point.case.dims.items() if name in point.dims},
+        requires=point.requires,
+        seeds=1,
+        exclude=[],
+        known_failures=[known for known in point.case.known_failures if applies(known.match)],
     )
     keys = {key for key, value in case if value is not None}
-    tiers = [
-        tier
-        for tier in case.tolerances
-        if point.matches(without_run_time_keys(tier.when)) and not why_idle(tier, case, keys)
-    ]
-    case = case.model_copy(update={"tolerances": tiers})
+    tiers = [tier for tier in case.tolerances if applies(tier.when) and not why_idle(tier, case, keys)]
+    case = case.replaced(tolerances=tiers)
     for name in unused_names(case):
         for table in (case.shapes[0], case.params, case.dims):
             table.pop(name, None)
@@ -107,9 +98,8 @@ class _CaseWriter:
 
     def model(self, model: Model) -> dict[str, Any]:
         if isinstance(model, Draw):
-            return {key: self.field(key, value) for key, value in model.as_written().items()} or {
-                "init": "normal"
-            }
+            keys = model.as_written() or {"init": "normal"}
+            return {key: self.field(key, value) for key, value in keys.items()}
         written = {
             field.alias or key: self.field(key, getattr(model, key))
             for key, field in type(model).model_fields.items()
@@ -129,7 +119,7 @@ class _CaseWriter:
         if key == "shapes":
             return [_choices(row) for row in value]
         if key in ("args", "kwargs", "template"):
-            return _literal(value)
+            return map_strings(value, _Quoted)
         if key == "layout":
             return [{"order": list(layout)} if isinstance(layout, tuple) else layout for layout in value]
         if key == "outputs":
@@ -146,19 +136,11 @@ def _choices(table: dict[str, list[Any]]) -> dict[str, Any]:
         if isinstance(value, str) and (value.startswith("$") or isinstance(scalar_value(value), int | float)):
             return f"${value!r}"
         wrapped = value is None or isinstance(value, tuple | list | dict)
-        return {"value": _literal(value)} if wrapped else _literal(value)
+        return {"value": map_strings(value, _Quoted)} if wrapped else map_strings(value, _Quoted)
 
     return {
         name: one(listed[0]) if len(listed) == 1 else list(map(one, listed)) for name, listed in table.items()
     }
-
-
-def _literal(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _literal(item) for key, item in value.items()}
-    if isinstance(value, tuple | list):
-        return [_literal(item) for item in value]
-    return _Quoted(value) if isinstance(value, str) else value
 
 
 def _cancel(op: Node, document: dict[str, Any]) -> None:

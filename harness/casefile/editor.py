@@ -30,20 +30,13 @@ def _named(item: Schema) -> Schema:
 
 
 def _offering(*choices: str) -> Schema:
-    """Any string, of which these are offered as completions."""
+    """Returns the schema of any string, with these offered as completions."""
     return _any_of({"enum": list(choices)}, TEXT)
 
 
 def _keys(keys: dict[str, tuple[Schema, str]], required: tuple[str, ...] = (), others: Any = False) -> Schema:
-    properties = {
-        key: {"description": about, **_any_of(schema, NULL)} for key, (schema, about) in keys.items()
-    }
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(required),
-        "additionalProperties": others,
-    }
+    known = {key: {"description": about, **_any_of(schema, NULL)} for key, (schema, about) in keys.items()}
+    return {"type": "object", "properties": known, "required": list(required), "additionalProperties": others}
 
 
 def _ref(name: str) -> Schema:
@@ -54,15 +47,13 @@ DTYPE = _offering(*DTYPES)
 REQUIRES = _listed(_any_of(_offering("cuda", "sm_80", "sm_90"), {"type": "number"}))
 PROBES = _listed(_offering(*PROBE_FAMILIES))
 SIZES = _listed(_any_of({"type": "number", "minimum": 0}, TEXT))
+SHARE = _any_of({"type": "number", "minimum": 0, "exclusiveMaximum": 1}, TEXT)
 LAYOUT = _any_of({"enum": list(get_args(LayoutName))}, _keys({"order": (SIZES, "Axes, outermost first.")}))
 INIT = _any_of({"enum": list(INITS)}, TARGET)
 
-_INIT = {
-    "init": (INIT, "How values are drawn. Default: normal."),
-    **{
-        key: (NUMBER, f"{field.description}. For {' and '.join(inits_taking(key))}.")
-        for key, field in INIT_FIELDS.items()
-    },
+_INIT = {"init": (INIT, "How values are drawn. Default: normal.")} | {
+    key: (NUMBER, f"{field.description}. For {' and '.join(inits_taking(key))}.")
+    for key, field in INIT_FIELDS.items()
 }
 _TENSOR = {
     "shape": (SIZES, "Numbers, dimensions or expressions."),
@@ -114,10 +105,7 @@ _MATCH = {
 _TIER = {
     "atol": (NUMBER, "Absolute tolerance."),
     "rtol": (NUMBER, "Tolerance relative to the reference."),
-    "max_mismatch": (
-        _any_of({"type": "number", "minimum": 0, "exclusiveMaximum": 1}, TEXT),
-        "The share of elements that may mismatch: 0.001 or 0.1%.",
-    ),
+    "max_mismatch": (SHARE, "The share of elements that may mismatch: 0.001 or 0.1%."),
     "combine": ({"enum": ["sum", "max"]}, "How atol and rtol * |reference| combine."),
     "max_rel_rms": (NUMBER, "Limit on RMS error over the reference's RMS."),
     "eager_factor": (NUMBER, "Limit on the largest error, as a multiple of eager's."),

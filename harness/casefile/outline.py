@@ -47,15 +47,13 @@ def outline_of_file(path: Path) -> Outline:
     def table(key: str) -> dict[str, Node]:
         return op[key].entries if key in op else {}
 
+    shapes = {name: node.entries.get("shape") for name, node in table("inputs").items()}
     return Outline(
-        inputs={
-            name: [axis.text for axis in node.entries["shape"].items] if "shape" in node.entries else []
-            for name, node in table("inputs").items()
-        },
-        params={name: _plain(item) for name, node in table("params").items() for item in node.items[:1]},
+        inputs={name: [axis.text for axis in shape.items] if shape else [] for name, shape in shapes.items()},
+        params={name: item.plain() for name, node in table("params").items() for item in node.items[:1]},
         outputs=[entry[0] for entry in output_entries(op["outputs"]) if entry] if "outputs" in op else [],
         description=op["description"].text.strip() if "description" in op else "",
-        dim_limits={name: _plain(node) or {} for name, node in table("dims").items()},
+        dim_limits={name: node.plain() or {} for name, node in table("dims").items()},
         has_shapes="shapes" in op,
     )
 
@@ -76,9 +74,3 @@ def outline_of_reference(signature: SourceSignature) -> Outline:
         elif name not in ("dtype", "device"):
             inputs[name] = ["hidden"] if inputs and name in _PER_COLUMN else ["rows", "hidden"]
     return Outline(inputs, params)
-
-
-def _plain(node: Node) -> Any:
-    if isinstance(node.value, dict):
-        return {key: _plain(item) for key, item in node.value.items()}
-    return [_plain(item) for item in node.value] if isinstance(node.value, list) else node.value

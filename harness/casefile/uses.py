@@ -1,12 +1,11 @@
 """Which of a case's names something reads."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from harness.case.expression import strides_in, words_in
 from harness.case.inits import INIT_FIELDS, FromFunction
 from harness.case.schema import BareCuda, BareTriton, Built, Call, Case
-from harness.case.values import Live, Model, Target
+from harness.case.values import Live, Model, Target, leaves, strings_in
 from harness.casefile.definitions import is_foreign, signature_of
 
 _NUMBER_FIELDS = (
@@ -20,23 +19,24 @@ def names_in_expressions(case: Case) -> set[str]:
     """Every name in a shape, an expression, a `dtype` key or a match."""
     texts: list[str] = []
     for part in _parts(case):
-        for key, value in _given(part).items():
+        for key in part.model_fields_set:
+            value = getattr(part, key)
             if key in _NUMBER_FIELDS:
-                texts += _strings(value)
+                texts += strings_in(value)
             elif key in ("args", "kwargs", "template", "params"):
-                texts += [text for text in _strings(value) if text.startswith("$")]
+                texts += [text for text in strings_in(value) if text.startswith("$")]
             elif key in ("when", "match"):
                 texts += value
     for row in case.shapes:
         for name, choices in row.items():
-            texts += [text for text in _strings(choices) if name not in case.params or text.startswith("$")]
+            texts += [text for text in strings_in(choices) if name not in case.params or text.startswith("$")]
     texts += [name for match in case.exclude for name in match]
     return set().union(*map(words_in, texts))
 
 
 def strides_passed(call: Call) -> set[tuple[str, int]]:
     """Each tensor and axis whose stride is among the call's arguments."""
-    texts = _strings([call.args, call.kwargs])
+    texts = strings_in([call.args, call.kwargs])
     return set().union(*(strides_in(text[1:]) for text in texts if text.startswith("$")))
 
 
@@ -83,24 +83,8 @@ def _called_by_name(case: Case) -> Iterator[Target]:
                 yield target
 
 
-def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, dict | list | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
-    else:
-        yield value
-
-
-def _strings(value: Any) -> list[str]:
-    return [leaf for leaf in _leaves(value) if isinstance(leaf, str)]
-
-
-def _given(model: Model) -> dict[str, Any]:
-    return {key: getattr(model, key) for key in model.model_fields_set}
-
-
 def _parts(model: Model) -> Iterator[Model]:
     yield model
-    for leaf in _leaves(_given(model)):
+    for leaf in leaves([getattr(model, key) for key in model.model_fields_set]):
         if isinstance(leaf, Model):
             yield from _parts(leaf)

@@ -6,6 +6,7 @@ import traceback
 from typing import Annotated
 
 import typer
+from typer import Option
 
 import harness
 from harness.cli import audit, cases, doctor, results, run, shrink
@@ -21,16 +22,10 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command("list")(cases.list_points)
-app.command()(cases.new)
-app.command()(audit.audit)
-app.command()(shrink.shrink)
-app.command()(results.report)
-app.command()(results.merge)
-app.command()(results.accept)
-app.command()(results.gate)
-app.command()(doctor.doctor)
-app.command()(cases.ops)
-app.command()(cases.schema)
+_ON_KERNELS = (cases.new, audit.audit, shrink.shrink)
+_ON_RESULTS = (results.report, results.merge, results.accept, results.gate)
+for command in (*_ON_KERNELS, *_ON_RESULTS, doctor.doctor, cases.ops, cases.schema):
+    app.command()(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -39,12 +34,11 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
+Version = Annotated[bool, Option("--version", callback=_print_version, help="Show the version and exit.")]
+
+
 @app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
-    ] = False,
-) -> None:
+def _options(version: Version = False) -> None:
     pass
 
 
@@ -61,7 +55,6 @@ def main() -> None:
         sys.exit(Exit.INTERNAL)
     except Exception:
         traceback.print_exc()
-        print(
-            "error: this is a fault in kernel-harness itself, not in the case or the kernel", file=sys.stderr
-        )
+        whose = "a fault in kernel-harness itself, not in the case or the kernel"
+        print(f"error: this is {whose}", file=sys.stderr)
         sys.exit(Exit.INTERNAL)

@@ -3,20 +3,19 @@
 from typing import Annotated
 
 import typer
+from typer import Option
 
-from harness.cli.run import DeviceChoice, DeviceOption, Keyword, Paths, Seed, Timeout, case_paths
+from harness.cli.run import Device, DeviceChoice, Keyword, Paths, Seed, Timeout, case_paths
 
 
 def audit(
     paths: Paths = None,
     keyword: Keyword = "",
-    device: DeviceOption = DeviceChoice.auto,
+    device: Device = DeviceChoice.auto,
     seed: Seed = 0,
     timeout: Timeout = 300.0,
-    suggest: Annotated[bool, typer.Option("--suggest", help="Also print tiers that fit the kernel.")] = False,
-    builtin: Annotated[
-        bool, typer.Option("--builtin", help="Audit the cases that ship with the harness.")
-    ] = False,
+    suggest: Annotated[bool, Option("--suggest", help="Also print tiers that fit the kernel.")] = False,
+    builtin: Annotated[bool, Option("--builtin", help="Audit the cases that ship with the harness.")] = False,
 ) -> None:
     """Say how large a fault each tolerance would let through."""
     from rich.console import Console

@@ -7,15 +7,16 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer import Option
 
 from harness.errors import Exit, UsageError
 
 
 def list_points(
     paths: Annotated[list[str] | None, typer.Argument(help="Case files, folders or globs.")] = None,
-    keyword: Annotated[str, typer.Option("-k", metavar="EXPR", help="Only the points whose ids match.")] = "",
-    seed: Annotated[int, typer.Option(min=0, help="The first seed.")] = 0,
-    builtin: Annotated[bool, typer.Option("--builtin", help="List the shipped cases.")] = False,
+    keyword: Annotated[str, Option("-k", metavar="EXPR", help="Only the points whose ids match.")] = "",
+    seed: Annotated[int, Option(min=0, help="The first seed.")] = 0,
+    builtin: Annotated[bool, Option("--builtin", help="List the shipped cases.")] = False,
 ) -> None:
     """Validate case files and print their points. Runs none of their code."""
     from harness.case.expand import expand
@@ -62,9 +63,9 @@ def schema() -> None:
 
 def new(
     kernel: Annotated[str, typer.Argument(help="FILE.py:name, FILE.cu:name or package.module:name.")],
-    op: Annotated[str | None, typer.Option(help="A name from `harness ops`, or an op file.")] = None,
-    reference: Annotated[str | None, typer.Option(help="FILE.py:name, for an op of your own.")] = None,
-    out: Annotated[Path | None, typer.Option(help="The file to write. Default: NAME.yaml.")] = None,
+    op: Annotated[str | None, Option(help="A name from `harness ops`, or an op file.")] = None,
+    reference: Annotated[str | None, Option(help="FILE.py:name, for an op of your own.")] = None,
+    out: Annotated[Path | None, Option(help="The file to write. Default: NAME.yaml.")] = None,
 ) -> None:
     """Write a starter case from a kernel's signature. Runs none of its code."""
     from harness.casefile.load import load_cases

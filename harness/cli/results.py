@@ -5,19 +5,18 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer import Option
 
 from harness.errors import Exit
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `harness run --out` wrote.")]
-BaselineFile = Annotated[Path, typer.Option(metavar="FILE", help="The baseline for this device.")]
+BaselineFile = Annotated[Path, Option(metavar="FILE", help="The baseline for this device.")]
+ShownBaseline = Annotated[
+    Path | None, Option(metavar="FILE", help="Also show what changed against this baseline.")
+]
 
 
-def report(
-    directory: Folder,
-    baseline: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also show what changed against this baseline.")
-    ] = None,
-) -> None:
+def report(directory: Folder, baseline: ShownBaseline = None) -> None:
     """Rebuild the reports from results.jsonl, and print the table."""
     present(directory, baseline)
 
@@ -26,10 +25,10 @@ def present(directory: Path, baseline: Path | None) -> Exit:
     """Writes and prints the reports. Returns what the run, and the gate if there is one, amount to."""
     from rich.console import Console
 
-    from harness.gate import compare, print_changes
+    from harness.gate import compare
     from harness.report import write_reports
     from harness.report.github import publish
-    from harness.report.terminal import print_report
+    from harness.report.terminal import print_changes, print_report
     from harness.results.files import HTML, locked
     from harness.results.outcome import with_gate
     from harness.results.store import read_run
@@ -41,9 +40,8 @@ def present(directory: Path, baseline: Path | None) -> Exit:
             changes = compare(directory, baseline) if baseline else None
             summary = write_reports(directory, changes)
     except KeyboardInterrupt:
-        again = shlex.join(
-            ["harness", "report", str(directory), *([f"--baseline={baseline}"] if baseline else [])]
-        )
+        flags = [f"--baseline={baseline}"] if baseline else []
+        again = shlex.join(["harness", "report", str(directory), *flags])
         typer.echo(f"Interrupted while writing the reports. The results are stored: run `{again}`", err=True)
         raise
     print_report(summary, console)
@@ -56,7 +54,7 @@ def present(directory: Path, baseline: Path | None) -> Exit:
 
 def merge(
     directories: Annotated[list[Path], typer.Argument(metavar="DIR", help="Every shard of one run.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the joined run goes.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where the joined run goes.")],
 ) -> None:
     """Join the shards of one run, and write its reports."""
     from harness.results.merge import merge_shards
@@ -70,7 +68,7 @@ def accept(directory: Folder, baseline: BaselineFile) -> None:
     from rich.console import Console
 
     from harness.gate import review
-    from harness.report.changes import print_accepted
+    from harness.report.terminal import print_accepted
 
     print_accepted(review.accept(directory, baseline), Console())
 
@@ -79,8 +77,9 @@ def gate(directory: Folder, baseline: BaselineFile) -> None:
     """Compare a run with a baseline, and exit 1 on a regression."""
     from rich.console import Console
 
-    from harness.gate import compare, print_changes
+    from harness.gate import compare
     from harness.report.github import publish_changes
+    from harness.report.terminal import print_changes
 
     changes = compare(directory, baseline)
     print_changes(changes, Console())

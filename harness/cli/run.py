@@ -9,117 +9,74 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer import Option
 
 from harness.cli.results import present
 from harness.errors import Exit, UsageError
 
-
-class DeviceChoice(StrEnum):
-    auto = "auto"
-    cpu = "cpu"
-    cuda = "cuda"
-
-
-class OracleChoice(StrEnum):
-    auto = "auto"
-    host = "host"
-    device = "device"
-
+DeviceChoice = StrEnum("DeviceChoice", "auto cpu cuda")
+OracleChoice = StrEnum("OracleChoice", "auto host device")
 
 Paths = Annotated[list[str] | None, typer.Argument(metavar="PATH", help="Case files, folders or globs.")]
-Keyword = Annotated[
-    str, typer.Option("-k", metavar="EXPR", help="Only the points whose ids match, as in pytest.")
-]
-DeviceOption = Annotated[
-    DeviceChoice, typer.Option(help="Where kernels run; auto takes a GPU if there is one.")
-]
-Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The first seed.")]
+Keyword = Annotated[str, Option("-k", metavar="EXPR", help="Only the points whose ids match, as in pytest.")]
+Device = Annotated[DeviceChoice, Option(help="Where kernels run; auto takes a GPU if there is one.")]
+Seed = Annotated[int, Option(min=0, metavar="N", help="The first seed.")]
 Timeout = Annotated[
-    float, typer.Option(min=0.01, max=1e6, metavar="SECONDS", help="The time that one point may take.")
+    float, Option(min=0.01, max=1e6, metavar="SECONDS", help="The time that one point may take.")
 ]
+Out = Annotated[Path, Option(metavar="DIR", help="Where results and reports go.")]
+Oracle = Annotated[OracleChoice, Option(help="Where float64 runs; auto takes the GPU for large points.")]
+InProcess = Annotated[bool, Option("--in-process", help="No workers: for pdb and compute-sanitizer.")]
+Resume = Annotated[bool, Option("--resume", help="Keep the finished points in --out that are still valid.")]
+Shard = Annotated[str | None, Option(metavar="I/N", help="Run the Ith of N shares, counted from 1.")]
+Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Spread the points over a Ray cluster.")]
+Baseline = Annotated[Path | None, Option(metavar="FILE", help="Also gate the run on this baseline.")]
 
 
 def run(
+    context: typer.Context,
     paths: Paths = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where results and reports go.")] = Path(
-        "reports/latest"
-    ),
+    out: Out = Path("reports/latest"),
     keyword: Keyword = "",
-    device: DeviceOption = DeviceChoice.auto,
-    oracle: Annotated[
-        OracleChoice, typer.Option(help="Where float64 runs; auto takes the GPU for large points.")
-    ] = OracleChoice.auto,
-    probe: Annotated[
-        bool, typer.Option("--probe", help="Also try awkward layouts, sizes and values.")
-    ] = False,
+    device: Device = DeviceChoice.auto,
+    oracle: Oracle = OracleChoice.auto,
+    probe: Annotated[bool, Option("--probe", help="Also try awkward layouts, sizes and values.")] = False,
     jobs: Annotated[
-        int | None,
-        typer.Option("--jobs", "-j", min=1, metavar="N", help="Workers for each GPU, or for the CPU."),
+        int | None, Option("--jobs", "-j", min=1, metavar="N", help="Workers for each GPU, or for the CPU.")
     ] = None,
     timeout: Timeout = 300.0,
     seed: Seed = 0,
-    strict: Annotated[bool, typer.Option("--strict", help="Warnings fail the run.")] = False,
-    in_process: Annotated[
-        bool, typer.Option("--in-process", help="No workers: for pdb and compute-sanitizer.")
-    ] = False,
-    resume: Annotated[
-        bool, typer.Option("--resume", help="Keep the finished points in --out that are still valid.")
-    ] = False,
-    shard: Annotated[
-        str | None, typer.Option(metavar="I/N", help="Run the Ith of N shares, counted from 1.")
-    ] = None,
-    ray: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Spread the points over a Ray cluster.")
-    ] = None,
-    baseline: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also gate the run on this baseline.")
-    ] = None,
-    builtin: Annotated[
-        bool, typer.Option("--builtin", help="Run the cases that ship with the harness.")
-    ] = False,
+    strict: Annotated[bool, Option("--strict", help="Warnings fail the run.")] = False,
+    in_process: InProcess = False,
+    resume: Resume = False,
+    shard: Shard = None,
+    ray: Ray = None,
+    baseline: Baseline = None,
+    builtin: Annotated[bool, Option("--builtin", help="Run the cases that ship with the harness.")] = False,
 ) -> None:
     """Check kernels against eager and float64, forward and backward."""
     from rich.console import Console
 
-    from harness.gate import check_device, load_baseline
+    from harness.gate import load_baseline
     from harness.report.progress import Progress
     from harness.session.run import run_cases
     from harness.workers.options import Options
 
     if in_process and ray:
         raise UsageError("--in-process and --ray exclude each other")
-    options = Options(
-        keyword,
-        device.value,
-        oracle.value,
-        probe,
-        jobs,
-        timeout,
-        seed,
-        strict,
-        in_process,
-        resume,
-        _parse_shard(shard),
-        ray,
-    )
-    expected = load_baseline(baseline) if baseline else None
+    parsed = {"device": device.value, "oracle": oracle.value, "shard": _parse_shard(shard)}
+    options = Options.among(context.params | parsed)
+    on_device = load_baseline(baseline).check_device if baseline else None
     # CI runners cancel a job with SIGTERM, which should leave a report just as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # A live bar would draw over pdb's prompt.
     with Progress(console=Console(stderr=True, force_interactive=False if in_process else None)) as progress:
-        info = run_cases(
-            case_paths(paths, builtin),
-            out,
-            options,
-            shlex.join(["harness", *sys.argv[1:]]),
-            progress,
-            on_device=lambda found: check_device(expected, found) if expected else None,
-        )
+        files, command = case_paths(paths, builtin), shlex.join(["harness", *sys.argv[1:]])
+        info = run_cases(files, out, options, command, progress, on_device)
     status = present(out, baseline)
     if keyword and not shard and info.state == "complete" and not info.recorded:
-        advice = (
-            "a probe's id needs --probe" if "@" in keyword and not probe else "`harness list` prints the ids"
-        )
+        needs_probe = "@" in keyword and not probe
+        advice = "a probe's id needs --probe" if needs_probe else "`harness list` prints the ids"
         typer.echo(f"no point matches -k {keyword!r}: {advice}", err=True)
     raise typer.Exit(Exit.INTERRUPTED if info.state == "interrupted" else status)
 

@@ -6,62 +6,46 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from typer import Option
 
-from harness.cli.run import (
-    DeviceChoice,
-    DeviceOption,
-    Keyword,
-    OracleChoice,
-    Paths,
-    Seed,
-    Timeout,
-    case_paths,
-)
+from harness.cli.run import Device, DeviceChoice, Keyword, OracleChoice, Paths, Seed, Timeout, case_paths
 from harness.errors import UsageError
 
 if TYPE_CHECKING:
+    from harness.results.records import PointResult, Row
     from harness.shrink.search import Budget
     from harness.shrink.session import Shrunk
 
+Out = Annotated[Path, Option(metavar="DIR", help="Where the three files go.")]
+Probe = Annotated[bool, Option("--probe", help="Also look among derived points; an id with @ implies it.")]
+Builtin = Annotated[bool, Option("--builtin", help="Look among the cases that ship with the harness.")]
+_BUDGET = Option(metavar="N|Ns", help="The most reruns (300), or seconds (180s); may be given twice.")
+
 
 def shrink(
+    context: typer.Context,
     paths: Paths = None,
     keyword: Keyword = "",
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the three files go.")] = Path(
-        "reports/shrunk"
-    ),
-    device: DeviceOption = DeviceChoice.auto,
-    oracle: Annotated[OracleChoice, typer.Option(help="Where float64 runs.")] = OracleChoice.auto,
-    probe: Annotated[
-        bool, typer.Option("--probe", help="Also look among derived points; an id with @ implies it.")
-    ] = False,
-    budget: Annotated[
-        list[str] | None,
-        typer.Option(metavar="N|Ns", help="The most reruns (300), or seconds (180s); may be given twice."),
-    ] = None,
+    out: Out = Path("reports/shrunk"),
+    device: Device = DeviceChoice.auto,
+    oracle: Annotated[OracleChoice, Option(help="Where float64 runs.")] = OracleChoice.auto,
+    probe: Probe = False,
+    budget: Annotated[list[str] | None, _BUDGET] = None,
     timeout: Timeout = 300.0,
     seed: Seed = 0,
-    builtin: Annotated[
-        bool, typer.Option("--builtin", help="Look among the cases that ship with the harness.")
-    ] = False,
+    builtin: Builtin = False,
 ) -> None:
     """Reduce a failure to its smallest point and a standalone script."""
     from harness.report.text import one_line
     from harness.shrink.session import shrink_point
     from harness.workers.options import Options
 
-    options = Options(
-        keyword, device.value, oracle.value, probe or "@" in keyword, timeout=timeout, seed=seed
-    )
-    shrunk = shrink_point(
-        case_paths(paths, builtin),
-        out,
-        options,
-        _parse_budget(budget or []),
-        on_found=lambda result, row: typer.echo(
-            f"Shrinking {result.id} on {result.backend}\n  {one_line(row.reason)}"
-        ),
-    )
+    def announce(result: "PointResult", row: "Row") -> None:
+        typer.echo(f"Shrinking {result.id} on {result.backend}\n  {one_line(row.reason)}")
+
+    parsed = {"device": device.value, "oracle": oracle.value, "probe": probe or "@" in keyword}
+    options = Options.among(context.params | parsed)
+    shrunk = shrink_point(case_paths(paths, builtin), out, options, _parse_budget(budget or []), announce)
     typer.echo("\n".join(map(one_line, _summary(shrunk))))
 
 
@@ -78,19 +62,16 @@ def _summary(shrunk: "Shrunk") -> list[str]:
         f"  {search.row.reason}",
         f"Tensors: {files.tensors}",
         f"Case:    {shrunk.rerun}",
-        f"  Not confirmed: {shrunk.case_caveat}."
-        if shrunk.case_caveat
-        else "  Confirmed: it fails in the same way.",
+        _confirmation(shrunk.case_caveat, "it fails in the same way"),
     ]
     if not shrunk.has_script:
         return [*lines, f"No script: {shrunk.script_caveat}."]
-    return [
-        *lines,
-        f"Script:  python {shlex.quote(str(files.script))}",
-        f"  Not confirmed: {shrunk.script_caveat}."
-        if shrunk.script_caveat
-        else "  Confirmed: it shows the failure without the harness.",
-    ]
+    script = f"Script:  python {shlex.quote(str(files.script))}"
+    return [*lines, script, _confirmation(shrunk.script_caveat, "it shows the failure without the harness")]
+
+
+def _confirmation(caveat: str, claim: str) -> str:
+    return f"  Not confirmed: {caveat}." if caveat else f"  Confirmed: {claim}."
 
 
 def _parse_budget(texts: list[str]) -> "Budget":
@@ -99,8 +80,7 @@ def _parse_budget(texts: list[str]) -> "Budget":
     limits = {}
     for text in texts:
         if not (found := re.fullmatch(r"(\d{1,9})(s?)", text)):
-            raise UsageError(
-                f"--budget {text}: expected a number of runs, such as 100, or seconds, such as 60s"
-            )
+            expected = "a number of runs, such as 100, or seconds, such as 60s"
+            raise UsageError(f"--budget {text}: expected {expected}")
         limits["seconds" if found[2] else "runs"] = int(found[1])
     return Budget(**limits)

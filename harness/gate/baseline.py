@@ -13,7 +13,7 @@ from harness.errors import UsageError
 from harness.gate import rules
 from harness.gate.sheet import read_sheet
 from harness.report.text import inert_cell, one_line
-from harness.results.files import replacing
+from harness.results.files import refuse_newer, replacing
 from harness.results.records import SEVERITY, Device, PointResult, Row, RunInfo, Status
 
 FORMAT_VERSION = 1
@@ -49,22 +49,32 @@ class Baseline:
     path: Path
     points: dict[PointKey, Entries] = field(default_factory=dict)
 
+    def check_device(self, device: Device) -> None:
+        label = device_label(device)
+        for entry in (entry for entries in self.points.values() for entry in entries.values()):
+            other_backend = entry.status != "skip" and entry.backend == "cuda" and device.kind != "cuda"
+            if entry.device != label or other_backend:
+                raise UsageError(
+                    f"{self.path}: this baseline is from another device or back end: {entry.device} "
+                    f"({entry.backend}), and the run is on {label}. Keep one baseline for each."
+                )
+
+    def save(self) -> None:
+        path = self.path.resolve()
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UsageError(f"{self.path}: cannot make its folder: {error.strerror}") from error
+        with replacing(path) as file:
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow(Entry._fields)
+            for _, entries in sorted(self.points.items()):
+                writer.writerows(map(_cell, entry) for _, entry in sorted(entries.items()))
+
 
 def device_label(device: Device) -> str:
     """The device as a baseline names it: the GPU's model, or `cpu` for every CPU."""
     return device.name if device.kind == "cuda" else "cpu"
-
-
-def check_device(baseline: Baseline, device: Device) -> None:
-    label = device_label(device)
-    for entries in baseline.points.values():
-        for entry in entries.values():
-            other_backend = entry.status != "skip" and entry.backend == "cuda" and device.kind != "cuda"
-            if entry.device != label or other_backend:
-                raise UsageError(
-                    f"{baseline.path}: this baseline is from another device or back end: {entry.device} "
-                    f"({entry.backend}), and the run is on {label}. Keep one baseline for each."
-                )
 
 
 def gated_rows(result: PointResult) -> dict[RowKey, Row]:
@@ -105,19 +115,6 @@ def entries_of(result: PointResult, info: RunInfo) -> Entries:
     return entries
 
 
-def save_baseline(baseline: Baseline) -> None:
-    path = baseline.path.resolve()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UsageError(f"{baseline.path}: cannot make its folder: {error.strerror}") from error
-    with replacing(path) as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(Entry._fields)
-        for _, entries in sorted(baseline.points.items()):
-            writer.writerows(map(_cell, entry) for _, entry in sorted(entries.items()))
-
-
 def load_baseline(path: Path | str) -> Baseline:
     baseline = Baseline(Path(path))
     if not baseline.path.exists():
@@ -126,23 +123,19 @@ def load_baseline(path: Path | str) -> Baseline:
         entry = _read_entry(cells, f"{path}:{line}")
         entries = baseline.points.setdefault((entry.id, entry.seed), {})
         if entries.setdefault((entry.tensor, entry.against), entry) != entry:
-            raise UsageError(
-                f"{path}:{line}: a second, different line for {entry.id} {entry.tensor} {entry.against}. "
-                "Delete one of the two."
-            )
+            subject = f"{entry.id} {entry.tensor} {entry.against}"
+            raise UsageError(f"{path}:{line}: a second, different line for {subject}. Delete one of the two.")
     if not baseline.points:
-        raise UsageError(
-            f"{path}: this baseline has a header and no points. Restore it, or delete it and accept a run."
-        )
+        advice = "Restore it, or delete it and accept a run."
+        raise UsageError(f"{path}: this baseline has a header and no points. {advice}")
     return baseline
 
 
 def _read_entry(cells: dict[str, str], place: str) -> Entry:
     # Before the version, which a row of totals would make look like a later one.
     if "[" not in cells.get("id", "["):
-        raise UsageError(
-            f"{place}: id is {cells['id']!r}; expected a point's id. Delete any line of totals or notes."
-        )
+        advice = "Delete any line of totals or notes."
+        raise UsageError(f"{place}: id is {cells['id']!r}; expected a point's id. {advice}")
     values: dict[str, Any] = {}
     for name in ("format", *Entry._fields[:-1]):  # a newer format may have other columns
         if name not in cells:
@@ -152,11 +145,8 @@ def _read_entry(cells: dict[str, str], place: str) -> Entry:
             values[name] = read(cells[name])
         except (ValueError, KeyError):
             raise UsageError(f"{place}: {name} is {cells[name]!r}; expected {expected}.") from None
-        if name == "format" and values[name] > FORMAT_VERSION:
-            raise UsageError(
-                f"{place}: format {values[name]} is newer than this release reads ({FORMAT_VERSION}). "
-                "Upgrade kernel-harness."
-            )
+        if name == "format":
+            refuse_newer(values[name], FORMAT_VERSION, place)
     return Entry(**values)
 
 

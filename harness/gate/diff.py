@@ -1,10 +1,11 @@
 """One point of a run against the same point of a baseline."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from harness.dtypes import FLOATS
 from harness.gate.baseline import Entries, Entry, RowKey, gated_rows
-from harness.gate.growth import allowed_error
 from harness.gate.rules import is_looser
 from harness.report.text import one_line
 from harness.results.changes import Change, ChangeKind
@@ -12,6 +13,13 @@ from harness.results.records import FAILING, SEVERITY, PointResult, Row, Status
 
 _SOUND = ("pass", "warn")  # one to the gate, since atomics turn either into the other from run to run
 _WHOLE_POINT = ("", "")
+RATIO = 2.0
+
+# Rounding floors, in units of the dtype's eps. Correct rounding alone gives 0.14 to 0.29, and a narrow
+# result has little else in it. A float32 result also shows the order of its sums, which varies by machine.
+_NARROW_FLOOR = 0.35
+_WIDE_FLOOR = 2.0
+_INTEGER_FLOOR = 2.0**-8  # about one step in 2% of an int8 tensor's elements
 
 
 @dataclass
@@ -27,9 +35,7 @@ class PointDiff:
         # What happened against both references is told once.
         on_host = {(change.kind, change.tensor) for change in changes if change.against == "host"}
         self.changes = [
-            change
-            for change in changes
-            if change.against != "eager" or (change.kind, change.tensor) not in on_host
+            one for one in changes if one.against != "eager" or (one.kind, one.tensor) not in on_host
         ]
 
     def accepted(self) -> Entries:
@@ -135,3 +141,19 @@ def _standing(status: Status) -> str:
 def _told(row: Row) -> str:
     reason = one_line(row.reason).removeprefix(f"{row.tensor}: ")
     return f"{row.status}: {reason}" if reason else row.status
+
+
+def allowed_error(before: float, row: Row, repeatable: bool) -> float:
+    """The largest RMS error that reads as unchanged. RMS, since a largest error can double by luck."""
+    floor = _floor(row)
+    elements = max(row.stats.elements if row.stats else 1, 1)
+    # The RMS of a few elements is itself noisy, and a kernel with atomics draws it afresh in every run.
+    spread = 16 / elements if repeatable else 0.25 + max(16 / elements, 1024 / elements**2)
+    return max(RATIO * before, floor) + spread * max(before, floor)
+
+
+def _floor(row: Row) -> float:
+    if number_format := FLOATS.get(row.tensor_dtype or "float32"):
+        return number_format.eps * (_WIDE_FLOOR if number_format.bits >= 32 else _NARROW_FLOOR)
+    # Integers with no tolerance differ only at ties, which may fall either way.
+    return _INTEGER_FLOOR if any(tier.kind not in ("exact", "auto") for tier in row.tiers) else math.inf

@@ -4,16 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness.errors import UsageError
-from harness.gate.baseline import (
-    Baseline,
-    Entries,
-    PointKey,
-    check_device,
-    entries_of,
-    load_baseline,
-    point_key,
-    save_baseline,
-)
+from harness.gate.baseline import Baseline, Entries, PointKey, entries_of, load_baseline, point_key
 from harness.gate.diff import PointDiff, point_status
 from harness.gate.scope import Absence, RunScope, case_of
 from harness.results.changes import Change, Changes
@@ -51,7 +42,7 @@ def accept(directory: Path | str, path: Path | str) -> Changes:
     if failing:
         changes.notes.append(f"Failing points accepted: {failing}. The gate will not report them again.")
     if points != baseline.points:
-        save_baseline(Baseline(path, points))
+        Baseline(path, points).save()
     return changes
 
 
@@ -60,7 +51,7 @@ class _Review:
         self._directory = directory
         self._baseline = baseline
         self._info = read_run(directory)
-        check_device(baseline, self._info.device)
+        baseline.check_device(self._info.device)
         self.changes = Changes(str(baseline.path))
 
     def points(self) -> Iterator[tuple[PointKey, Entries]]:
@@ -92,9 +83,8 @@ class _Review:
             if absence is None:
                 outside += 1
                 continue
-            self.changes.items.append(
-                Change("gone", *key, point_status(entries), absence.value, file=entry.file)
-            )
+            gone = Change("gone", *key, point_status(entries), absence.value, file=entry.file)
+            self.changes.items.append(gone)
             if absence is not Absence.UNSEEN:  # enough to trip the gate, but not to delete a line
                 yield key, {}
         if outside:

@@ -52,9 +52,8 @@ class RunScope:
         if not self._sees_files:
             return Absence.VANISHED if named else Absence.UNSEEN if beside else None
         # The same goes for a whole folder under `cases/*/*.yaml` or `cases/**/*.yaml`.
-        folder_gone = not file.parent.exists() and any(
-            file.parent.parent in path.parents[:2] for path in self._selected
-        )
+        is_cousin = any(file.parent.parent in path.parents[:2] for path in self._selected)
+        folder_gone = is_cousin and not file.parent.exists()
         if (named or beside or folder_gone) and not file.exists():
             return Absence.DELETED
         return Absence.VANISHED if named else None

@@ -36,10 +36,8 @@ def read_sheet(path: Path, required: Sequence[str]) -> Iterator[tuple[int, dict[
             if cells[0].startswith(("<<<<<<<", "=======", ">>>>>>>")):
                 raise UsageError(f"{path}:{line}: a merge conflict is still unresolved here.")
             if any(cells[len(header) :]):
-                raise UsageError(
-                    f"{path}:{line}: {len(cells)} cells under {len(header)} columns. "
-                    f"Does a value hold an unquoted {delimiter!r}?"
-                )
+                advice = f"Does a value hold an unquoted {delimiter!r}?"
+                raise UsageError(f"{path}:{line}: {len(cells)} cells under {len(header)} columns. {advice}")
             yield line, dict(zip(header, cells, strict=False))
     except csv.Error as error:
         raise UsageError(f"{path}:{line + 1}: not a baseline: {error}.") from None

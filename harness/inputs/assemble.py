@@ -39,7 +39,7 @@ class Inputs:
 
 
 def assemble(point: Point, device: torch.device, samples: Mapping[str, torch.Tensor] | None = None) -> Inputs:
-    """`samples` stand in for the draws of the inputs that they name."""
+    """Draws and lays out a point's inputs. `samples` stand in for the draws of those that they name."""
     case = point.case
     names = {name: _as_torch(value) for name, value in point.names.items()} | {"device": device}
     for name, spec in case.inputs.items():
@@ -92,16 +92,13 @@ def make_tensor(
     if isinstance(init, FromFile):
         source, values = init.path, read_tensor(init)
     elif isinstance(init, FromFunction):
-        source, values = (
-            init.init,
-            torch.as_tensor(_call_seeded(init.init, name, point, {**names, "shape": shape})),
-        )
+        returned = _call_seeded(init.init, name, point, {**names, "shape": shape})
+        source, values = init.init, torch.as_tensor(returned)
     else:
         return draw(name, init, shape, dtype, point, names["device"])
     if tuple(values.shape) != shape:
-        raise UsageError(
-            f"{source} gives `{name}` the shape {list(values.shape)}, but it must be {list(shape)}"
-        )
+        found = list(values.shape)
+        raise UsageError(f"{source} gives `{name}` the shape {found}, but it must be {list(shape)}")
     return narrow(values.detach(), dtype).to(names["device"]).contiguous()
 
 

@@ -11,7 +11,7 @@ def key_of(*parts: object) -> int:
 
 
 def uniform_from(counters: torch.Tensor, key: int) -> torch.Tensor:
-    """float64 in (0, 1) from int64 counters, by the SplitMix64 mixer."""
+    """Turns int64 counters into float64 in (0, 1), by the SplitMix64 mixer."""
     mixed = counters * _signed(0x9E3779B97F4A7C15) + key
     for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed ^= _shift_right(mixed, shift)

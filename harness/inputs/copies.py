@@ -14,10 +14,9 @@ def flat_storage(tensor: torch.Tensor, dtype: torch.dtype | None = None) -> torc
 
 
 def same_view(memory: torch.Tensor, like: torch.Tensor, dtype: torch.dtype, shift: int = 0) -> torch.Tensor:
-    """`like`'s geometry over other memory. To autograd it is a tensor of its own, not a view."""
-    return torch.empty(0, dtype=dtype, device=memory.device).set_(
-        memory.untyped_storage(), int(like.storage_offset()) + shift, like.shape, like.stride()
-    )
+    """Lays `like`'s geometry over other memory. To autograd it is a tensor of its own, not a view."""
+    geometry = int(like.storage_offset()) + shift, like.shape, like.stride()
+    return torch.empty(0, dtype=dtype, device=memory.device).set_(memory.untyped_storage(), *geometry)
 
 
 def storage_id(tensor: torch.Tensor) -> int:
@@ -27,7 +26,7 @@ def storage_id(tensor: torch.Tensor) -> int:
 def copy_tensors(
     values: Mapping[str, Any], convert: Callable[[str, torch.Tensor], torch.Tensor] | None = None
 ) -> dict[str, Any]:
-    """`convert` makes a new flat tensor from a storage, once for all the tensors that share it."""
+    """Copies the tensors among `values`. `convert` makes each storage's flat copy, once however shared."""
     copied: dict[tuple[int, torch.dtype], torch.Tensor] = {}
     result = dict(values)
     for name, value in values.items():
@@ -47,7 +46,7 @@ def as_bits(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def all_equal(pairs: Iterable[tuple[torch.Tensor, torch.Tensor]]) -> bool:
-    """Bit for bit. Small tensors are joined first, as each comparison waits for the GPU."""
+    """Whether each pair has the same bits. Small tensors are joined first, as each test waits for the GPU."""
     joined: dict[torch.device, list[list[torch.Tensor]]] = {}
     for first, second in pairs:
         if (first.dtype, first.shape, first.device) != (second.dtype, second.shape, second.device):

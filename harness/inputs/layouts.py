@@ -14,7 +14,7 @@ ROW_PADDING = 8  # elements; keeps rows aligned, so that only `offset` tests ali
 
 
 def lay_out(values: torch.Tensor, layout: Layout) -> torch.Tensor:
-    """A tensor of the same shape. `broadcast` repeats the first slice; the rest keep every value."""
+    """Returns the values in this layout. `broadcast` repeats the first slice; the rest keep every value."""
     if layout == "contiguous" or values.numel() == 0:
         return values
     if layout == "offset":

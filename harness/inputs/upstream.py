@@ -13,7 +13,7 @@ from harness.inputs.value_edits import apply_edit
 
 
 def draw_upstream(inputs: Inputs, outputs: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-    """One gradient for each of the reference's `outputs`, unless the case turns it off."""
+    """Draws a gradient for each of the reference's `outputs`, unless the case turns it off."""
     point = inputs.point
     specs = dict(filter(None, point.case.outputs))
     values = {name: output.detach() for name, output in outputs.items()}

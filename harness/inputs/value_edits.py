@@ -43,11 +43,8 @@ EDITS: dict[Edit, Callable[[torch.Tensor, float], object]] = {
 def apply_edit(values: torch.Tensor, change: EditValues | EditUpstream) -> torch.Tensor:
     if values.numel() == 0:
         return values
-    working = (
-        torch.float32
-        if values.is_floating_point() and not number_format(values.dtype).is_wide
-        else values.dtype
-    )
+    is_narrow = values.is_floating_point() and not number_format(values.dtype).is_wide
+    working = torch.float32 if is_narrow else values.dtype
     copy = values.to(working, copy=True, memory_format=torch.contiguous_format)
     EDITS[change.edit](torch.atleast_1d(copy), change.amount)
     return narrow(copy, values.dtype)
@@ -58,10 +55,8 @@ def resized(sample: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
     for axis, size in enumerate(shape):
         have = sample.shape[axis]
         if size != have:
-            extra = torch.randint(
-                max(have, 1), (max(size - have, 0),), generator=torch.Generator().manual_seed(axis)
-            )
-            sample = sample.index_select(
-                axis, torch.cat([torch.arange(min(size, have)), extra]).to(sample.device)
-            )
+            generator = torch.Generator().manual_seed(axis)
+            extra = torch.randint(max(have, 1), (max(size - have, 0),), generator=generator)
+            picked = torch.cat([torch.arange(min(size, have)), extra])
+            sample = sample.index_select(axis, picked.to(sample.device))
     return sample

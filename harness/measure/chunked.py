@@ -12,16 +12,7 @@ import torch
 from harness.measure.blocks import map_axes, row_blocks
 from harness.measure.formats import format_of, ulp
 from harness.measure.measurement import Comparison
-from harness.measure.totals import (
-    PAIRS,
-    WORST_ELEMENTS,
-    Candidate,
-    Float64Totals,
-    PairTotals,
-    Totals,
-    operands,
-    threshold_terms,
-)
+from harness.measure.totals import PAIRS, WORST_ELEMENTS, Candidate, Float64Totals, PairTotals, Totals
 from harness.results.records import ULP_BIN_EDGES
 
 # A CPU is fastest on blocks that stay in its cache, and a GPU on few launches.
@@ -30,7 +21,7 @@ CPU_BLOCK, GPU_BLOCK = 1 << 14, 1 << 19
 
 @torch.inference_mode()
 def total(comparison: Comparison, limit: int | None = None) -> Totals:
-    tensors = operands(comparison)
+    tensors = comparison.operands()
     tally = _Tally(comparison)
     limit = limit or (CPU_BLOCK if comparison.got.is_cpu else GPU_BLOCK)
     for row, column, blocks in row_blocks(*tensors, limit=limit):
@@ -88,11 +79,8 @@ class _Tally:
 
     def totals(self) -> Totals:
         figures = np.concatenate([self.sums, self.nonfinite_counts, self.peaks]).T.tolist()
-        beyond = self.beyond_thresholds.T.tolist()
-        pairs = [
-            PairTotals._make([*each, counts, worst])
-            for each, counts, worst in zip(figures, beyond, self.worst, strict=True)
-        ]
+        rests = zip(self.beyond_thresholds.T.tolist(), self.worst, strict=True)
+        pairs = [PairTotals._make([*each, *rest]) for each, rest in zip(figures, rests, strict=True)]
         float64 = Float64Totals(
             squared_ulp=self.squared_ulp,
             ulps_toward_zero=self.ulps_toward_zero,
@@ -130,7 +118,7 @@ class _Tally:
         relative = (errors * magnitudes.sign()).div_(magnitudes).nan_to_num_(0.0, math.inf)
         peaks = [errors.amax(1), relative.amax(1), ulps.amax(1)]
         beyond = []
-        for offset, slope, floor in map(threshold_terms, self.comparison.thresholds):
+        for offset, slope, floor in (threshold.terms() for threshold in self.comparison.thresholds):
             limits = (magnitudes * slope).add_(offset)
             if floor:
                 limits.clamp_(min=floor)

@@ -5,6 +5,7 @@ from typing import Literal
 
 import torch
 
+from harness.measure.formats import format_of
 from harness.results.records import Stats
 
 
@@ -16,6 +17,10 @@ class Threshold:
     rtol: float
     combine: Literal["sum", "max"] = "sum"
 
+    def terms(self) -> tuple[float, float, float]:
+        """Returns (offset, slope, floor): a mismatch is above both offset + slope*|ref| and floor."""
+        return (0.0, self.rtol, self.atol) if self.combine == "max" else (self.atol, self.rtol, 0.0)
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -26,6 +31,16 @@ class Comparison:
     eager: torch.Tensor | None = None
     thresholds: tuple[Threshold, ...] = ()
     far_ulps: float = 16.0
+
+    def operands(self) -> list[torch.Tensor]:
+        """Returns got, float64 and any eager, once they are checked to share a shape and a device."""
+        tensors = [tensor for tensor in (self.got, self.float64, self.eager) if tensor is not None]
+        for tensor in tensors:
+            format_of(tensor.dtype)
+            if tensor.shape != self.got.shape or tensor.device != self.got.device:
+                got, other = (f"{list(each.shape)} on {each.device}" for each in (self.got, tensor))
+                raise ValueError(f"cannot compare {got} with {other}")
+        return [tensor.detach().resolve_neg() for tensor in tensors]
 
 
 @dataclass(frozen=True)

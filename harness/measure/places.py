@@ -39,11 +39,8 @@ def describe_place(mask: torch.Tensor) -> str:
     if len(parts) > 1 and int(tail.count_nonzero()) == marked and length <= elements // 4:
         return f"in the last {length} elements"
     if parts:
-        return (
-            "in "
-            + " and ".join(parts)
-            + (" (one tile)" if len(parts) > 1 and all(" to " in part for part in parts[-2:]) else "")
-        )
+        is_tile = len(parts) > 1 and all(" to " in part for part in parts[-2:])
+        return "in " + " and ".join(parts) + (" (one tile)" if is_tile else "")
     return EVERYWHERE if marked >= max(elements / 10, 8) or marked == elements else ""
 
 
@@ -86,9 +83,8 @@ def _beyond_chance(touched: int, size: int, marked: int, regular: bool) -> bool:
     if touched > MOST_OF_AN_AXIS * size:
         return False
     ways = size if regular else math.comb(size, min(touched, size - touched, 200))
-    return math.log(ways) + marked * math.log(touched / size) < math.log(CHANCE) or (
-        regular and touched == marked >= 3
-    )
+    is_unlikely = math.log(ways) + marked * math.log(touched / size) < math.log(CHANCE)
+    return is_unlikely or (regular and touched == marked >= 3)
 
 
 def _is_regular(indices: torch.Tensor) -> bool:

@@ -10,11 +10,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from harness.measure.blocks import map_axes
-from harness.measure.formats import format_of
-from harness.measure.measurement import Comparison, Errors, Measurement, Threshold
+from harness.measure.measurement import Comparison, Errors, Measurement
 from harness.results.records import Element, ErrorMap, Stats
 
 WORST_ELEMENTS = 5
@@ -27,6 +25,10 @@ class Candidate(NamedTuple):
     position: int  # in the flattened tensor
     got: float
     expected: float
+
+    def as_element(self, shape: tuple[int, ...]) -> Element:
+        index = list(map(int, np.unravel_index(self.position, shape)))
+        return Element(index=index, got=self.got, expected=self.expected)
 
 
 class PairTotals(NamedTuple):
@@ -62,27 +64,6 @@ class Totals(NamedTuple):
     float64: Float64Totals
 
 
-def operands(comparison: Comparison) -> list[torch.Tensor]:
-    """Returns got, float64 and any eager, once they are checked to share a shape and a device."""
-    got = comparison.got
-    tensors = [tensor for tensor in (got, comparison.float64, comparison.eager) if tensor is not None]
-    for tensor in tensors:
-        format_of(tensor.dtype)
-        if tensor.shape != got.shape or tensor.device != got.device:
-            raise ValueError(
-                f"cannot compare {list(got.shape)} on {got.device} "
-                f"with {list(tensor.shape)} on {tensor.device}"
-            )
-    return [tensor.detach().resolve_neg() for tensor in tensors]
-
-
-def threshold_terms(threshold: Threshold) -> tuple[float, float, float]:
-    """A threshold as (offset, slope, floor): a mismatch is above both offset + slope*|ref| and floor."""
-    if threshold.combine == "max":
-        return 0.0, threshold.rtol, threshold.atol
-    return threshold.atol, threshold.rtol, 0.0
-
-
 def summarize(comparison: Comparison, totals: Totals) -> Measurement:
     shape = tuple(comparison.got.shape)
     float64, *others = (_errors(pair, shape) for pair in totals.pairs)
@@ -93,13 +74,9 @@ def summarize(comparison: Comparison, totals: Totals) -> Measurement:
     float64.stats.ulp_histogram = [more - fewer for more, fewer in itertools.pairwise(above)]
     if float64.stats.elements:
         rows, columns = map_axes(shape)
-        float64.stats.error_map = ErrorMap(
-            rows=rows.size,
-            columns=columns.size,
-            cells=_three_digits(totals.float64.cells).reshape(rows.cells, columns.cells).tolist(),
-            cell_rows=rows.cell_size,
-            cell_columns=columns.cell_size,
-        )
+        cells = _three_digits(totals.float64.cells).reshape(rows.cells, columns.cells).tolist()
+        spans = {"cell_rows": rows.cell_size, "cell_columns": columns.cell_size}
+        float64.stats.error_map = ErrorMap(rows=rows.size, columns=columns.size, cells=cells, **spans)
     return Measurement(
         float64=float64,
         eager=eager,
@@ -123,10 +100,7 @@ def _errors(pair: PairTotals, shape: tuple[int, ...]) -> Errors:
         rel_rms=_relative_rms(pair.squared_error, pair.squared_reference),
         nonfinite=int(pair.nonfinite),
         reference_nonfinite=int(pair.reference_nonfinite),
-        worst=[
-            Element(index=_unravel(each.position, shape), got=each.got, expected=each.expected)
-            for each in pair.worst
-        ],
+        worst=[each.as_element(shape) for each in pair.worst],
     )
     return Errors(
         stats=stats,
@@ -146,14 +120,6 @@ def _relative_rms(squared_error: float, squared_reference: float) -> float:
     if squared_reference == 0 or squared_error == math.inf:
         return math.inf
     return math.sqrt(squared_error) / math.sqrt(squared_reference)
-
-
-def _unravel(position: int, shape: tuple[int, ...]) -> list[int]:
-    index = []
-    for size in reversed(shape):
-        position, entry = divmod(position, size)
-        index.append(entry)
-    return index[::-1]
 
 
 def _three_digits(cells: np.ndarray) -> np.ndarray:

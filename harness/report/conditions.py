@@ -73,9 +73,8 @@ class Explainer:
             yield Condition(_where(given), failing)
         elif variants := self._variants(failing, passing):
             for variant in variants:
-                yield from self.partition(
-                    failing & variant.points, passing & variant.points, (*given, variant)
-                )
+                inside = variant.points
+                yield from self.partition(failing & inside, passing & inside, (*given, variant))
         else:
             for _ in range(_MAX_CONDITIONS):
                 if not best or 4 * (best.points & failing).bit_count() < failing.bit_count():
@@ -106,11 +105,8 @@ class Explainer:
     def _variants(self, failing: int, passing: int) -> list[Condition]:
         """A param that spares some of its values selects between code paths, each with faults of its own."""
         for name, values in self._settings.items():
-            hit = [
-                Condition(f"{name} is {value}", points)
-                for value, points in values.items()
-                if points & failing
-            ]
+            conditions = (Condition(f"{name} is {value}", points) for value, points in values.items())
+            hit = [condition for condition in conditions if condition.points & failing]
             inside = reduce(or_, (variant.points for variant in hit), 0)
             if passing & ~inside and not failing & ~inside and failing.bit_count() > len(hit):
                 return hit
@@ -154,9 +150,8 @@ def _index(points: Sequence[Iterable[tuple[str, Value]]]) -> dict[str, dict[Valu
 
 
 def _whenever(*clauses: Condition) -> str:
-    return (
-        len(clauses) == 1 and clauses[0].alone
-    ) or f"whenever {' and '.join(each.text for each in clauses)}"
+    alone = clauses[0].alone if len(clauses) == 1 else ""
+    return alone or f"whenever {' and '.join(each.text for each in clauses)}"
 
 
 def _where(clauses: tuple[Condition, ...]) -> str:

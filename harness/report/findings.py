@@ -4,6 +4,7 @@ import math
 import sys
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import NamedTuple
 
 from harness.case.ids import probe_parts
@@ -42,11 +43,8 @@ class Example:
     @property
     def told(self) -> str:
         """The reason, led by the tensor's name unless it opens with that already."""
-        return (
-            self.reason
-            if self.reason.lstrip("`").startswith(self.tensor)
-            else f"{self.tensor}: {self.reason}"
-        )
+        is_named = self.reason.lstrip("`").startswith(self.tensor)
+        return self.reason if is_named else f"{self.tensor}: {self.reason}"
 
 
 @dataclass(frozen=True)
@@ -113,9 +111,8 @@ class CaseEvidence:
         for symptom in symptoms:
             failing, passing = _sides(symptom, sightings)
             for group in explainer.partition(failing, passing) if explainer else [Condition("", failing)]:
-                found.append(
-                    self._finding(symptom, group.text, [sightings[i] for i in members(group.points)])
-                )
+                grouped = [sightings[index] for index in members(group.points)]
+                found.append(self._finding(symptom, group.text, grouped))
         return sorted(found, key=lambda finding: (-SEVERITY[finding.status], -finding.points))
 
     def _finding(self, symptom: Trouble, condition: str, sightings: list[_Sighting]) -> Finding:
@@ -123,8 +120,8 @@ class CaseEvidence:
         for sighting in sightings:
             for tensor, example in sighting.examples[symptom].items():
                 by_tensor[tensor].append(example)
-        smallest = (min(examples, key=_size) for examples in by_tensor.values())
-        first, *others = sorted(smallest, key=_size)
+        smallest = (min(examples, key=attrgetter("size")) for examples in by_tensor.values())
+        first, *others = sorted(smallest, key=attrgetter("size"))
         always = {tensor: len(examples) == len(sightings) for tensor, examples in by_tensor.items() if tensor}
         return Finding(
             case=self._case,
@@ -173,7 +170,3 @@ def _traits(result: PointResult) -> Traits:
 def _example(result: PointResult, row: Row) -> Example:
     size = (math.prod(result.extents.values()) or math.inf, bool(result.probe))
     return Example(size, result.id, result.seed, result.rerun, row.tensor, row.reason, sys.intern(row.detail))
-
-
-def _size(example: Example) -> tuple[float, bool]:
-    return example.size

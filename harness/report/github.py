@@ -43,13 +43,9 @@ def _send(markdown: str, annotations: list[str]) -> None:
 def _findings(summary: Summary) -> Iterator[str]:
     for finding in summary.findings:
         example = finding.examples[0]
-        yield _annotation(
-            "warning" if finding.status == "warn" else "error",
-            f"{example.id}\n{example.told}\nrerun: {example.rerun}",
-            title=f"{finding.case}: {finding.headline}",
-            file=finding.file,
-            line=finding.line,
-        )
+        level = "warning" if finding.status == "warn" else "error"
+        message = f"{example.id}\n{example.told}\nrerun: {example.rerun}"
+        yield _annotation(level, message, f"{finding.case}: {finding.headline}", finding.file, finding.line)
 
 
 def _regressions(changes: Changes | None) -> Iterator[str]:
@@ -67,11 +63,8 @@ def _regressions(changes: Changes | None) -> Iterator[str]:
 
 def _annotation(level: str, message: str, title: str, file: str = "", line: int = 0) -> str:
     properties = {"file": file and _in_workspace(file), "line": str(line or ""), "title": title}
-    escaped = (
-        f"{name}={_escaped(value).replace(':', '%3A').replace(',', '%2C')}"
-        for name, value in properties.items()
-        if value
-    )
+    given = {name: _escaped(value) for name, value in properties.items() if value}
+    escaped = (f"{name}={text.replace(':', '%3A').replace(',', '%2C')}" for name, text in given.items())
     return f"::{level} {','.join(escaped)}::{_escaped(message)}"
 
 

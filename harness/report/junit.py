@@ -57,12 +57,8 @@ def _point_test(result: PointResult, tag: str | None) -> Element:
     if not rows:
         return test
     story = printable("\n".join([*map(_told, rows), f"rerun: {result.rerun}"]))
-    if tag:
-        SubElement(
-            test, tag, message=one_line(rows[0].reason), type=rows[0].cause or rows[0].status
-        ).text = story
-    else:
-        SubElement(test, "system-out").text = story
+    about = {"message": one_line(rows[0].reason), "type": rows[0].cause or rows[0].status} if tag else {}
+    SubElement(test, tag or "system-out", about).text = story
     return test
 
 
@@ -80,10 +76,7 @@ def _run_tests(summary: Summary, changes: Changes | None) -> list[tuple[Status, 
         tests.append(("error", test))
     if changes and changes.tripped:
         test = Element("testcase", classname="harness", name="the gate holds")
-        SubElement(test, "failure", message=changes.totals, type="regression").text = "\n".join(
-            one_line(f"{change.kind}: {change.told}")
-            for change in changes.items
-            if change.kind in REGRESSIONS
-        )
+        told = (one_line(f"{each.kind}: {each.told}") for each in changes.items if each.kind in REGRESSIONS)
+        SubElement(test, "failure", message=changes.totals, type="regression").text = "\n".join(told)
         tests.append(("fail", test))
     return tests

@@ -45,21 +45,16 @@ def render_changes(changes: Changes) -> str:
 
 def _finding(finding: Finding) -> Iterator[str]:
     example = finding.examples[0]
-    story = [
-        "\n  ".join([point, *(each.told for each in examples)])
-        for point, examples in groupby(finding.examples, key=lambda each: each.id)
-    ]
+    by_point = groupby(finding.examples, key=lambda each: each.id)
+    story = ["\n  ".join([point, *(each.told for each in examples)]) for point, examples in by_point]
     yield from (f"**{finding.status.upper()}** {_escaped(f'{finding.case}: {finding.headline}')}", "")
     yield from _fenced("\n".join([*story, example.detail[-_MAX_BLOCK // 2 :]])[:_MAX_BLOCK].rstrip(), "text")
     yield from _fenced(example.rerun, "sh")
 
 
 def _matrix(summary: Summary) -> Iterator[str]:
-    dtypes = summary.dtypes
-    rows = [
-        (case.name, *(tally(case.by_dtype.get(dtype, {})) for dtype in dtypes))
-        for case in summary.failures_first
-    ]
+    dtypes, cases = summary.dtypes, summary.failures_first
+    rows = [(case.name, *(tally(case.by_dtype.get(dtype, {})) for dtype in dtypes)) for case in cases]
     return _table(("Case", *dtypes), rows, _MAX_ROWS)
 
 

@@ -111,13 +111,11 @@ class Summary:
 
     def _add(self, result: PointResult) -> None:
         self.statuses[result.status] += 1
-        self.exit = gravest(
-            (self.exit, exit_status([result], bool(self.info and self.info.selection.strict)))
-        )
+        strict = bool(self.info and self.info.selection.strict)
+        self.exit = gravest((self.exit, exit_status([result], strict)))
         self.most_tiers = max([self.most_tiers, *(len(row.tiers) for row in result.rows)])
-        self.error_maps.update(
-            row.status == "pass" for row in result.rows if row.stats and row.stats.error_map
-        )
+        mapped = (row for row in result.rows if row.stats and row.stats.error_map)
+        self.error_maps.update(row.status == "pass" for row in mapped)
         if result.status != "skip":
             self.backends.update(result.backend.split("+"))
         excused = [row for row in result.rows if row.status in ("skip", "xfail")]

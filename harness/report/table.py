@@ -21,20 +21,10 @@ _MIN_TIERS = 3  # so that nearly all runs have the same columns
 
 
 def columns(tiers: int) -> list[str]:
-    return [
-        *_POINT,
-        *_ROW,
-        *_STATS,
-        "mismatch_fraction",
-        "auto_score",
-        "nonfinite",
-        "worst_index",
-        *(f"eager_{name}" for name in _ERRORS),
-        *_ROW_DETAILS,
-        *(f"tier{number}_{name}" for number in range(1, max(tiers, _MIN_TIERS) + 1) for name in _TIER),
-        "checks",
-        *_POINT_DETAILS,
-    ]
+    figures = (*_STATS, "mismatch_fraction", "auto_score", "nonfinite", "worst_index")
+    eager = (f"eager_{name}" for name in _ERRORS)
+    by_tier = (f"tier{number}_{name}" for number in range(1, max(tiers, _MIN_TIERS) + 1) for name in _TIER)
+    return [*_POINT, *_ROW, *figures, *eager, *_ROW_DETAILS, *by_tier, "checks", *_POINT_DETAILS]
 
 
 def write_csv(file: TextIO, results: Iterable[PointResult], tiers: int) -> None:

@@ -1,4 +1,4 @@
-"""The report on a terminal: a table per case, each finding once, and the verdict."""
+"""The report on a terminal: a table per case, each finding once, the verdict, and what a gate found."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -8,6 +8,7 @@ from rich.text import Text
 from harness.report.findings import Finding
 from harness.report.summary import CaseSummary, Excuse, Summary
 from harness.report.text import counted, error_figure, one_line, printable, tally, tier_figures
+from harness.results.changes import KINDS, REGRESSIONS, Changes
 from harness.results.records import PointResult
 
 STYLES = {
@@ -21,6 +22,8 @@ STYLES = {
 _LEGEND = "Errors are relative RMS, the worst over each case's declared points. The host is float64."
 _MAX_EXCUSES = 12
 _MAX_NAMED_CASES = 3
+_SHOWN_REGRESSIONS = 40  # of each kind
+_SHOWN_OTHERS = 10
 
 
 def print_report(summary: Summary, console: Console) -> None:
@@ -83,18 +86,11 @@ def _case_lines(case: CaseSummary) -> Iterator[Text]:
     dtypes = list(case.by_dtype)
     for (dtype, tensor), worst in sorted(case.tensors.items(), key=lambda item: dtypes.index(item[0][0])):
         errors = [*map(worst.errors.get, references), worst.eager_error]
-        rows.append(
-            [
-                Text(one_line(dtype)),
-                Text(one_line(tensor) or "-"),
-                *(Text(error_figure(error)) for error in errors),
-                *(
-                    Text(tier_figures(tier), "red" if tier and not tier.holds else "")
-                    for tier in (worst.tier, worst.auto)
-                ),
-                Text(worst.status, STYLES[worst.status]),
-            ]
-        )
+        cells = [Text(one_line(dtype)), Text(one_line(tensor) or "-")]
+        cells += [Text(error_figure(error)) for error in errors]
+        for tier in (worst.tier, worst.auto):
+            cells.append(Text(tier_figures(tier), "red" if tier and not tier.holds else ""))
+        rows.append([*cells, Text(worst.status, STYLES[worst.status])])
     yield from aligned(rows, right=range(2, 2 + len(figures)))
 
 
@@ -131,3 +127,36 @@ def _closing_lines(summary: Summary) -> Iterator[Text]:
     seconds = f" ({summary.info.seconds:.1f} s)" if summary.info and summary.info.seconds else ""
     style = "bold green" if summary.verdict == "PASSED" else "bold red"
     yield Text.assemble((summary.verdict, style), f"  {summary.totals}{seconds}")
+
+
+def print_changes(changes: Changes, console: Console) -> None:
+    print_lines([*_listing(changes), *_verdict(changes)], console)
+
+
+def print_accepted(changes: Changes, console: Console) -> None:
+    totals = one_line(f"  into {changes.baseline}: {changes.totals}")
+    print_lines([*_listing(changes), Text.assemble(("ACCEPTED", "bold green"), totals)], console)
+
+
+def _listing(changes: Changes) -> Iterator[Text]:
+    for kind in KINDS:
+        if not (items := changes.of(kind)):
+            continue
+        style, shown = ("bold red", _SHOWN_REGRESSIONS) if kind in REGRESSIONS else ("bold", _SHOWN_OTHERS)
+        yield Text.assemble((kind, style), f" ({len(items):,})")
+        rows = [(item.point, item.subject, f"{item.before} -> {item.after}") for item in items[:shown]]
+        yield from aligned([[Text(one_line(cell)) for cell in row] for row in rows])
+        if len(items) > shown:
+            yield Text(f"  ... and {len(items) - shown:,} more", "dim")
+        yield Text()
+    for note in changes.notes:
+        yield Text(note, "yellow")
+
+
+def _verdict(changes: Changes) -> Iterator[Text]:
+    if changes.incomplete:
+        yield Text(f"Incomplete: {changes.incomplete}.", "bold yellow")
+    elif changes.tripped:
+        yield Text("If these changes are meant, record them with `harness accept`.")
+    style = "bold green" if changes.held else "bold red"
+    yield Text.assemble((changes.verdict, style), one_line(f"  against {changes.baseline}: {changes.totals}"))

@@ -39,6 +39,12 @@ def refuse_foreign(directory: Path, names: Iterable[str]) -> None:
         )
 
 
+def refuse_newer(found: int, known: int, place: str) -> None:
+    if found > known:
+        advice = "Upgrade kernel-harness."
+        raise UsageError(f"{place}: format {found} is newer than this release reads ({known}). {advice}")
+
+
 def _is_ours(path: Path) -> bool:
     if path.is_symlink() or not path.is_file() or not os.access(path, os.R_OK):
         return False
@@ -59,9 +65,8 @@ def locked(directory: Path) -> Iterator[None]:
             stack.callback(os.close, descriptor := os.open(directory, os.O_RDONLY))
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise UsageError(
-                f"{directory}: another run is writing here. Wait for it, or choose another --out."
-            ) from None
+            advice = "Wait for it, or choose another --out."
+            raise UsageError(f"{directory}: another run is writing here. {advice}") from None
         except OSError as error:
             raise UsageError(f"{directory}: cannot use it as a results folder: {error.strerror}") from error
         yield

@@ -24,14 +24,9 @@ def merge_shards(directories: Sequence[Path], out: Path) -> None:
             raise UsageError(f"{directory}: this shard is incomplete: {why}. Finish it with --resume.")
 
     first = min(infos, key=_shard)
-    merged = first.model_copy(
-        update={
-            "state": "running",
-            "selection": first.selection.model_copy(update={"shard": None}),
-            "planned": sum(info.planned for info in infos),
-            "started": min(info.started for info in infos),
-        }
-    )
+    merged = first.model_copy(deep=True)
+    merged.state, merged.selection.shard = "running", None
+    merged.planned, merged.started = sum(info.planned for info in infos), min(info.started for info in infos)
     with ResultWriter(out, merged) as writer:
         for result in heapq.merge(*map(read_results, directories), key=lambda result: result.order):
             writer.append(result)
@@ -59,10 +54,8 @@ def _check_same_run(directory: Path, info: RunInfo, first_directory: Path, first
     own, expected = _identity(info), _identity(first)
     for name in expected | own:
         if own.get(name) != expected.get(name):
-            raise UsageError(
-                f"{directory}: this shard is from another run than {first_directory}: "
-                f"its {name} is {own.get(name)!r}, not {expected.get(name)!r}."
-            )
+            found = f"its {name} is {own.get(name)!r}, not {expected.get(name)!r}"
+            raise UsageError(f"{directory}: this shard is from another run than {first_directory}: {found}.")
 
 
 def _check_each_once(directories: Sequence[Path], infos: Sequence[RunInfo]) -> None:

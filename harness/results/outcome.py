@@ -11,7 +11,7 @@ _PRECEDENCE = (Exit.NOTHING_COMPARED, Exit.OK, Exit.FAILED, Exit.USAGE, Exit.INT
 
 
 def exit_status(results: Iterable[PointResult], strict: bool) -> Exit:
-    return gravest(_row_status(row, strict) for result in results for row in result.rows)
+    return gravest(row_status(row, strict) for result in results for row in result.rows)
 
 
 def gravest(statuses: Iterable[Exit]) -> Exit:
@@ -22,7 +22,7 @@ def with_gate(status: Exit, changes: Changes | None) -> Exit:
     return gravest([status, Exit.FAILED]) if changes and changes.tripped else status
 
 
-def _row_status(row: Row, strict: bool) -> Exit:
+def row_status(row: Row, strict: bool) -> Exit:
     if row.cause == Cause.INTERNAL:
         return Exit.INTERNAL
     if row.status == "error" and row.cause == Cause.CASE:

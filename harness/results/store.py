@@ -13,7 +13,7 @@ from typing import BinaryIO, Literal, Self, TypeVar
 from pydantic import ValidationError
 
 from harness.errors import UsageError
-from harness.results.files import REPORTS, RESULTS, RUN, locked, refuse_foreign, replacing
+from harness.results.files import REPORTS, RESULTS, RUN, locked, refuse_foreign, refuse_newer, replacing
 from harness.results.records import FORMAT_VERSION, PointResult, RunInfo
 
 Stored = TypeVar("Stored", PointResult, RunInfo)
@@ -75,9 +75,8 @@ class ResultWriter:
         self, state: Literal["interrupted", "complete"], seconds: float, planned: int | None = None
     ) -> None:
         planned = self.info.planned if planned is None else planned
-        self.info = self.info.model_copy(
-            update={"state": state, "seconds": seconds, "planned": planned, "recorded": self.recorded}
-        )
+        ending = {"state": state, "seconds": seconds, "planned": planned, "recorded": self.recorded}
+        self.info = self.info.model_copy(update=ending)
         self._write_info()
 
     def _kept(self) -> Iterator[PointResult]:
@@ -102,12 +101,12 @@ def read_run(directory: Path | str) -> RunInfo:
 
 
 def point_key(point_id: str, seed: int) -> bytes:
-    """Short, since resuming holds one for every point."""
+    """Returns a digest of a point's id and seed. It is short, since resuming holds one for every point."""
     return hashlib.blake2b(f"{seed}:{point_id}".encode(), digest_size=12).digest()
 
 
 def read_results(directory: Path | str) -> Iterator[PointResult]:
-    """In declared order, each point before its probes, whatever order they finished in."""
+    """Yields the results in declared order, each point before its probes, however they finished."""
     path = Path(directory) / RESULTS
     with _open(path) as file:
         offsets, places = _index(file)
@@ -137,9 +136,8 @@ def _open(path: Path) -> BinaryIO:
         return path.open("rb")
     except OSError as error:
         advice = f" Did you mean {near}?" if (near := _run_near(path.parent)) else ""
-        raise UsageError(
-            f"{path}: {error.strerror}. Expected a folder that `harness run --out` wrote.{advice}"
-        ) from error
+        expected = "Expected a folder that `harness run --out` wrote."
+        raise UsageError(f"{path}: {error.strerror}. {expected}{advice}") from error
 
 
 def _run_near(given: Path) -> Path | None:
@@ -151,12 +149,8 @@ def _run_near(given: Path) -> Path | None:
 
 
 def _parse(model: type[Stored], data: bytes, place: str) -> Stored:
-    version = _FORMAT.match(data)
-    if version and int(version[1]) > FORMAT_VERSION:
-        raise UsageError(
-            f"{place}: format {int(version[1])} is newer than this release reads ({FORMAT_VERSION}). "
-            "Upgrade kernel-harness."
-        )
+    if version := _FORMAT.match(data):
+        refuse_newer(int(version[1]), FORMAT_VERSION, place)
     try:
         return _upgraded(model.model_validate_json(data))
     except ValidationError as error:

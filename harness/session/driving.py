@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from harness.results.records import Device
-from harness.session.requirements import settled_without_running
+from harness.session.plan import settled_without_running
 from harness.workers.scheduler import Scheduler
 from harness.workers.tasks import Task, TaskReply, Worker
 

@@ -1,18 +1,25 @@
-"""Which points a run takes, and which of them its probes start from. No torch."""
+"""Which points a run takes, which of them this machine can run, and which its probes start from. No torch."""
 
 import hashlib
 import math
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+from importlib.util import find_spec
+
+from packaging.requirements import Requirement
 
 from harness.case.changes import PROBE_FAMILIES
 from harness.case.expand import expand
 from harness.case.point import LoadedCase, Point
 from harness.case.select import keyword_filter
 from harness.dtypes import DTYPES
-from harness.results.records import Device
-from harness.session.requirements import unmet_requirement
-from harness.workers.footprint import input_elements
+from harness.results.causes import Cause
+from harness.results.records import Device, PointResult, Row
+from harness.trial.result import stopped_result
+from harness.workers.footprint import input_elements, least_bytes
 from harness.workers.options import Options
 from harness.workers.tasks import Probing, Task
 
@@ -46,25 +53,21 @@ class Plan:
                 order += 1
 
     def _points(self, loaded: LoadedCase) -> Iterator[Point]:
-        return (
-            point
-            for point in expand(loaded, self.options.seed)
-            if self.selects(point.id) or self._has_selected_probes(point)
-        )
+        points = expand(loaded, self.options.seed)
+        return (point for point in points if self.selects(point.id) or self._has_selected_probes(point))
 
     def _has_selected_probes(self, point: Point) -> bool:
         if not self.options.probe:
             return False
-        return f"{point.id}@" in self.options.keyword or any(
-            self.selects(f"{point.id}@{probe}") for probe in self._likely_probes
-        )
+        likely = (f"{point.id}@{probe}" for probe in self._likely_probes)
+        return f"{point.id}@" in self.options.keyword or any(map(self.selects, likely))
 
     def _in_shard(self, order: int) -> bool:
         return self.options.shard is None or order % self.options.shard[1] == self.options.shard[0] - 1
 
 
 def _probe_bases(points: Iterator[Point], device: Device) -> dict[tuple[str, int], Probing]:
-    """One point for each dtype and set of params: the plainest, and the smallest that is not degenerate."""
+    """Picks a point to probe for each dtype and set of params: the plainest and smallest not degenerate."""
     groups: dict[str, dict[str, Point]] = {}
     for point in points:
         if not unmet_requirement(point, device):
@@ -74,10 +77,8 @@ def _probe_bases(points: Iterator[Point], device: Device) -> dict[tuple[str, int
     for by_dtype in groups.values():
         finest = min(by_dtype, key=lambda dtype: DTYPES[dtype].eps)
         narrowest = min(by_dtype, key=lambda dtype: DTYPES[dtype].bits)
-        bases |= {
-            (point.id, point.seed): Probing(dtype == finest, dtype == narrowest)
-            for dtype, point in by_dtype.items()
-        }
+        for dtype, point in by_dtype.items():
+            bases[point.id, point.seed] = Probing(dtype == finest, dtype == narrowest)
     return bases
 
 
@@ -85,12 +86,43 @@ def _awkwardness(point: Point) -> tuple[int, ...]:
     sizes = [size for dim in point.dims.values() for size in (dim if isinstance(dim, tuple) else [dim])]
     frozen = sum(not needed for needed in point.requires_grad.values())
     elements = input_elements(point)
-    return (
-        elements if elements > LARGEST_CHEAP_BASE else 0,
-        point.requires.cuda,
-        frozen,
-        len(point.layouts),
-        0 in sizes,
-        sum(size < 3 for size in sizes),
-        math.prod(sizes),
-    )
+    cost = (elements if elements > LARGEST_CHEAP_BASE else 0, point.requires.cuda)
+    degeneracy = (0 in sizes, sum(size < 3 for size in sizes))
+    return *cost, frozen, len(point.layouts), *degeneracy, math.prod(sizes)
+
+
+def settled_without_running(point: Point, device: Device) -> PointResult | None:
+    if reason := unmet_requirement(point, device):
+        row = Row(status="skip", cause=Cause.REQUIRES, reason=reason)
+    elif (needed := least_bytes(point)) > device.memory_bytes:
+        reason = (
+            "too large for memory: its inputs, with their copies and float64 forms, need "
+            f"{needed / 2**30:.3g} GiB, and {device.name} has {device.memory_bytes / 2**30:.3g} GiB"
+        )
+        row = Row(status="skip" if point.probe else "error", cause=Cause.MEMORY, reason=reason)
+    else:
+        return None
+    return stopped_result(point, row, device.kind)
+
+
+def unmet_requirement(point: Point, device: Device) -> str:
+    requires = point.requires
+    if requires.cuda and device.kind != "cuda":
+        return "requires cuda"
+    if requires.capability and (device.capability or (0, 0)) < requires.capability:
+        return "requires compute capability {}.{}".format(*requires.capability)
+    return next((f"requires {package}" for package in requires.packages if not _is_installed(package)), "")
+
+
+@cache
+def _is_installed(package: str) -> bool:
+    requirement = Requirement(package)
+    module = requirement.name.replace("-", "_").partition(".")[0]
+    if find_spec(module) is None:
+        return False
+    if not requirement.specifier:
+        return True
+    for distribution in (module, *metadata.packages_distributions().get(module, ())):
+        with suppress(metadata.PackageNotFoundError):
+            return requirement.specifier.contains(metadata.version(distribution), prereleases=True)
+    return False

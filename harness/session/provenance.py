@@ -16,9 +16,7 @@ from harness.workers.sources import Folders, SourceFinder, Sources, module_files
 def commit() -> str:
     with suppress(OSError, subprocess.SubprocessError):
         described = ["git", "describe", "--always", "--dirty", "--exclude=*", "--abbrev=12"]
-        return subprocess.run(
-            described, capture_output=True, text=True, check=True, timeout=10
-        ).stdout.strip()
+        return subprocess.check_output(described, stderr=subprocess.DEVNULL, text=True, timeout=10).strip()
     return ""
 
 
@@ -44,6 +42,6 @@ def _file_digest(path: Path) -> str:
 
 
 def _module_stamp(places: Folders) -> str:
-    """By size and time of change, since a package may be too large to read."""
+    """Digests a module's files by size and time of change, since a package may be too large to read."""
     statuses = {str(path): path.stat() for path in module_files(places)}
     return digest([(path, status.st_size, status.st_mtime_ns) for path, status in statuses.items()])

@@ -56,9 +56,8 @@ class Ledger:
 
     @cached_property
     def _wanted(self) -> dict[bytes, _Wanted]:
-        return {
-            point_key(task.point.id, task.point.seed): _Wanted(
-                task.order, task.point.origin.line, task.record, task.probing is not None
-            )
-            for task in self._plan.tasks(self._device)
-        }
+        wanted = {}
+        for task in self._plan.tasks(self._device):
+            key = point_key(task.point.id, task.point.seed)
+            wanted[key] = _Wanted(task.order, task.point.origin.line, task.record, task.probing is not None)
+        return wanted

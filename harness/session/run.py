@@ -1,8 +1,11 @@
-"""A whole run: from case files to a folder of results. No torch."""
+"""A whole run: from case files to a folder of results, even if it is interrupted. No torch."""
 
+import math
+import signal
+import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -11,7 +14,6 @@ from harness.errors import UsageError
 from harness.results.records import Device, RunInfo, Selection
 from harness.results.store import ResultWriter
 from harness.session.driving import drive
-from harness.session.interrupts import repeats_ignored
 from harness.session.plan import Plan
 from harness.session.provenance import Provenance, commit
 from harness.session.recorder import Recorder, Watcher
@@ -23,6 +25,8 @@ from harness.workers.options import Options
 from harness.workers.tasks import Machine, Worker
 from harness.workers.workspace import Workspace
 
+GRACE_SECONDS = 10.0
+
 
 def run_cases(
     paths: Sequence[str | Path],
@@ -30,7 +34,7 @@ def run_cases(
     options: Options,
     command: str = "",
     watcher: Watcher | None = None,
-    on_device: Callable[[Device], None] = lambda device: None,
+    on_device: Callable[[Device], None] | None = None,
 ) -> RunInfo:
     """Runs cases into `out`, unless `on_device` refuses first. Ctrl-C gives an `interrupted` run."""
     started, clock = datetime.now(UTC), time.perf_counter()
@@ -43,7 +47,8 @@ def run_cases(
         machine, workers = _workers(server, plan, provenance, stack)
         if options.oracle == "device" and machine.device.kind != "cuda":
             raise UsageError("--oracle device needs a GPU, and this run has none")
-        on_device(machine.device)
+        if on_device:
+            on_device(machine.device)
         info = RunInfo(
             command=command,
             selection=_selection(paths, plan, provenance),
@@ -84,14 +89,30 @@ def _workers(
 
 
 def _selection(paths: Sequence[str | Path], plan: Plan, provenance: Provenance) -> Selection:
-    options = plan.options
-    return Selection(
-        paths=[shown(path) for path in paths],
-        keyword=options.keyword,
-        probe=options.probe,
-        seed=options.seed,
-        shard=options.shard,
-        oracle=options.oracle,
-        strict=options.strict,
-        digest=digest(plan.digest, provenance.content),
-    )
+    chosen = {name: value for name, value in vars(plan.options).items() if name in Selection.model_fields}
+    return Selection(paths=list(map(shown, paths)), digest=digest(plan.digest, provenance.content), **chosen)
+
+
+@contextmanager
+def repeats_ignored(lasting: bool = True) -> Iterator[None]:
+    """Keeps an impatient second Ctrl-C from cutting short the report that the first one asked for.
+
+    A `lasting` handler stays once it has fired, for the reports. Of nested blocks the outer one counts.
+    """
+    fired = -math.inf
+
+    def interrupt(number: int, frame: object) -> None:
+        nonlocal fired
+        if time.monotonic() - fired > GRACE_SECONDS:
+            fired = time.monotonic()
+            raise KeyboardInterrupt
+
+    ours = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    numbers = [number for number in ours if signal.getsignal(number) is signal.default_int_handler]
+    for number in numbers:
+        signal.signal(number, interrupt)
+    try:
+        yield
+    finally:
+        for number in () if lasting and fired > -math.inf else numbers:
+            signal.signal(number, signal.default_int_handler)

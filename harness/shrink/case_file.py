@@ -10,7 +10,7 @@ from harness.case.roles import owner_of
 from harness.case.schema import ProbeChoice, Tier
 from harness.casefile.dump import dump_point
 from harness.dtypes import FLOATS
-from harness.shrink.records import FIRST_LINE
+from harness.shrink.files import FIRST_LINE
 from harness.shrink.simplifications import with_case, with_init, with_upstream
 
 
@@ -32,20 +32,17 @@ def case_text(point: Point, tensors: Path, drawn: list[str], outputs: list[str])
     if probe:
         point = with_case(point, tolerances=_derived_tiers(point, probe.usual_errors))
     if probe and probed:
-        point = replace(
-            with_case(point, probes=ProbeChoice(only=[probe.name])),
-            probe=probe.model_copy(update={"parent": ""}),
-        )
+        point = with_case(point, probes=ProbeChoice(only=[probe.name]))
+        point = replace(point, probe=probe.replaced(parent=""))
     return FIRST_LINE + dump_point(point, tensors.parent)
 
 
 def _derived_tiers(point: Point, approximate: dict[str, float]) -> list[Tier]:
-    """The rule that the point failed by. The declared tiers suit other sizes, except for integers."""
+    """Returns the tiers that the point failed by. The declared ones suit other sizes, except for integers."""
     outputs = dict(filter(None, point.case.outputs))
     integers = {name for name, spec in outputs.items() if point.dtype_of(spec.dtype) not in FLOATS}
-    kept = [
-        tier for tier in point.case.tolerances if tier.against == ["same_as"] or integers & {*tier.tensors}
-    ]
+    declared = point.case.tolerances
+    kept = [tier for tier in declared if tier.against == ["same_as"] or integers & {*tier.tensors}]
     return kept + [
         Tier(tensors=[name], against=["host"], max_rel_rms=APPROXIMATE_MARGIN * error)
         for name, error in approximate.items()

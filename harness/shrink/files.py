@@ -1,4 +1,4 @@
-"""The three files of a shrunk point, which replace only earlier ones of their kind. No torch."""
+"""The three files of a shrunk point: their marks, their contents, and which earlier ones they replace."""
 
 import os
 import re
@@ -9,8 +9,23 @@ from safetensors import SafetensorError, safe_open
 
 from harness.case.point import Point
 from harness.errors import UsageError
-from harness.shrink.records import MARK
 from harness.trial.result import digest
+
+FORMAT_VERSION = 1
+MARK = "kernel-harness shrink"  # opens each text file, and is a key of the tensors' metadata
+FIRST_LINE = f"# Written by {MARK}, format {FORMAT_VERSION}.\n"
+WRONG = "WRONG:"  # what a script says when it sees the failure
+
+
+@dataclass(frozen=True)
+class Export:
+    """What a worker hands back for a shrunk point."""
+
+    tensors: bytes  # a safetensors file
+    drawn: list[str]  # inputs and `upstream.NAME`s whose values no `init` gives; stored as `drawn.NAME`
+    script: str  # empty where none can stand alone
+    # Why there is no script, or why this machine cannot be trusted to run it.
+    caveat: str = ""
 
 
 @dataclass(frozen=True)
@@ -21,15 +36,13 @@ class Files:
 
     @classmethod
     def claim(cls, directory: Path, point: Point) -> "Files":
-        """Named for the point that was found, so that several findings share a folder."""
+        """Returns paths that may be written, named for the point so that several findings share a folder."""
         stem = re.sub(r"\W+", "_", point.case.name)[:80] + f"_{digest(point.id, point.seed)[:6]}"
         files = cls(*(directory / f"{stem}.{suffix}" for suffix in ("yaml", "safetensors", "py")))
         for path in (files.case, files.tensors, files.script):
             if os.path.lexists(path) and not _is_ours(path):
-                raise UsageError(
-                    f"{path} would be overwritten, and the harness did not write it. Use another --out, "
-                    "or move it."
-                )
+                advice = "Use another --out, or move it."
+                raise UsageError(f"{path} would be overwritten, and the harness did not write it. {advice}")
         return files
 
 

@@ -14,8 +14,8 @@ from harness.inputs.files import read_tensor
 from harness.reference.references import References, Tensors
 from harness.results.causes import STOPPED, Cause
 from harness.results.records import PointResult, Row
-from harness.shrink.records import Export
-from harness.shrink.script.failure import Failure
+from harness.shrink.files import Export
+from harness.shrink.script.checks import Failure
 from harness.shrink.script.source import NoScript
 from harness.shrink.script.tensors import serialise
 from harness.shrink.script.write import write_script
@@ -39,7 +39,7 @@ def export(
     tensor_file: str,
     may_run: bool,
 ) -> tuple[None, Export]:
-    """Without `may_run` the kernel is never called, for one that would take this process down."""
+    """Makes a point's tensors and script. Without `may_run` it never calls the kernel, which may crash."""
     samples = _stored_inputs(point, device)
     on_stage("kernel")
     if may_run and row.cause not in (*STOPPED, Cause.OUT_OF_BOUNDS):
@@ -59,7 +59,7 @@ def export(
 
 
 def _stored_inputs(point: Point, device: torch.device) -> Tensors:
-    """As samples, inputs that come from a file are cropped to the point's sizes."""
+    """Reads the inputs that come from a file. As samples, they are then cropped to the point's sizes."""
     return {
         name: narrow(read_tensor(spec.init), TORCH_DTYPES[point.dtype_of(spec.dtype)]).to(device)
         for name, spec in point.case.inputs.items()
@@ -75,12 +75,11 @@ def _upstream_for(inputs: Inputs) -> Tensors:
 
 
 def _drawn(failure: Failure, samples: Tensors) -> Tensors:
-    """As they are before layouts and `setup`, which the case applies again."""
+    """Returns the tensors that no init gives, as before layouts and `setup`, which the case applies again."""
     point = failure.point
     plain = assemble(replace(with_case(point, setup=None), layouts={}), failure.inputs.device, samples)
     edited = (change.tensor for change in point.changes if isinstance(change, EditValues))
     names = [name for name in (*samples, *edited) if name not in point.absent]
     upstream = failure.upstream if point.change(EditUpstream) else {}
-    return {name: plain.names[name] for name in names} | {
-        Role.UPSTREAM.name_for(name): gradient for name, gradient in upstream.items()
-    }
+    gradients = {Role.UPSTREAM.name_for(name): gradient for name, gradient in upstream.items()}
+    return {name: plain.names[name] for name in names} | gradients

@@ -8,8 +8,8 @@ from functools import partial
 from harness.case.point import Point
 from harness.results.records import PointResult, Row
 from harness.shrink import simplifications as plainer
+from harness.shrink.confirm import first_failure, same_failure
 from harness.shrink.sizes import TINY, Axis, Sizes, size_at
-from harness.shrink.symptom import Symptom
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,8 @@ class Search:
     def __init__(
         self, point: Point, result: PointResult, run: Callable[[Point], PointResult | None], budget: Budget
     ) -> None:
-        self.symptom = Symptom.of(result)
         self.point, self.result = point, result
-        self.row: Row = self.symptom.row
+        self.first = self.row = first_failure(result)
         self.runs = 0
         self.cut_short = False
         self._run, self._budget = run, budget
@@ -35,18 +34,9 @@ class Search:
         self._tried = {repr(point)}
 
     def shrink(self) -> None:
-        """Sizes go first, to make later runs cheap. Values go last, as plain ones can hide a fault."""
-        self._until_settled(
-            self._try_tiny_sizes,
-            partial(self._simplify, plainer.without_changes),
-            partial(self._simplify, plainer.without_layouts),
-            partial(self._simplify, plainer.without_gradients),
-            partial(self._simplify, plainer.without_optional_inputs),
-            partial(self._simplify, plainer.with_fewer_axes),
-            partial(self._simplify, plainer.with_first_params),
-            partial(self._simplify, plainer.in_float32),
-            self._descend,
-        )
+        """Shrinks sizes first, to make later runs cheap, and values last, as plain ones can hide a fault."""
+        simpler = (partial(self._simplify, each) for each in (*plainer.REMOVALS, *plainer.REPLACEMENTS))
+        self._until_settled(self._try_tiny_sizes, *simpler, self._descend)
         self._simplify(plainer.with_plainer_inputs)
         self._simplify(partial(plainer.with_plainer_upstream, plainer.output_names(self.result)))
         self._until_settled(self._try_tiny_sizes)
@@ -76,7 +66,7 @@ class Search:
             self._lower(twins)
 
     def _lower(self, axes: list[Axis]) -> None:
-        """Failing is not monotonic in size, so likely sizes come first and bisection only closes the gap."""
+        """Lowers these axes: to likely sizes first, as failing is not monotonic, and then by bisection."""
         passing = 0
         for size in self._sizes.below(axes[0], size_at(self.point, axes[0])):
             if self._keeps_sizes(dict.fromkeys(axes, size)):
@@ -101,7 +91,7 @@ class Search:
         self._tried.add(repr(candidate))
         self.runs += 1
         result = self._run(candidate)
-        row = self.symptom.found_in(result)
+        row = same_failure(self.first, result)
         # A tier's `when` may have stopped matching, and then another rule is what failed.
         if not (result and row) or _rule(row) != _rule(self.row):
             return False

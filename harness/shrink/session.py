@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from textwrap import wrap
+from textwrap import TextWrapper
 
 from harness.case.point import Point
 from harness.casefile.load import load_cases
@@ -15,9 +15,8 @@ from harness.results.records import Device, PointResult, Row
 from harness.session.driving import replies_to
 from harness.session.recorder import rerun_flags
 from harness.shrink.case_file import case_text, needs_probe
-from harness.shrink.confirm import why_unconfirmed
-from harness.shrink.files import Files, write
-from harness.shrink.records import FIRST_LINE, Export
+from harness.shrink.confirm import same_failure, why_unconfirmed
+from harness.shrink.files import FIRST_LINE, Export, Files, write
 from harness.shrink.search import Budget, Search
 from harness.shrink.simplifications import output_names
 from harness.shrink.target import find_failure, run_until
@@ -82,9 +81,8 @@ def _export(search: Search, heading: str, files: Files, worker: Worker) -> Expor
 
 
 def _heading(found: Point, search: Search, machine: Machine) -> str:
-    versions = ", ".join(
-        f"{name} {machine.versions[name]}" for name in ("torch", "triton") if name in machine.versions
-    )
+    packages = (name for name in ("torch", "triton") if name in machine.versions)
+    versions = ", ".join(f"{name} {machine.versions[name]}" for name in packages)
     where = machine.device.name if machine.device.kind == "cuda" else f"a CPU ({search.result.backend})"
     return _comments(f"Shrunk from {found.id}", f"Seen on {where}, with {versions}: {search.row.reason}")
 
@@ -94,7 +92,7 @@ def _check_case(path: Path, options: Options, search: Search, device: Device, wo
         cases = load_cases([path])
     except UsageError as error:
         return f"it does not load: {one_line(str(error))}"
-    if run_until(lambda _, result: search.symptom.found_in(result), cases, options, device, worker):
+    if run_until(lambda _, result: same_failure(search.first, result), cases, options, device, worker):
         return ""
     return "it did not fail in the same way when it was run once more"
 
@@ -116,8 +114,5 @@ def _command(case: Path, options: Options) -> str:
 
 
 def _comments(*paragraphs: str) -> str:
-    return "".join(
-        f"# {line}\n"
-        for paragraph in paragraphs
-        for line in wrap(one_line(paragraph), 100, break_long_words=False, break_on_hyphens=False)
-    )
+    wrapper = TextWrapper(100, break_long_words=False, break_on_hyphens=False)
+    return "".join(f"# {line}\n" for paragraph in paragraphs for line in wrapper.wrap(one_line(paragraph)))

@@ -21,24 +21,19 @@ ONES, POSITIVE, SIGNED = Ones(), RandInt(low=1, high=4), RandInt(low=-3, high=4)
 
 
 def with_case(point: Point, **changes: Any) -> Point:
-    return replace(point, case=point.case.model_copy(update=changes))
+    return replace(point, case=point.case.replaced(**changes))
 
 
 def with_init(point: Point, name: str, init: Init) -> Point:
     inputs = point.case.inputs
-    return with_case(point, inputs=inputs | {name: inputs[name].model_copy(update={"init": init})})
+    return with_case(point, inputs=inputs | {name: inputs[name].replaced(init=init)})
 
 
 def with_upstream(point: Point, outputs: list[str], name: str, init: Init) -> Point:
-    """`outputs` are the names that a case which declares none has."""
+    """Returns the point with another upstream init. `outputs` name those of a case that declares none."""
     declared = point.case.outputs or [(output, Output()) for output in outputs]
-    return with_case(
-        point,
-        outputs=[
-            (name, entry[1].model_copy(update={"upstream": init})) if entry and entry[0] == name else entry
-            for entry in declared
-        ],
-    )
+    changed = [(name, one[1].replaced(upstream=init)) if one and one[0] == name else one for one in declared]
+    return with_case(point, outputs=changed)
 
 
 def output_names(result: PointResult) -> list[str]:
@@ -49,7 +44,7 @@ def output_names(result: PointResult) -> list[str]:
 def without_changes(point: Point) -> Iterator[Point]:
     for change in point.changes:
         rest = tuple(other for other in point.changes if other is not change)
-        yield replace(point, probe=point.probe and point.probe.model_copy(update={"changes": rest}))
+        yield replace(point, probe=point.probe and point.probe.replaced(changes=rest))
 
 
 def without_layouts(point: Point) -> Iterator[Point]:
@@ -63,8 +58,8 @@ def without_gradients(point: Point) -> Iterator[Point]:
 
 
 def without_optional_inputs(point: Point) -> Iterator[Point]:
-    for name, spec in point.case.inputs.items():
-        if spec.optional and name not in point.absent:
+    for name, spec in point.present_inputs.items():
+        if spec.optional:
             yield replace(point, absent=point.absent | {name})
 
 
@@ -75,22 +70,22 @@ def with_fewer_axes(point: Point) -> Iterator[Point]:
 
 
 def with_first_params(point: Point) -> Iterator[Point]:
-    """Words are left alone: they tend to choose another kernel, which may have a fault of its own."""
+    """Sets each param to its first choice, except words: they tend to choose another kernel and fault."""
     for name, choices in point.case.params.items():
         if choices and not isinstance(choices[0], str) and point.params[name] != choices[0]:
             yield replace(point, params={**point.params, name: choices[0]})
 
 
 def in_float32(point: Point) -> Iterator[Point]:
-    """Its numbers read plainly, and Triton's own interpreter gets them right."""
+    """Yields the point in float32, whose numbers read plainly and which Triton's interpreter gets right."""
     has_a_rule = "float32" in point.case.dtypes or not point.case.tolerances
     if point.dtype in FLOATS and point.dtype != "float32" and has_a_rule:
         yield replace(point, dtype="float32")
 
 
 def with_plainer_inputs(point: Point) -> Iterator[Point]:
-    for name, spec in point.case.inputs.items():
-        if name not in point.absent and point.dtype_of(spec.dtype) != "bool":
+    for name, spec in point.present_inputs.items():
+        if point.dtype_of(spec.dtype) != "bool":
             yield from (with_init(point, name, init) for init in _plainer(spec.init, point))
 
 
@@ -102,14 +97,8 @@ def with_plainer_upstream(outputs: list[str], point: Point) -> Iterator[Point]:
 
 
 def _differentiated(point: Point) -> list[str]:
-    return [
-        name
-        for name, spec in point.case.inputs.items()
-        if point.case.backward is not False
-        and name not in point.absent
-        and point.dtype_of(spec.dtype) in FLOATS
-        and point.requires_grad.get(name, True)
-    ]
+    floats = (name for name, spec in point.present_inputs.items() if point.dtype_of(spec.dtype) in FLOATS)
+    return [name for name in floats if point.case.backward and point.requires_grad.get(name, True)]
 
 
 def _plainer(init: Init, point: Point) -> list[Init]:
@@ -126,3 +115,7 @@ def _plainer(init: Init, point: Point) -> list[Init]:
     if isinstance(init.low, str) or high <= low + 1:
         return []
     return [ONES if low == 1 else RandInt(low=low, high=low + 1)]
+
+
+REMOVALS = (without_changes, without_layouts, without_gradients, without_optional_inputs)
+REPLACEMENTS = (with_fewer_axes, with_first_params, in_float32)

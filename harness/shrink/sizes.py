@@ -31,7 +31,7 @@ class Sizes:
         return nearest_allowed(wanted, self._limits.get(axis[0], DimLimits()))
 
     def below(self, axis: Axis, size: int) -> list[int]:
-        """Ascending. Faults follow a size's remainder by some tile, more than the size itself."""
+        """Returns smaller sizes to try, ascending. Faults follow a remainder by some tile, most of all."""
         tiles = [1 << power for power in range(2, size.bit_length())]
         wanted = {*TINY, *(tile + rest for tile in tiles for rest in (0, 1, size % tile))}
         wanted |= {size % tile for tile in tiles} - {0}
@@ -47,7 +47,7 @@ class Sizes:
         return self.completed(replace(point, dims=dims))
 
     def completed(self, point: Point) -> Point | None:
-        """None where the case has no such point."""
+        """Returns the point with its formulas computed again; None where the case has no such point."""
         whole = self._formulas.applied(point)
         if whole is None or any(map(whole.matches, point.case.exclude)):
             return None

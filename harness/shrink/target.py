@@ -10,11 +10,12 @@ from harness.results.causes import NOT_THE_KERNEL
 from harness.results.records import FAILING, Device, PointResult
 from harness.session.driving import Enough, ProbeExplorer, drive
 from harness.session.plan import Plan
-from harness.shrink.symptom import Symptom
+from harness.shrink.confirm import first_failure
 from harness.workers.options import Options
 from harness.workers.tasks import Task, TaskReply, Worker
 
 MOST_LISTED = 4
+Test = Callable[[Point, PointResult], object]
 
 
 def find_failure(
@@ -37,23 +38,17 @@ def find_failure(
     if not failing:
         raise UsageError(_why_none(options, others))
     [(point, result)] = failing.values()
-    row = Symptom.of(result).row
+    row = first_failure(result)
     if row.cause in NOT_THE_KERNEL or row.stage == "import":
         raise UsageError(f"{point.id} shows no fault of the kernel to shrink: {one_line(row.reason)}")
     return point, result
 
 
 def run_until(
-    is_enough: Callable[[Point, PointResult], object],
-    cases: Sequence[LoadedCase],
-    options: Options,
-    device: Device,
-    worker: Worker,
+    is_enough: Test, cases: Sequence[LoadedCase], options: Options, device: Device, worker: Worker
 ) -> bool:
     """Runs the selected points, with no known failure excused, and returns whether one was enough."""
-    unexcused = [
-        replace(loaded, case=loaded.case.model_copy(update={"known_failures": []})) for loaded in cases
-    ]
+    unexcused = [replace(loaded, case=loaded.case.replaced(known_failures=[])) for loaded in cases]
     plan = Plan(unexcused, options)
     found = False
 
@@ -74,9 +69,6 @@ def _why_none(options: Options, results: list[PointResult]) -> str:
     first = results[0]
     if all(result.status == "skip" for result in results):
         return f"{first.id} is skipped here, so there is nothing to shrink: {one_line(first.rows[0].reason)}"
-    subject = (
-        f"{first.id} does not fail"
-        if len(results) == 1
-        else f"none of {counted(len(results), 'point')} fails"
-    )
+    several = f"none of {counted(len(results), 'point')} fails"
+    subject = f"{first.id} does not fail" if len(results) == 1 else several
     return f"{subject} on {first.backend} with --seed {options.seed}, so there is nothing to shrink"

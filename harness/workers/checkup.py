@@ -14,11 +14,8 @@ def findings() -> Iterator[tuple[str, str]]:
     yield from machine.versions.items()
     memory = f"{device.memory_bytes / 2**30:.0f} GiB"
     if device.capability:
-        yield (
-            "GPU",
-            f"{device.count} x {device.name}, sm_{device.capability[0]}{device.capability[1]}, "
-            f"{memory}, driver {device.driver or 'unknown'}",
-        )
+        model = "{} x {}, sm_{}{}".format(device.count, device.name, *device.capability)
+        yield "GPU", f"{model}, {memory}, driver {device.driver or 'unknown'}"
     else:
         yield "GPU", "none: kernels run on CPU stand-ins, and rows that require cuda are skipped"
         yield "CPU", f"{device.name}, {memory}"

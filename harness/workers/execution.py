@@ -22,9 +22,8 @@ def carry_out(task: Task, device: torch.device, on_stage: OnStage = lambda stage
         torch.set_num_threads(threads)
     if task.job:
         result, payload = resolve(task.job.function)(task.point, device, on_stage, *task.job.arguments)
-        return TaskReply(
-            result, payload=payload, gpu_context_lost=device.type == "cuda" and not _context_is_sound()
-        )
+        is_lost = device.type == "cuda" and not _context_is_sound()
+        return TaskReply(result, payload=payload, gpu_context_lost=is_lost)
     trial = Trial(task.point, device, task.oracle, on_stage=on_stage)
     result = trial.result()
     derived = []

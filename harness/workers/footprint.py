@@ -17,12 +17,12 @@ def input_elements(point: Point) -> int:
 
 
 def least_bytes(point: Point) -> int:
-    """The inputs, one side's copy of them, and their float64 form."""
+    """Counts the bytes of the inputs, one side's copy of them, and their float64 form."""
     return sum(elements * (2 * size + 8) for elements, size in _inputs(point))
 
 
 def likely_bytes(point: Point) -> int:
-    """With outputs, gradients and the reference's intermediates. A point that needs more is retried alone."""
+    """Estimates memory with outputs, gradients and intermediates. A point needing more is retried alone."""
     widest = max((size for _, size in _inputs(point)), default=0)
     if point.change(RealSize):
         return 12 * PAST_INT32 * min(widest, DTYPES[point.dtype].bits // 8)
@@ -48,8 +48,5 @@ def usable_cores() -> int:
 
 
 def _inputs(point: Point) -> list[tuple[int, int]]:
-    return [
-        (math.prod(point.sizes(spec.shape)), DTYPES[point.dtype_of(spec.dtype)].bits // 8)
-        for name, spec in point.case.inputs.items()
-        if name not in point.absent
-    ]
+    specs = point.present_inputs.values()
+    return [(math.prod(point.sizes(one.shape)), DTYPES[point.dtype_of(one.dtype)].bits // 8) for one in specs]

@@ -11,13 +11,14 @@ import signal
 import socket
 import sys
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn
+from unittest.mock import patch
 
 from harness.errors import UsageError
 from harness.workers.crash_report import UNCAUGHT_EXIT_STATUS
@@ -74,12 +75,13 @@ def _warm_up(wanted: str) -> Machine | UsageError:
     answer = cache(Connection(reading).recv)
 
     def gpus() -> int:
-        return (
-            answer().device.count if isinstance(answer(), Machine) and answer().device.kind == "cuda" else 0
-        )
+        found = answer()
+        return found.device.count if isinstance(found, Machine) and found.device.kind == "cuda" else 0
 
     torch.set_num_threads(1)
-    with _gpus_counted_by(gpus):
+    # torch must not ask the driver, which that would leave unusable after a fork. A CPU build never does.
+    counter = "_cuda_getDeviceCount"
+    with patch.object(torch._C, counter, gpus) if hasattr(torch._C, counter) else nullcontext():
         # torch imports the first two on the first dispatch mode and backward pass, which takes seconds.
         for module in ("torch._dynamo", "torch.fx.experimental.symbolic_shapes", "harness.workers.execution"):
             import_module(module)
@@ -90,20 +92,6 @@ def _warm_up(wanted: str) -> Machine | UsageError:
     _reap(pid)
     gc.freeze()
     return machine
-
-
-@contextmanager
-def _gpus_counted_by(count: Callable[[], int]) -> Iterator[None]:
-    """Makes torch count GPUs with `count`: asking the driver would leave it unusable after a fork."""
-    import torch
-
-    native = vars(torch._C)
-    original = native.get("_cuda_getDeviceCount")  # a build without CUDA has none
-    native.update({"_cuda_getDeviceCount": count} if original else {})
-    try:
-        yield
-    finally:
-        native.update({"_cuda_getDeviceCount": original} if original else {})
 
 
 def _preload_triton_compiler() -> None:

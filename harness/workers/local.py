@@ -19,8 +19,7 @@ from harness.results.records import Device
 from harness.trial.result import stopped_result
 from harness.workers.crash_report import CrashReport
 from harness.workers.footprint import usable_cores
-from harness.workers.packing import pack, unpack
-from harness.workers.tasks import Machine, Task, TaskReply
+from harness.workers.tasks import Machine, Task, TaskReply, pack, unpack
 from harness.workers.worker_loop import STAGE_BYTES
 from harness.workers.workspace import Workspace, search_path_without
 
@@ -65,7 +64,7 @@ class ForkServer:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        """The server ends its workers when this socket closes, which a `kill -9` of the parent does too."""
+        """Closes the socket, on which the server ends its workers. A `kill -9` of the parent does so too."""
         with suppress(OSError):
             self._control.shutdown(socket.SHUT_RDWR)
         if self._machine is None:
@@ -85,7 +84,7 @@ class ForkServer:
         return self._machine
 
     def workers(self, jobs: int | None, timeout: float) -> list["LocalWorker"]:
-        """`jobs` for each visible GPU, or for the CPU."""
+        """Returns `jobs` workers for each visible GPU, or for the CPU."""
         device = self.machine.device
         gpus = visible_gpus(device.count) if device.kind == "cuda" else [None]
         return [LocalWorker(self, gpu, timeout) for _ in range(jobs or default_jobs(device)) for gpu in gpus]
@@ -175,9 +174,8 @@ class LocalWorker:
         ours, theirs = socket.socketpair()
         self._channel = Connection(ours.detach())
         with theirs:
-            self._pid = self._server.fork(
-                self._environment, [theirs.fileno(), self._log.fileno(), self._stage.fileno()]
-            )
+            descriptors = [theirs.fileno(), self._log.fileno(), self._stage.fileno()]
+            self._pid = self._server.fork(self._environment, descriptors)
         self._receive(max(START_SECONDS, self._timeout))
 
     def _run(self, task: Task) -> TaskReply:
@@ -189,12 +187,10 @@ class LocalWorker:
         reply: TaskReply = unpack(self._receive(self._timeout), case)
         if reply.gpu_context_lost:
             # A device-side assert explains itself only in what the process prints.
-            if result := reply.result:
-                printed = {"error": _tail(self._log)}
-                result.rows = [
-                    row.model_copy(update={"detail": row.detail + printed.get(row.status, "")})
-                    for row in result.rows
-                ]
+            rows = reply.result.rows if reply.result else []
+            for index, row in enumerate(rows):
+                if row.status == "error":
+                    rows[index] = row.model_copy(update={"detail": row.detail + _tail(self._log)})
             self.release()
         return reply
 
@@ -219,9 +215,8 @@ def _scratch_file(mode: str, content: bytes = b"") -> IO[bytes]:
         file = tempfile.TemporaryFile(mode, buffering=0)  # noqa: SIM115 (its owner closes it)
         file.write(content)
     except OSError as error:
-        raise UsageError(
-            f"cannot write a temporary file: {error.strerror}. Make room, or set TMPDIR"
-        ) from None
+        advice = "Make room, or set TMPDIR"
+        raise UsageError(f"cannot write a temporary file: {error.strerror}. {advice}") from None
     return file
 
 

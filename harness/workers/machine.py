@@ -17,7 +17,7 @@ from harness.workers.tasks import Machine
 
 
 def describe_machine(wanted: str) -> Machine:
-    """`wanted` is auto, cpu or cuda."""
+    """Returns the device and the versions. `wanted` is auto, cpu or cuda."""
     has_gpu = wanted != "cpu" and torch.cuda.is_available()
     if wanted == "cuda" and not has_gpu:
         why = "no GPU is visible" if torch.version.cuda else "it was built without CUDA"
@@ -51,10 +51,8 @@ def _gpu() -> Device:
 
 
 def _cpu() -> Device:
-    name = (
-        _first_match("/proc/cpuinfo", r"model name\s*:\s*(.+)") or platform.processor() or platform.machine()
-    )
-    return Device(kind="cpu", name=name, memory_bytes=host_memory())
+    name = _first_match("/proc/cpuinfo", r"model name\s*:\s*(.+)") or platform.processor()
+    return Device(kind="cpu", name=name or platform.machine(), memory_bytes=host_memory())
 
 
 def _first_match(path: str, pattern: str) -> str:

@@ -112,10 +112,8 @@ class Scheduler:
             reply = future.result()
         except WorkerLost as lost:
             if not self._idle and not self._running:
-                raise HarnessFault(
-                    f"every worker was lost: {lost}. The finished points are safe; run the same command "
-                    "with --resume"
-                ) from lost
+                advice = "The finished points are safe; run the same command with --resume"
+                raise HarnessFault(f"every worker was lost: {lost}. {advice}") from lost
             logging.getLogger(__name__).warning("%s. Its points go to the other workers", lost)
             self._orphans += [task, *seat.queue]
             return
@@ -142,11 +140,8 @@ def _execute(task: Task, worker: Worker, to_release: Iterable[Worker]) -> TaskRe
 
 def _might_fit_alone(reply: TaskReply, worker: Worker) -> bool:
     """Whether a point that ran out of memory is worth a retry, which stops all of a device's workers."""
-    requests = (
-        [row.requested_bytes for row in reply.result.rows if row.cause == Cause.MEMORY]
-        if reply.result
-        else []
-    )
+    rows = reply.result.rows if reply.result else []
+    requests = [row.requested_bytes for row in rows if row.cause == Cause.MEMORY]
     return bool(requests) and max(requests) <= worker.memory_bytes
 
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 from harness.case.schema import Case
+from harness.case.values import strings_in
 
 NATIVE_SUFFIXES = (".cu", ".cuh", ".h", ".hpp", ".c", ".cc", ".cpp", ".ptx")
 BINARY_SUFFIXES = (".so", ".cubin")
@@ -22,6 +22,7 @@ SOURCE_SUFFIXES = (".py", ".yaml", ".json", *NATIVE_SUFFIXES, *BINARY_SUFFIXES)
 # The versions in run.json stand for these, which are too large to read.
 _VERSIONED = {"torch", "triton", "numpy", *sys.stdlib_module_names}
 _INSTALL_FOLDERS = {"site-packages", "dist-packages"}
+_NEARBY = ("", "*/", "*/*/", "../", "../*/")
 _MODULE_TARGET = re.compile(r"([A-Za-z_][\w.]*):[\w.:]+")
 _FILE_TARGET = re.compile(r"(.+\.(?:py|cu)):[\w.:]+")
 _INCLUDE = re.compile(r'#\s*include\s*["<]([^">]+)[">]')
@@ -56,7 +57,7 @@ class SourceFinder:
         self._listing = cache(_modules_by_name)
 
     def of(self, case: Case) -> Sources:
-        sources, strings = Sources(), set(_strings(case.model_dump()))
+        sources, strings = Sources(), set(strings_in(case.model_dump()))
         include_folders = [text[2:].strip() for text in sorted(strings) if text.startswith("-I")]
         pending: list[tuple[Path, Folders]] = []
         for text in sorted(strings):
@@ -97,9 +98,8 @@ class SourceFinder:
                 yield from self._by_name(name, sources)
                 if not self._places(top):
                     # Code that extends sys.path itself mostly points it at a folder above.
-                    yield from self._modules_in(
-                        [above / sub for above in path.parents for sub in ("", "src")], name
-                    )
+                    roots = [above / sub for above in path.parents for sub in ("", "src")]
+                    yield from self._modules_in(roots, name)
 
     def _by_name(self, name: str, sources: Sources) -> list[Path]:
         top, _, rest = name.partition(".")
@@ -119,14 +119,6 @@ class SourceFinder:
             files += [path for path in found if path.suffix]
             files += [path for folder in folders for path in self._listing(folder).get("__init__", ())]
         return files
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
 
 
 def _import_root(path: Path) -> Path:
@@ -157,13 +149,8 @@ def _imports(path: Path) -> list[tuple[int, str]]:
 def _natives_named(path: Path) -> list[Path]:
     """The C++ and CUDA files that a module mentions, near it."""
     names = set(_FILE_NAME.findall(path.read_text(errors="replace")))
-    return [
-        found
-        for name in names
-        if name.endswith((*NATIVE_SUFFIXES, *BINARY_SUFFIXES))
-        for place in ("", "*/", "*/*/", "../", "../*/")
-        for found in path.parent.glob(place + name)
-    ]
+    native = [name for name in names if name.endswith((*NATIVE_SUFFIXES, *BINARY_SUFFIXES))]
+    return [found for name in native for place in _NEARBY for found in path.parent.glob(place + name)]
 
 
 def _places(name: str) -> Folders:

@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from harness.workers.footprint import host_memory
-from harness.workers.packing import pack, unpack
+from harness.workers.tasks import pack, unpack
 from harness.workers.workspace import Workspace
 
 STAGE_BYTES = 16
@@ -19,7 +19,7 @@ STAGE_BYTES = 16
 def work(
     kind: str, environment: Mapping[str, str], workspace: Workspace, channel: int, log: int, stage_file: int
 ) -> None:
-    """The last three are descriptors. `log` and `stage_file` are what the parent reads after a crash."""
+    """Runs a worker. The last three are descriptors; the parent reads the last two after a crash."""
     from harness.workers.execution import carry_out
     from harness.workers.machine import prepare_device
 
@@ -50,7 +50,7 @@ def work(
 
 
 def _limit_memory(kind: str) -> None:
-    """An allocation that fails can be reported. The system's out-of-memory killer explains nothing."""
+    """Caps memory, as a failed allocation can be reported and the out-of-memory killer explains nothing."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")  # if it must choose, a worker is replaceable

@@ -32,9 +32,8 @@ class Workspace:
 
 def search_path_without(folder: Path) -> list[str]:
     """sys.path, less `folder` where Python put it there unasked."""
-    asked_for = [
-        Path(entry).resolve() for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry
-    ]
+    entries = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    asked_for = [Path(entry).resolve() for entry in entries]
     kept = [entry for entry in map(str, sys.path) if folder in asked_for or Path(entry).resolve() != folder]
     holds_harness = folder == Path(harness.__file__).resolve().parents[1]
     return [*kept, str(folder)] if holds_harness else kept

@@ -7,8 +7,8 @@ import torch
 from typer.testing import CliRunner
 
 from harness.audit.jobs import audit_point, measure_point
-from harness.audit.points import measured_points, representatives
 from harness.audit.records import Caught
+from harness.audit.session import measured_points, representatives
 from harness.audit.suggest import suggest
 from harness.case.expand import expand
 from harness.casefile.load import load_cases

@@ -5,7 +5,7 @@ from support.results import GPU, auto, point, row, skipped, tier, write_run
 from harness.dtypes import FLOATS
 from harness.errors import UsageError
 from harness.gate import accept, compare
-from harness.gate.growth import allowed_error
+from harness.gate.diff import allowed_error
 from harness.results.records import Device, Row, TierResult
 
 CRASH = Row(status="error", cause="crash", reason="SIGSEGV")

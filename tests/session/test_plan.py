@@ -3,11 +3,9 @@ from support.runs import case, write_project
 
 from harness.casefile.load import load_cases
 from harness.results.records import Device
-from harness.session.plan import Plan
-from harness.session.requirements import settled_without_running
+from harness.session.plan import Plan, settled_without_running
 from harness.workers.options import Options
-from harness.workers.packing import pack, unpack
-from harness.workers.tasks import Probing
+from harness.workers.tasks import Probing, pack, unpack
 
 CPU = Device(kind="cpu", name="a CPU", memory_bytes=1 << 30)
 

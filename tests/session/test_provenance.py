@@ -3,7 +3,7 @@ from support.runs import case, write_project
 
 from harness.casefile.load import load_cases
 from harness.session.provenance import Provenance
-from harness.workers.cluster.bundle import Bundle
+from harness.workers.cluster.node import Bundle
 from harness.workers.workspace import Workspace
 
 

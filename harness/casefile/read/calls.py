@@ -33,7 +33,7 @@ def read_call(node: Node, scope: Scope, backward: bool = False) -> Call:
     keywords = list(entries["kwargs"].entries) if "kwargs" in entries else []
 
     def argument(item: Node) -> Any:
-        return _argument(item, scope, None if scope.is_open else visible)
+        return item.plain(lambda scalar: _argument(scalar, scope, None if scope.is_open else visible))
 
     def mutated(item: Node) -> str:
         name = values.text(item).removeprefix("$")
@@ -66,10 +66,6 @@ def read_backward(node: Node, scope: Scope) -> bool | Call:
 
 
 def _argument(node: Node, scope: Scope, visible: Collection[str] | None) -> Any:
-    if isinstance(node.value, list):
-        return [_argument(item, scope, visible) for item in node.value]
-    if isinstance(node.value, dict):
-        return {name: _argument(item, scope, visible) for name, item in node.value.items()}
     if node.text.startswith("$"):
         return "$" + scope.expression(node, node.text[1:].strip(), NumberKind.ANY, visible)
     if not node.quoted and any(node.text in table for table in (scope.inputs, scope.dims, scope.params)):
@@ -104,9 +100,8 @@ def _kernel(node: Node, scope: Scope, visible: list[str], argument: values.Reade
         "shared_bytes": scope.number(NumberKind.COUNT, names),
         "options": values.each(values.text),
     }
-    return BareCuda(
-        **{"cuda": "", "grid": [], "block": [], **values.fields(node, readers, ["grid", "block"])}
-    )
+    fields = values.fields(node, readers, ["grid", "block"])
+    return BareCuda(**{"cuda": "", "grid": [], "block": [], **fields})
 
 
 def _extent(scope: Scope, names: Collection[str] | None) -> values.Reader[list[Any]]:

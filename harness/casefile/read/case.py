@@ -7,10 +7,8 @@ from typing import Any
 from harness.case.schema import FORMAT_VERSION, Case
 from harness.casefile.read import values
 from harness.casefile.read.calls import CALL_KEYS, read_backward, read_call, read_same_as
-from harness.casefile.read.check_names import check_names
-from harness.casefile.read.check_points import check_points
+from harness.casefile.read.checks import check_names, check_points
 from harness.casefile.read.op_files import tidied, with_op
-from harness.casefile.read.requires import read_requires
 from harness.casefile.read.rows import declare_scalars, read_dim_limits, read_params, read_shapes
 from harness.casefile.read.rules import read_exclusion, read_known_failure, read_probes, read_tier
 from harness.casefile.read.scope import Scope, target
@@ -19,7 +17,7 @@ from harness.casefile.text.node import Node
 
 
 def read_case(written: Node) -> Case:
-    """Problems are recorded with the node's source; the case is sound only if there were none."""
+    """Reads one case. Its problems are recorded with the node's source, and it is sound only with none."""
     if not isinstance(written.value, dict):
         raise written.expected("a case: a mapping with `op`, `kernel` and `shapes`")
     if "version" in written.entries:
@@ -44,7 +42,7 @@ def read_case(written: Node) -> Case:
         "seeds": values.whole(1),
         "exclude": values.each(lambda item: read_exclusion(item, scope)),
         "known_failures": values.each(lambda item: read_known_failure(item, scope)),
-        "requires": read_requires,
+        "requires": values.requires,
         "probes": read_probes,
     }
     fields = _read(node, readers)
@@ -65,7 +63,7 @@ def _read(node: Node, readers: dict[str, values.Reader[Any]]) -> dict[str, Any]:
 
 
 def _read_grid(node: Node, scope: Scope) -> tuple[dict[str, Any], bool]:
-    """Read last: a `dtype` key elsewhere decides whether a param's values are dtypes."""
+    """Reads params, shapes and dtypes, last: a `dtype` key elsewhere decides whether a param holds dtypes."""
     problems = scope.source.problems
     before, uses = problems.count, list(scope.uses)
     readers: dict[str, values.Reader[Any]] = {

@@ -29,7 +29,7 @@ def read_op_file(path: Path, problems: Problems) -> Node:
 
 
 def tidied(case: Node) -> Node:
-    """Known keys only, and `x: [rows]` as `x: {shape: [rows]}`, so that it merges like the long form."""
+    """Drops unknown keys, and writes `x: [rows]` as `x: {shape: [rows]}` so that both forms merge alike."""
     entries = values.known_entries(case, Case.model_fields, _HOMES)
     if inputs := entries.get("inputs"):
         with inputs.gathering():

@@ -6,7 +6,6 @@ from harness.case.expression import ExpressionError, names_in
 from harness.case.schema import DimLimits
 from harness.case.spelling import canonical_dtype, suggest
 from harness.casefile.read import values
-from harness.casefile.read.requires import read_requires
 from harness.casefile.read.scope import NumberKind, Scope
 from harness.casefile.text.node import Node
 from harness.casefile.text.parse import scalar_value
@@ -16,7 +15,7 @@ _MATCH_KEYS = ("probe", "tensor", "reason")
 
 
 def declare_scalars(params: Node | None, rows: list[Node], scope: Scope) -> None:
-    """A name in a row is a dimension, unless it is a param or could only be one."""
+    """Declares the params and dimensions. A name in a row is a dimension, unless it is or must be a param."""
     for name, node in params.entries.items() if params else ():
         scope.declare(scope.params, name, node)
     cells: dict[str, list[Node]] = {}
@@ -45,9 +44,8 @@ def _names(text: str) -> set[str] | None:
 def _could_be_size(node: Node, known: set[str]) -> bool:
     if isinstance(node.value, str):
         names = _names(node.text)
-        return (
-            names is not None and names <= known and not canonical_dtype(node.text) and "/" not in node.text
-        )
+        is_word = canonical_dtype(node.text) or "/" in node.text
+        return names is not None and names <= known and not is_word
     return type(node.value) in (int, dict, list)
 
 
@@ -72,7 +70,7 @@ def _row(row: Node, scope: Scope) -> dict[str, Any]:
     for name, node in row.entries.items():
         with node.gathering():
             if name == "requires":
-                cells[name] = read_requires(node)
+                cells[name] = values.requires(node)
             elif name in ROW_KEYS:
                 cells["dtype"] = values.alternatives(values.dtype)(node)
             elif name in scope.params:
@@ -101,7 +99,7 @@ def param_reader(name: str, scope: Scope) -> values.Reader[Any]:
         if isinstance(node.value, dict):
             node = _wrapped(node)
         if isinstance(node.value, dict | list):
-            return _literal(node)
+            return node.plain(values.literal)
         if node.text.startswith("$") or _is_arithmetic(node, scope):
             return "$" + scope.expression(node, node.text.removeprefix("$").strip(), NumberKind.ANY)
         if name in scope.dtype_params and node.value is not None:
@@ -116,7 +114,7 @@ def param_reader(name: str, scope: Scope) -> values.Reader[Any]:
 
 
 def _is_arithmetic(node: Node, scope: Scope) -> bool:
-    """`1 / sqrt(head)` needs no `$`; `mean` and `top-k` stay strings."""
+    """Whether a param is an expression with no `$`, as `1 / sqrt(head)` is and `mean` and `top-k` are not."""
     if not isinstance(node.value, str) or node.quoted or not set(node.text) & set("+-*/("):
         return False
     names = _names(node.text)
@@ -128,12 +126,6 @@ def _wrapped(node: Node) -> Node:
     if "value" not in entries:
         raise node.expected("a value, a list of values, or `{value: [...]}`")
     return entries["value"]
-
-
-def _literal(node: Node) -> Any:
-    if isinstance(node.value, dict):
-        return {key: _literal(item) for key, item in node.value.items()}
-    return [_literal(item) for item in node.value] if isinstance(node.value, list) else values.literal(node)
 
 
 def read_dim_limits(node: Node, scope: Scope) -> dict[str, DimLimits]:

@@ -42,9 +42,8 @@ def read_tier(node: Node, scope: Scope) -> Tier:
     if len(kinds) > 1:
         node.report(f"this tier has both `{kinds[0]}` and `{kinds[1]}`", "give each a tier of its own")
     elif not kinds and problems.count == before:
-        node.report(
-            "this tier has no limit", "give `atol` or `rtol`, `max_rel_rms`, `eager_factor` or `auto`"
-        )
+        advice = "give `atol` or `rtol`, `max_rel_rms`, `eager_factor` or `auto`"
+        node.report("this tier has no limit", advice)
     elif kinds and kinds[0] not in _TIER_KINDS[0]:
         for key in {"max_mismatch", "combine"} & set(fields):
             node.report(f"`{key}` does nothing with `{kinds[0]}`", "it belongs with `atol` and `rtol`")
@@ -65,9 +64,8 @@ def _fraction(node: Node) -> float:
         raise node.expected("a fraction such as 0.001, or a percentage such as 0.1%")
     if number >= 1:
         advice = f"write `{node.text}%` or {number / 100:g} for a share; a count of elements cannot be given"
-        raise node.problem(
-            f"{node.shown} is ambiguous: {node.text} percent, or {node.text} elements?", advice
-        )
+        message = f"{node.shown} is ambiguous: {node.text} percent, or {node.text} elements?"
+        raise node.problem(message, advice)
     return number
 
 
@@ -101,9 +99,8 @@ def read_match(node: Node, scope: Scope) -> Match:
     listed = {key: replace(item, value=item.items) for key, item in node.entries.items()}
     if not scope.is_whole:
         listed = {key: item for key, item in listed.items() if key in readers}
-    return values.fields(
-        replace(node, value=listed), {key: values.alternatives(reader) for key, reader in readers.items()}
-    )
+    readers = {key: values.alternatives(reader) for key, reader in readers.items()}
+    return values.fields(replace(node, value=listed), readers)
 
 
 def _written(reader: values.Reader[Any], marker: str) -> values.Reader[Any]:

@@ -92,16 +92,14 @@ class Scope:
             node.key_place.report(f"the name `{name}` is reserved", "choose another")
         for what, other in {**tables, "an output": self.outputs}.items():
             if name in other:
-                node.key_place.report(
-                    f"`{name}` is already {what}, at {other[name].key_place}",
-                    f"for a result written into that input, add `from: {name}`"
-                    if table is self.outputs and other is self.inputs
-                    else "inputs, dimensions, params and outputs share one namespace",
-                )
+                advice = "inputs, dimensions, params and outputs share one namespace"
+                if table is self.outputs and other is self.inputs:
+                    advice = f"for a result written into that input, add `from: {name}`"
+                node.key_place.report(f"`{name}` is already {what}, at {other[name].key_place}", advice)
         table[name] = node
 
     def expression(self, node: Node, text: str, kind: NumberKind, also: Collection[str] | None = ()) -> str:
-        """`also` has the names that exist only at run time; None when they could be anything."""
+        """Checks an expression and returns it. `also` has the run-time names; None if they may be any."""
         try:
             names = names_in(text)
         except ExpressionError as error:
@@ -133,7 +131,7 @@ class Scope:
             at.key_place.report(f"undefined {what} `{name}`, which the op needs at {node.place}", advice)
 
     def is_own(self, node: Node) -> bool:
-        """An op file may mention what this case leaves out."""
+        """Whether the node is in the case, not its op file, which may mention what the case leaves out."""
         return node.place.source is self.source
 
     def is_scalar(self, name: str) -> bool:

@@ -76,9 +76,8 @@ def read_outputs(node: Node, scope: Scope, sources: list[str], gradients: bool) 
                 settings.key_place.report(f"the output `{name}` is listed twice")
             seen.add(name)
             if "from" in settings.entries and "shape" in settings.entries:
-                settings.report(
-                    f"`{name}` has both `from` and `shape`", "a result is in place or in a buffer"
-                )
+                advice = "a result is in place or in a buffer"
+                settings.report(f"`{name}` has both `from` and `shape`", advice)
             fields = _drawn_fields(settings, readers)
             if "init" not in settings.entries:
                 del fields["init"]
@@ -104,11 +103,8 @@ def _init_readers(scope: Scope) -> dict[str, values.Reader[Any]]:
 
 
 def _tensor_readers(scope: Scope) -> dict[str, values.Reader[Any]]:
-    return {
-        "shape": values.each(scope.number(NumberKind.AXES)),
-        "dtype": scope.tensor_dtype,
-        **_init_readers(scope),
-    }
+    shape = values.each(scope.number(NumberKind.AXES))
+    return {"shape": shape, "dtype": scope.tensor_dtype, **_init_readers(scope)}
 
 
 def _init(node: Node) -> Target:
@@ -125,7 +121,7 @@ def _data_file(node: Node) -> str:
 
 
 def _drawn_fields(node: Node, readers: dict[str, Any], required: list[str] | None = None) -> dict[str, Any]:
-    """A tensor's fields, refusing settings that its init would silently ignore."""
+    """Reads a tensor's fields, refusing settings that its init would silently ignore."""
     fields = values.fields(node, readers, required or ())
     init = fields.get("init", "normal")
     settings = {key: fields.pop(key) for key in INIT_FIELDS if key in fields}
@@ -161,7 +157,6 @@ def _layout(node: Node) -> Layout:
         return name
     order = values.fields(node, {"order": values.each(values.whole(0))}, ["order"]).get("order", [])
     if sorted(order) != list(range(len(order))):
-        raise node.entries.get("order", node).problem(
-            f"`order` must list each of the axes 0 to {len(order) - 1}"
-        )
+        written = node.entries.get("order", node)
+        raise written.problem(f"`order` must list each of the axes 0 to {len(order) - 1}")
     return tuple(order)

@@ -3,10 +3,13 @@
 import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import reduce
+from operator import or_
 from pathlib import Path
 from typing import Any, TypeVar
 
 from harness.case import limits
+from harness.case.schema import Requires
 from harness.case.spelling import DTYPE_SPELLINGS, canonical_dtype, nearest, suggest
 from harness.casefile.text.commas import comma_problem, has_comma
 from harness.casefile.text.files import nearest_file
@@ -19,6 +22,10 @@ T = TypeVar("T")
 Reader = Callable[[Node], T]
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_CAPABILITY = re.compile(
+    r"(?:>=\s*)?(?:(?:sm|compute)_?(\d{1,2})(\d)[af]?|(\d{1,2})\.(\d))\+?", re.IGNORECASE
+)
+_PACKAGE = re.compile(r"([A-Za-z_][\w.-]*)\s*([<>=!~].*)?")
 
 
 def mapping(node: Node) -> dict[str, Node]:
@@ -30,7 +37,7 @@ def mapping(node: Node) -> dict[str, Node]:
 def known_entries(
     node: Node, keys: Collection[str], homes: Mapping[str, str] | None = None
 ) -> dict[str, Node]:
-    """A misspelt key is reported and then read as the key it resembles, so that it is the only error.
+    """Returns the entries with known keys. A misspelt key is reported, then read as the one it resembles.
 
     `homes` says where the keys go that are often written at the wrong level.
     """
@@ -76,7 +83,7 @@ def each(reader: Reader[T]) -> Reader[list[T]]:
 
 
 def alternatives(reader: Reader[T]) -> Reader[list[T]]:
-    """A list that multiplies the points. A value given twice counts once."""
+    """Returns the reader of a list that multiplies the points. A value given twice counts once."""
 
     def read(node: Node) -> list[T]:
         if not node.items:
@@ -131,7 +138,7 @@ def whole(least: int) -> Reader[int]:
 
 
 def percentage(node: Node) -> float | None:
-    """`1.75%` as 0.0175; None for anything else."""
+    """Reads `1.75%` as 0.0175; None for anything else."""
     found = re.fullmatch(r"([0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE]([-+]?[0-9]{1,3}))?\s*%", node.text.strip())
     # Shifting the exponent gives the same float as typing the fraction; dividing by 100 may not.
     return float(f"{found[1]}e{int(found[2] or 0) - 2}") if found else None
@@ -150,7 +157,7 @@ def dtype(node: Node) -> str:
 
 
 def literal(node: Node) -> Any:
-    """A scalar for user code. Unquoted, `no` and `off` are false here: as strings they would be true."""
+    """Reads a scalar for user code. Unquoted, `no` and `off` are false: as strings they would be true."""
     if node.quoted or not isinstance(node.value, str):
         return node.value
     if has_comma(node.text):
@@ -159,7 +166,7 @@ def literal(node: Node) -> Any:
 
 
 def existing_file(node: Node, written: str | None = None) -> Path:
-    """A path, relative to the file that names it."""
+    """Finds a file from its path, which is relative to the file that names it."""
     written = text(node) if written is None else written
     folder = node.place.source.path.parent
     for spelling in (written, written.replace("\\", "/")):
@@ -168,3 +175,30 @@ def existing_file(node: Node, written: str | None = None) -> Path:
         if os.path.isfile(path):  # noqa: PTH113 - pathlib raises for a name that is too long
             return path
     raise Problem(f"no such file: `{written}`", nearest_file(path), node.place)
+
+
+def requires(node: Node) -> Requires:
+    return reduce(or_, each(_requirement)(node), Requires())
+
+
+def _requirement(node: Node) -> Requires:
+    text = node.text.strip()
+    if text.lower() in ("cuda", "gpu"):
+        return Requires(cuda=True)
+    if found := _CAPABILITY.fullmatch(text):
+        major, minor = (int(part) for part in found.groups() if part is not None)
+        return Requires(cuda=True, capability=(major, minor))
+    if not (found := _PACKAGE.fullmatch(text)):
+        raise node.expected("`cuda`, a compute capability such as `sm_90`, or a package")
+    # Read as a package, a misspelt `cuda` would skip the case on every machine.
+    if sorted(text.lower()) == sorted("cuda") or re.fullmatch(r"cud|cuda.|sm_?\d*", text.lower()):
+        raise node.problem(f"unknown requirement {node.shown}", "did you mean `cuda`, or `sm_90`?")
+    versions = (found[2] or "").replace(" ", "")
+    if versions:
+        from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+        try:
+            SpecifierSet(versions)
+        except InvalidSpecifier:
+            raise node.problem(f"`{versions}` is not a version range", "write it like `>=3.6,<4`") from None
+    return Requires(packages=(found[1].replace("-", "_") + versions,))

@@ -76,9 +76,8 @@ def guess_bare(signature: SourceSignature, op: Outline, is_cuda: bool) -> Guess:
         elif _COLUMNS.fullmatch(stem) or _ROWS.fullmatch(stem):
             found[name] = columns if _COLUMNS.fullmatch(stem) else rows
     asked = [p.name for p in signature.parameters if p.name in found or (p.required and p.name != block)]
-    return Guess(
-        {name: found.get(name) for name in asked}, rows if by_row else f"cdiv({first}.numel(), {block})"
-    )
+    grid = rows if by_row else f"cdiv({first}.numel(), {block})"
+    return Guess({name: found.get(name) for name in asked}, grid)
 
 
 def _by_name(stems: dict[str, str], op: Outline) -> dict[str, str]:

@@ -20,6 +20,7 @@ from harness.ops.catalogue import op_names, op_path
 _INNER_SIZES = ((64, 32, 16, 48), (33, 17, 21, 9))
 _OUTER_SIZES = ((2, 4, 8, 6), (3, 2, 7, 5))
 _CUDA_TYPES = {"bfloat16": "bfloat16", "half": "float16", "double": "float64"}
+_POSITION_NOTE = "# The inputs go in by position, then the params that it names. Otherwise give `args`."
 _TOLERANCE_NOTE = (
     "# The automatic bound judges every tensor. To set limits of your own:",
     "# tolerances:",
@@ -53,22 +54,19 @@ def write_starter(kernel: str, op: str | None, reference: str | None, directory:
         if signature and guess and any(name != value for name, value in guess.arguments.items()):
             lines += _argument_lines(signature, guess)
         if not signature:
-            lines.append(
-                "# The inputs go in by position, then the params that it names. Otherwise give `args`."
-            )
+            lines.append(_POSITION_NOTE)
     if reference:
         lines.append(f"reference: {_scalar(_relative(reference, directory))}")
     if not declared:
-        lines += _declaration_lines(outline)
+        lines.append("inputs:")
+        lines += [f"  {name}: {{shape: [{', '.join(shape)}]}}" for name, shape in outline.inputs.items()]
     if guess:
         to_check += [f"the value of `{name}`" for name, value in guess.arguments.items() if value is None]
         taken = set().union(*(words_in(value) for value in guess.arguments.values() if value))
         left_out = [name for name in outline.inputs if name not in taken]
         if left_out and declared and signature and not signature.variadic:
-            lines += [
-                "inputs:  # the kernel does not take these",
-                *(f"  {name}: {{absent: true}}" for name in left_out),
-            ]
+            lines.append("inputs:  # the kernel does not take these")
+            lines += [f"  {name}: {{absent: true}}" for name in left_out]
             to_check.append(f"that the reference works without {', '.join(left_out)}")
     if "backward: false" not in lines:
         lines.append("# backward: false  # for a kernel with no gradients")
@@ -86,9 +84,8 @@ def _outline(
     if op and op.lower().endswith(SUFFIXES):
         return os.path.relpath(op, directory), outline_of_file(Path(op).absolute()), True
     if not reference:
-        problem = (
-            f"unknown op `{op}`; {suggest(op, op_names())}" if op else "which op does the kernel compute?"
-        )
+        unknown = op and f"unknown op `{op}`; {suggest(op, op_names())}"
+        problem = unknown or "which op does the kernel compute?"
         raise UsageError(f"{problem}\nGive --op a name from `harness ops`, or give --reference FILE.py:name")
     signature = signature_of(reference) or signature_of(kernel)
     outline = outline_of_reference(signature) if signature else Outline({}, {})
@@ -110,9 +107,8 @@ def _absolute(target: str) -> str:
         raise UsageError(f"{target}: add the kernel's name, as in FILE.py:name. It has {', '.join(names)}")
     is_module = module.endswith((".py", ".cu")) or all(part.isidentifier() for part in module.split("."))
     if not is_module or not name:
-        raise UsageError(
-            f"`{target}` is not FILE.py:name, FILE.cu:name, package.module:name or torch.ops.ns.name"
-        )
+        forms = "FILE.py:name, FILE.cu:name, package.module:name or torch.ops.ns.name"
+        raise UsageError(f"`{target}` is not {forms}")
     if module.endswith((".py", ".cu")):
         if not Path(module).is_file():
             raise UsageError(f"no such file: `{module}`; {nearest_file(Path(module))}")
@@ -165,16 +161,11 @@ def _bare_lines(kernel: str, signature: SourceSignature, outline: Outline, guess
     if is_cuda:
         lines.append(f"  block: [{THREADS}]")
     shapes = list(outline.inputs.values())
-    is_product = (
-        len(shapes) == 2
-        and len(shapes[1]) > 1
-        and shapes[0] != shapes[1]
-        and shapes[0][-1:] == shapes[1][-2:-1]
-    )
-    shape = [*shapes[0][:-1], shapes[1][-1]] if is_product else shapes[0]
+    first, last = shapes[0], shapes[-1]
+    is_product = len(shapes) == 2 and len(last) > 1 and first != last and first[-1:] == last[-2:-1]
+    shape = [*first[:-1], last[-1]] if is_product else first
     output = f"{(outline.outputs or ['out'])[0]}: {{shape: [{', '.join(map(_scalar, shape))}]}}"
-    lines += [*_argument_lines(signature, guess), f"outputs: {{{output}}}", "backward: false"]
-    return lines
+    return [*lines, *_argument_lines(signature, guess), f"outputs: {{{output}}}", "backward: false"]
 
 
 def _dtypes(kernel: str, signature: SourceSignature | None) -> list[str]:
@@ -182,13 +173,6 @@ def _dtypes(kernel: str, signature: SourceSignature | None) -> list[str]:
         pointed_at = " ".join(p.annotation for p in signature.parameters if "*" in p.annotation)
         return [next((dtype for word, dtype in _CUDA_TYPES.items() if word in pointed_at), "float32")]
     return ["float32", "float16", "bfloat16"]
-
-
-def _declaration_lines(outline: Outline) -> list[str]:
-    return [
-        "inputs:",
-        *(f"  {name}: {{shape: [{', '.join(shape)}]}}" for name, shape in outline.inputs.items()),
-    ]
 
 
 def _grid_lines(outline: Outline, declared: bool) -> list[str]:
@@ -199,9 +183,8 @@ def _grid_lines(outline: Outline, declared: bool) -> list[str]:
     if outline.dims and not outline.has_shapes:
         lines.append("shapes:  # a list in a row multiplies; add `requires: cuda` to a large row")
         for row in range(len(_INNER_SIZES)):
-            lines.append(
-                f"  - {{{', '.join(f'{name}: {size}' for name, size in _sizes(outline, row).items())}}}"
-            )
+            cells = ", ".join(f"{name}: {size}" for name, size in _sizes(outline, row).items())
+            lines.append(f"  - {{{cells}}}")
     return lines
 
 
@@ -215,7 +198,6 @@ def _sizes(outline: Outline, row: int) -> dict[str, int]:
         limits = outline.dim_limits.get(name, {})
         step = limits.get("multiple_of", 1)
         size = -(-max(size, limits.get("min", 0)) // step) * step
-        sizes[name] = min(
-            next_pow2(size) if limits.get("power_of_two") else size, limits.get("max") or size * 2
-        )
+        most = limits.get("max") or size * 2
+        sizes[name] = min(next_pow2(size) if limits.get("power_of_two") else size, most)
     return sizes

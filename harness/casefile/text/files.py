@@ -38,14 +38,11 @@ def _files_at(written: str) -> list[Path]:
     if os.path.isdir(path):  # noqa: PTH112 - pathlib raises for a name that is too long
         if files := _case_files(list(path.glob("*"))):
             return files
-        raise Problem(
-            f"{written}: this folder has no .yaml or .yml file", "folders below it are not searched"
-        )
+        advice = "folders below it are not searched"
+        raise Problem(f"{written}: this folder has no .yaml or .yml file", advice)
     if Path(written.partition(":")[0]).suffix in (".py", ".cu"):
-        raise Problem(
-            f"{written}: this is source code, not a case file",
-            "`harness new FILE:name --op OP` writes a case for a kernel",
-        )
+        advice = "`harness new FILE:name --op OP` writes a case for a kernel"
+        raise Problem(f"{written}: this is source code, not a case file", advice)
     if os.path.exists(path):  # noqa: PTH110
         return [path]
     if re.search(r"[*?[]", written):

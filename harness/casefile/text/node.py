@@ -1,5 +1,6 @@
 """A YAML value that remembers where it was written."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
@@ -34,6 +35,12 @@ class Node:
     def entries(self) -> dict[str, "Node"]:
         """A mapping's entries, and none for any other value."""
         return self.value if isinstance(self.value, dict) else {}
+
+    def plain(self, scalar: Callable[["Node"], Any] = lambda node: node.value) -> Any:
+        """Returns its value as ordinary lists and dicts, with each scalar read by `scalar`."""
+        if isinstance(self.value, dict):
+            return {key: item.plain(scalar) for key, item in self.value.items()}
+        return [item.plain(scalar) for item in self.value] if isinstance(self.value, list) else scalar(self)
 
     def problem(self, message: str, advice: str = "") -> Problem:
         # A mapping or an empty value is best shown by its key.

@@ -83,9 +83,8 @@ class Problems:
 
     def raise_any(self, closing: str = "{} errors") -> None:
         if self._found:
-            error = CaseError(
-                self._text() + f"\n\n{closing.format(len(self._found))}" * (len(self._found) > 1)
-            )
+            total = f"\n\n{closing.format(len(self._found))}" if len(self._found) > 1 else ""
+            error = CaseError(self._text() + total)
             error.is_labelled = any(problem.place for problem in self._found.values())
             raise error
 
@@ -98,7 +97,7 @@ class Problems:
 
 
 def _shortened(message: str) -> str:
-    """The middle goes: a long value usually comes before what is wrong with it."""
+    """Cuts the middle from a long message: a long value usually comes before what is wrong with it."""
     return message if len(message) <= 400 else f"{message[:150]} ... {message[-150:]}"
 
 

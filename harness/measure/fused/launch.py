@@ -12,15 +12,7 @@ from harness.measure.fused.fast import fast_pass
 from harness.measure.fused.general import general_pass
 from harness.measure.fused.plan import LaunchPlan, make_plan, threshold_slots
 from harness.measure.measurement import Comparison
-from harness.measure.totals import (
-    PAIRS,
-    WORST_ELEMENTS,
-    Candidate,
-    Float64Totals,
-    PairTotals,
-    Totals,
-    operands,
-)
+from harness.measure.totals import PAIRS, WORST_ELEMENTS, Candidate, Float64Totals, PairTotals, Totals
 from harness.results.records import ULP_BIN_EDGES
 
 NARROW_FLOATS = {torch.float32: tl.float32, torch.float16: tl.float16, torch.bfloat16: tl.bfloat16}
@@ -49,16 +41,15 @@ def total(comparisons: Sequence[Comparison], tuning: Tuning = Tuning()) -> list[
 
 def queue(comparison: Comparison, tuning: Tuning) -> tuple[torch.Tensor, ...]:
     """Launches one comparison, and returns where its figures, worst elements and map cells will be."""
-    tensors = operands(comparison)
+    tensors = comparison.operands()
     device = comparison.got.device
     plan = make_plan(comparison, tensors, tuning.strands)
     table = torch.from_numpy(plan.table).to(device, non_blocking=True)
     programs = -(-plan.lanes // tuning.lanes)
     fields = layout.MISMATCHES.value + len(PAIRS) * plan.threshold_slots
     sizes = fields, CANDIDATE_WORDS, plan.cells, fields * programs
-    figures, candidates, cells, partials = torch.zeros(sum(sizes), dtype=torch.float64, device=device).split(
-        sizes
-    )
+    memory = torch.zeros(sum(sizes), dtype=torch.float64, device=device)
+    figures, candidates, cells, partials = memory.split(sizes)
 
     # Contraction would round a threshold's limit once where float64 on a CPU rounds it twice.
     options = {"LANES": tuning.lanes, "num_warps": tuning.lanes // 32, "enable_fp_fusion": False}
@@ -104,9 +95,7 @@ def _read(comparison: Comparison, figures: np.ndarray, candidates: np.ndarray, c
     for pair in range(1 if comparison.eager is None else len(PAIRS)):
         scalars = section(layout.PAIR_SUMS, 3, pair) + section(layout.NONFINITE_COUNTS, 5, pair)
         scalars += section(layout.PAIR_PEAKS, 3, pair)
-        worst = [
-            Candidate(error, int(position), *values) for error, position, *values in ranked[pair] if error
-        ]
+        worst = [Candidate(error, int(place), *values) for error, place, *values in ranked[pair] if error]
         pairs.append(PairTotals._make([*scalars, mismatches[:, pair].tolist(), worst]))
     scalars = section(layout.FAR_PEAK, 1) + section(layout.FLOAT64_SUMS, 4)
     beyond_edges = section(layout.EDGE_COUNTS, len(ULP_BIN_EDGES))

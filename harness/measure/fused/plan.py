@@ -18,7 +18,6 @@ from harness.dtypes import FLOATS, dtype_name
 from harness.measure.blocks import Axis, map_axes
 from harness.measure.formats import format_of
 from harness.measure.measurement import Comparison
-from harness.measure.totals import threshold_terms
 
 WARP = 32
 # Long strands repay a program's closing reductions, once there are lanes enough to fill the GPU.
@@ -91,7 +90,7 @@ def make_plan(
     form = format_of(tensors[0].dtype)
     rules = Rules(comparison.far_ulps, form.underflow, form.eps, form.lowest_binade, form.highest_binade)
     slots = threshold_slots(len(comparison.thresholds), at_least=4)
-    terms = [term for threshold in comparison.thresholds for term in threshold_terms(threshold)]
+    terms = [term for threshold in comparison.thresholds for term in threshold.terms()]
 
     words = [*rows, *columns, len(inner_axes), *_float_words(*rules)]
     for tensor, row_stride, column_stride in zip(tensors, row_strides, column_strides, strict=True):

@@ -26,16 +26,9 @@ def write_page(
         finalize=_shown,
     )
     environment.filters |= {"counted": counted, "tally": tally, "gravest_first": _gravest_first}
-    page = environment.get_template("page.html").generate(
-        summary=summary,
-        info=summary.info,
-        changes=changes,
-        kinds=KINDS,
-        regressions=REGRESSIONS,
-        ulp_edges=ULP_BIN_EDGES,
-        chunks=chunks(results, summary.error_maps),
-    )
-    file.writelines(page)
+    environment.globals |= {"kinds": KINDS, "regressions": REGRESSIONS, "ulp_edges": ULP_BIN_EDGES}
+    page, packed = environment.get_template("page.html"), chunks(results, summary.error_maps)
+    file.writelines(page.generate(summary=summary, info=summary.info, changes=changes, chunks=packed))
 
 
 def _shown(value: object) -> object:

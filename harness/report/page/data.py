@@ -65,9 +65,7 @@ def _line(tensor: str, rows: list[Row]) -> dict[str, Any]:
         "tensor": printable(tensor),
         "status": worst.status,
         "reason": one_line(gravest.reason)[:_MAX_TEXT],
-        "eager": _figure(worst.errors.get("eager")),
-        "host": _figure(worst.errors.get("host")),
-        "same_as": _figure(worst.errors.get("same_as")),
+        **{side: _figure(worst.errors.get(side)) for side in ("eager", "host", "same_as")},
         "own": _figure(worst.eager_error),
         "tier": _gauge(worst.tier),
         "auto": _gauge(worst.auto),
@@ -120,13 +118,8 @@ def _places(stats: Stats, cells: int) -> dict[str, Any]:
     return {
         "elements": stats.elements,
         "worst": [
-            [
-                each.index,
-                _figure(each.got, 7),
-                _figure(each.expected, 7),
-                _figure(each.got - each.expected, 2),
-            ]
-            for each in stats.worst
+            [one.index, _figure(one.got, 7), _figure(one.expected, 7), _figure(one.got - one.expected, 2)]
+            for one in stats.worst
         ],
         "histogram": stats.ulp_histogram,
         "map": stats.error_map and _heatmap(stats.error_map, cells),
@@ -141,9 +134,8 @@ def _rule(tier: TierResult) -> str:
             return f"beyond {bound}" + ("" if tier.mismatches is None else f": {tier.mismatches:,}")
         case "auto":
             return "automatic bound" + (f", {tier.arithmetic} arithmetic" if tier.arithmetic else "")
-    return {"exact": "exact match", "max_rel_rms": "relative RMS", "eager_factor": "times eager's error"}[
-        tier.kind
-    ]
+    names = {"exact": "exact match", "max_rel_rms": "relative RMS", "eager_factor": "times eager's error"}
+    return names[tier.kind]
 
 
 def _heatmap(error_map: ErrorMap, most_cells: int) -> dict[str, Any] | None:

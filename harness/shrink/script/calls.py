@@ -44,15 +44,11 @@ class _CallSpeller:
     def __call__(self, /, *args: Any, **kwargs: Any) -> None:
         given, parameters = list(args), self._parameters or ()
         defaults = {p.name: p.default for p in parameters if p.kind is not p.POSITIONAL_ONLY}
-        while 0 < len(given) <= len(parameters) and given[-1] is defaults.get(
-            parameters[len(given) - 1].name, ...
-        ):
+        in_order = [defaults.get(parameter.name, ...) for parameter in parameters]
+        while 0 < len(given) <= len(in_order) and given[-1] is in_order[len(given) - 1]:
             given.pop()
-        keywords = [
-            f"{name}={literal(value)}"
-            for name, value in kwargs.items()
-            if value is not defaults.get(name, ...)
-        ]
+        changed = {name: value for name, value in kwargs.items() if value is not defaults.get(name, ...)}
+        keywords = [f"{name}={literal(value)}" for name, value in changed.items()]
         self.source += f"({', '.join([*map(literal, given), *keywords])})"
 
 
@@ -84,12 +80,9 @@ def kernel_call(body: Body, call: Call, inputs: Inputs, scope: Spellings, ordere
         grid = literal(tuple(module.translate([f"${size}" for size in call.kernel.grid], scope)))
         name += f"[{'lambda meta: ' * ('meta[' in grid)}{grid}]"
     recorder = _CallSpeller(kernel, name)
-    spelt = {
-        "args": module.translate(call.args, scope),
-        "kwargs": module.translate(call.kwargs, scope),
-        "outputs": [],
-    }
-    call_kernel(recorder, call.model_copy(update=spelt), case, scope, [n for n in ordered if n not in held])
+    args, kwargs = module.translate(call.args, scope), module.translate(call.kwargs, scope)
+    spelt = call.replaced(args=args, kwargs=kwargs, outputs=[])
+    call_kernel(recorder, spelt, case, scope, [n for n in ordered if n not in held])
     return recorder.source
 
 
@@ -130,14 +123,10 @@ def named_results(
             return None if keeps_none else stand_in(place)
         return stand_in(place if isinstance(value, torch.Tensor) else f"torch.as_tensor({place})")
 
-    named = naming(
-        mirrored(returned, "returned"), {name: stand_in(code.text) for name, code in scope.items()}
-    )
-    outputs = {
-        name: Code(places.get(value, "returned"))
-        for name, value in named.items()
-        if value is not None or returned is None
-    }
+    mirror = mirrored(returned, "returned")
+    named = naming(mirror, {name: stand_in(code.text) for name, code in scope.items()})
+    present = {name: value for name, value in named.items() if value is not None or returned is None}
+    outputs = {name: Code(places.get(value, "returned")) for name, value in present.items()}
     fresh = {name: code.text for name, code in outputs.items() if code not in scope.values()}
     variables = {name: body.module.variable(name + (suffix or "_out" * (name in scope))) for name in fresh}
     if not fresh:

@@ -1,13 +1,22 @@
-"""A script's last lines, which decide its exit status, and what must be switched on for them to see."""
+"""The failure that a script is written from, and the last lines of the script, which check for it."""
 
 import math
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, Context
 
+import torch
+
+from harness.case.point import Point
+from harness.case.roles import Role, is_gradient
+from harness.case.schema import Case
+from harness.inputs.assemble import Inputs
 from harness.measure import ulp
+from harness.reference.references import Tensors
 from harness.results.causes import Cause
-from harness.shrink.records import WRONG
-from harness.shrink.script.failure import Failure
+from harness.results.records import Row
+from harness.shrink.files import WRONG
+from harness.trial.expected import Expected
+from harness.trial.trial import Trial
 from harness.verdict.bound import weight
 
 NOISE_MARGIN = 32  # in standard deviations of the noisiest element; sound kernels come near it
@@ -56,6 +65,39 @@ if device == "cuda":
 
 
 @dataclass(frozen=True)
+class Failure:
+    row: Row
+    inputs: Inputs
+    upstream: Tensors
+    may_run: bool
+    trial: Trial | None = None  # None where the kernel does not return
+
+    @property
+    def case(self) -> Case:
+        return self.inputs.point.case
+
+    @property
+    def point(self) -> Point:
+        return self.inputs.point
+
+    @property
+    def expected(self) -> Expected | None:
+        return self.trial.expected if self.trial else None
+
+    @property
+    def needs_backward(self) -> bool:
+        """Whether the script must run the backward pass. An output's value is settled before it."""
+        is_of_an_output = bool(self.row.against) and not is_gradient(self.row.tensor)
+        return bool(self.upstream) and not is_of_an_output
+
+    @property
+    def tensors(self) -> Tensors:
+        given = {name: value for name, value in self.inputs.names.items() if isinstance(value, torch.Tensor)}
+        upstream = self.upstream if self.needs_backward else {}
+        return given | {Role.UPSTREAM.name_for(name): gradient for name, gradient in upstream.items()}
+
+
+@dataclass(frozen=True)
 class Tolerance:
     atol: float = 0.0
     rtol: float = 0.0
@@ -86,7 +128,7 @@ def tolerance_for(failure: Failure) -> Tolerance:
 
 
 def comparison(name: str, tolerance: Tolerance) -> str:
-    """Of `got` and `expected`."""
+    """Returns the source that compares `got` with `expected`."""
     label = repr(name)[1:-1]
     if tolerance.rel_rms is not None:
         return f"""\
@@ -103,7 +145,7 @@ if wrong.sum() > {tolerance.mismatches}:
 
 
 def property_check(failure: Failure) -> str | None:
-    """For a result that is wrong before its values are looked at."""
+    """Returns the source that checks a result's presence, shape or dtype; None if its values are at fault."""
     row, expected = failure.row, failure.expected
     if row.cause in (Cause.MISSING_GRADIENT, Cause.MISSING_OUTPUT):
         return f'if got is None:\n    sys.exit("{WRONG} there is no {row.tensor}")'

@@ -14,7 +14,7 @@ _COPIED_LINES = 80
 
 
 def imported(module: Module, target: str) -> str:
-    """The name that the script calls `target` by."""
+    """Adds the import of `target`, and returns the name that the script calls it by."""
     place, _, dotted = target.rpartition(":")
     if not place:
         return target  # under torch.ops
@@ -25,9 +25,8 @@ def imported(module: Module, target: str) -> str:
     name = first if module.objects.get(first) is found else module.unused(first)
     module.objects[name] = found
     source = _module_name(module, Path(place)) if place.endswith(".py") else place
-    if all(part.isidentifier() for part in source.split(".")) and (
-        source == place or source.partition(".")[0] not in sys.stdlib_module_names
-    ):
+    is_shadowed = source != place and source.partition(".")[0] in sys.stdlib_module_names
+    if all(part.isidentifier() for part in source.split(".")) and not is_shadowed:
         module.imports[f"from {source} import {first}" + (f" as {name}" if name != first else "")] = None
     else:
         module.imports[f"{name} = runpy.run_path({place!r})[{first!r}]"] = None
@@ -47,14 +46,15 @@ def working_directory_in_use() -> list[str]:
 
 
 def copied_or_imported(module: Module, target: str, name: str, widen: bool = False) -> str:
-    """A library's function is imported. With `widen`, a copy's float32 casts become float64 ones."""
+    """Copies a function in, or imports a library's, and returns its name. `widen` makes float32 float64."""
     function, place = resolve(target), target.rpartition(":")[0]
     if place.endswith(".py") or place.startswith(("harness.", "harness_cases.")):
         name = module.unused(name)
         copy = _Copy(module, widen)
+        is_whole = copy.take(name, function)
         if (
-            copy.take(name, function)
-            and sum(map(len, map(str.splitlines, copy.definitions.values()))) <= _COPIED_LINES
+            is_whole
+            and sum(len(source.splitlines()) for source in copy.definitions.values()) <= _COPIED_LINES
         ):
             module.imports |= dict.fromkeys(copy.imports)
             module.definitions |= copy.definitions
@@ -83,9 +83,8 @@ class _Copy:
             return False
         self.objects[name] = value
         if isinstance(value, ModuleType):
-            self.imports.append(
-                f"import {value.__name__}" + (f" as {name}" if name != value.__name__ else "")
-            )
+            alias = f" as {name}" if name != value.__name__ else ""
+            self.imports.append(f"import {value.__name__}{alias}")
             return value.__name__.partition(".")[0] in {"torch", *sys.stdlib_module_names}
         if isinstance(value, FunctionType):
             return self._take_function(name, value)
@@ -119,7 +118,7 @@ class _Copy:
 
 
 def _is_of_harness(value: Any) -> bool:
-    """The catalogue's references are plain torch, and may be copied."""
+    """Whether it is the harness's own. The catalogue's references are plain torch, and may be copied."""
     home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
     return str(home).partition(".")[0] == "harness" and not str(home).startswith("harness.ops.")
 

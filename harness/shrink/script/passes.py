@@ -12,7 +12,7 @@ from harness.case.values import Live
 from harness.inputs.assemble import blank_buffers, initialised_buffers
 from harness.inputs.copies import copy_tensors
 from harness.shrink.script.calls import helper_call, kernel_call, named_results
-from harness.shrink.script.failure import Failure
+from harness.shrink.script.checks import Failure
 from harness.shrink.script.imports import copied_or_imported
 from harness.shrink.script.source import Body, Code, Module, NoScript, Spellings, literal
 from harness.shrink.script.tensors import MOST_LITERAL_ELEMENTS, tensor_source, unpacked
@@ -62,27 +62,17 @@ class Pass:
         if not (self.results and self.failure.needs_backward):
             return
         names = [name for name in self.failure.upstream if name in self.results]
-        if self.body.live and not all(
-            self.body.value_of(f"{self.results[n].text}.requires_grad") for n in names
-        ):
-            self.body.lines.append(
-                f"if not {' and '.join(f'{self.results[n].text}.requires_grad' for n in names)}:"
-            )
-            self.body.lines.append("    return None")
+        flags = [f"{self.results[name].text}.requires_grad" for name in names]
+        if self.body.live and not all(map(self.body.value_of, flags)):
+            self.body.lines += [f"if not {' and '.join(flags)}:", "    return None"]
             self.body.live = False
-        gradients = {
-            Role.GRADIENT.name_for(name): Code(self.module.variable(Role.GRADIENT.name_for(name)))
-            for name in self._leaves
-        }
-        arguments = (
-            [self.results[name] for name in names],
-            [Code(leaf) for leaf in self._leaves.values()],
-            [self.scope[Role.UPSTREAM.name_for(name)] for name in names],
-        )
-        self.body.add(
-            f"{literal([*gradients.values()])} = "
-            f"torch.autograd.grad({', '.join(map(literal, arguments))}, allow_unused=True)"
-        )
+        targets = map(Role.GRADIENT.name_for, self._leaves)
+        gradients = {name: Code(self.module.variable(name)) for name in targets}
+        outputs = literal([self.results[name] for name in names])
+        leaves = literal([Code(leaf) for leaf in self._leaves.values()])
+        upstream = literal([self.scope[Role.UPSTREAM.name_for(name)] for name in names])
+        call = f"torch.autograd.grad({outputs}, {leaves}, {upstream}, allow_unused=True)"
+        self.body.add(f"{literal([*gradients.values()])} = {call}")
         self.results |= gradients
 
     def _explicit(self, call: Call) -> Call | None:
@@ -96,18 +86,12 @@ class Pass:
         if len(upstream) == 1:
             self.scope["upstream"], upstream = self.scope[upstream[0]], ["upstream"]
         if not call.outputs:
-            floats = [
-                name
-                for name, value in self.failure.tensors.items()
-                if name in self.case.inputs and value.is_floating_point()
-            ]
-            call = call.model_copy(
-                update={"outputs": [(Role.GRADIENT.name_for(name), Output()) for name in floats]}
-            )
+            given = {name: value for name, value in self.failure.tensors.items() if name in self.case.inputs}
+            floats = [name for name, value in given.items() if value.is_floating_point()]
+            call = call.replaced(outputs=[(Role.GRADIENT.name_for(name), Output()) for name in floats])
         ordered = [*upstream, *self.case.inputs, *self._buffers(call)]
-        self.results |= self._call(
-            kernel_call(self.body, call, self.failure.inputs, self.scope, ordered), call
-        )
+        source = kernel_call(self.body, call, self.failure.inputs, self.scope, ordered)
+        self.results |= self._call(source, call)
 
     def _call(self, source: str, call: Call) -> Spellings:
         if self.body.live:
@@ -120,13 +104,10 @@ class Pass:
         return {}
 
     def _named(self, source: str, call: Call, written: bool) -> Spellings:
-        return named_results(
-            self.body,
-            source,
-            self.scope,
-            lambda returned, names: name_outputs(returned, call.outputs, names, source, written),
-            declared=len(call.outputs),
-        )
+        def naming(returned: object, names: dict) -> dict:
+            return name_outputs(returned, call.outputs, names, source, written)
+
+        return named_results(self.body, source, self.scope, naming, declared=len(call.outputs))
 
     def _canonicalize(self) -> None:
         self.results = dict(self._returned)
@@ -136,7 +117,7 @@ class Pass:
         source = helper_call(resolve(target), name, self.scope | self._returned, list(self._returned))
 
         def naming(returned: object, names: dict) -> dict:
-            case = self.case.model_copy(update={"canonicalize": Live(lambda: returned)})
+            case = self.case.replaced(canonicalize=Live(lambda: returned))
             return compared_outputs({name: names[name] for name in self._returned}, case, {})
 
         self.results = named_results(self.body, source, self._returned, naming, suffix="_compared")
@@ -151,14 +132,12 @@ class Pass:
             value = ("nan" if blank.is_floating_point() else 123) if fill is None else fill
             dtype = "torch.float64" if fill is not None and blank.is_floating_point() else blank.dtype
             sources[name] = f"torch.full({tuple(blank.shape)}, {value}, dtype={dtype}, device=device)"
-        for name, values in (
-            initialised_buffers(call, inputs.point, inputs.names).items() if call is not self.case else ()
-        ):
+        initialised = {} if call is self.case else initialised_buffers(call, inputs.point, inputs.names)
+        for name, values in initialised.items():
             sources[name] = tensor_source(values, name)
             if sources[name].startswith("stored"):
-                raise NoScript(
-                    f"the buffer `{name}` starts with over {MOST_LITERAL_ELEMENTS} different values"
-                )
+                most = MOST_LITERAL_ELEMENTS
+                raise NoScript(f"the buffer `{name}` starts with over {most} different values")
         for name, source in sources.items():
             self.scope[name] = Code(self.module.variable(name))
             self.body.add(f"{self.scope[name].text} = {source}")

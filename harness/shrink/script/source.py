@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from harness.case.expression import FUNCTIONS, GRAMMAR_WORDS, evaluate, names_in
+from harness.case.values import map_strings
 from harness.inputs.assemble import TORCH_DTYPES
 
 # The functions of the case's expressions that Python lacks, each defined only in a script that uses it.
@@ -78,11 +79,8 @@ class Module:
         self.imports: dict[str, None] = {}
         self.folders: dict[str, None] = {}
         self.definitions: dict[str, str] = {}
-        self.objects: dict[str, Any] = {
-            "torch": torch,
-            "math": math,
-            **{name: FUNCTIONS[name] for name in HELPERS},
-        }
+        helpers = {name: FUNCTIONS[name] for name in HELPERS}
+        self.objects: dict[str, Any] = {"torch": torch, "math": math, **helpers}
         self._variables: dict[str, str] = {}
         self._constants = constants
         self.objects |= {self.variable(name): value for name, value in constants.items()}
@@ -103,21 +101,12 @@ class Module:
         return is_reserved or name in self.objects or name in self._variables.values()
 
     def assignments(self, used: set[str]) -> list[str]:
-        return [
-            f"{self.variable(name)} = {literal(value)}"
-            for name, value in self._constants.items()
-            if name != "device" and self.variable(name) in used
-        ]
+        needed = [name for name in self._constants if name != "device" and self.variable(name) in used]
+        return [f"{self.variable(name)} = {literal(self._constants[name])}" for name in needed]
 
     def translate(self, value: Any, scope: Spellings) -> Any:
         """A case's argument, with each `$expression` in it as code."""
-        if isinstance(value, str) and value.startswith("$"):
-            return self.expression(value[1:], scope)
-        if isinstance(value, list | tuple):
-            return [self.translate(item, scope) for item in value]
-        if isinstance(value, dict):
-            return {key: self.translate(item, scope) for key, item in value.items()}
-        return value
+        return map_strings(value, lambda text: self.expression(text, scope), prefix="$")
 
     def expression(self, text: str, scope: Spellings) -> Code:
         needed = names_in(text)
@@ -133,11 +122,8 @@ class Module:
                 return scope[word].text
             if word in needed:
                 return f"meta[{word!r}]"  # a grid may name what Triton's autotuner chooses
-            return (
-                word
-                if word in GRAMMAR_WORDS and keyword.iskeyword(word)
-                else literal(evaluate(word, TORCH_DTYPES))
-            )
+            is_python = word in GRAMMAR_WORDS and keyword.iskeyword(word)
+            return word if is_python else literal(evaluate(word, TORCH_DTYPES))
 
         return Code(_WORD.sub(spelt, " ".join(text.split())))
 
@@ -160,7 +146,7 @@ class Body:
         return eval(code, self.module.objects | self.values)
 
     def assign(self, variable: str, code: str, value: Any) -> None:
-        """For code that `value_of` has run already."""
+        """Adds an assignment without running it, for code that `value_of` has run already."""
         self.lines.append(f"{variable} = {code}")
         self.values[variable] = value
 

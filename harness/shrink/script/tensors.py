@@ -11,37 +11,26 @@ from safetensors.torch import save
 from harness.inputs.copies import flat_storage, storage_id
 from harness.inputs.layouts import span, spread_past_int32
 from harness.reference.references import Tensors
-from harness.shrink.records import FORMAT_VERSION, MARK
+from harness.shrink.files import FORMAT_VERSION, MARK
 from harness.shrink.script.source import Module
 
 MOST_LITERAL_ELEMENTS = 400
 
 
 def serialise(tensors: Tensors, extra: Tensors) -> bytes:
-    """A view's storage is stored whole, and the metadata gives what `as_strided` needs to restore it."""
-    views = {
-        name: {
-            "memory": key,
-            "size": tensor.shape,
-            "stride": tensor.stride(),
-            "offset": tensor.storage_offset(),
-        }
-        for name, key in _memory_keys(tensors).items()
-        for tensor in [tensors[name]]
-    }
-    stored = {name: tensor for name, tensor in tensors.items() if name not in views}
-    stored |= {str(view["memory"]): flat_storage(tensors[name]) for name, view in views.items()}
-    return save(
-        {
-            key: value.detach().cpu().clone(memory_format=torch.contiguous_format)
-            for key, value in (stored | extra).items()
-        },
-        {MARK: str(FORMAT_VERSION), "views": json.dumps(views)},
-    )
+    """Returns a safetensors file. A view's storage goes in whole, with its geometry in the metadata."""
+    views = {}
+    for name, key in _memory_keys(tensors).items():
+        view = tensors[name]
+        geometry = {"size": view.shape, "stride": view.stride(), "offset": view.storage_offset()}
+        views[name] = {"memory": key, **geometry}
+    stored = {key: value.detach().cpu() for key, value in (stored_form(tensors, "") | extra).items()}
+    dense = {key: value.clone(memory_format=torch.contiguous_format) for key, value in stored.items()}
+    return save(dense, {MARK: str(FORMAT_VERSION), "views": json.dumps(views)})
 
 
 def inputs_function(module: Module, name: str, tensors: Tensors, prefix: str = "", spread: str = "") -> str:
-    """`prefix` goes before the keys in the file. `spread` names one whose offsets are to pass 2^31."""
+    """Returns the source that makes the tensors, from keys after `prefix`. `spread`'s offsets pass 2^31."""
     keys, lines = _memory_keys(tensors), {}
     for key, tensor in tensors.items():
         variable = module.variable(key)
@@ -54,20 +43,16 @@ def inputs_function(module: Module, name: str, tensors: Tensors, prefix: str = "
             lines[variable] = f"{variable} = {tensor_source(tensor, prefix + key)}"
         if key == spread:
             shape, strides = tuple(tensor.shape), spread_past_int32(tensor).stride()
-            lines[variable] += (
-                f"\n    {variable} = {variable}.new_empty({span(shape, strides)})"
-                f".as_strided({shape}, {strides}).copy_({variable}).detach()"
-            )
+            spread_out = f"{variable}.new_empty({span(shape, strides)}).as_strided({shape}, {strides})"
+            lines[variable] += f"\n    {variable} = {spread_out}.copy_({variable}).detach()"
     return "\n    ".join([f"def {name}():", *lines.values(), f"return {unpacked(module, tensors)}"])
 
 
 def stored_form(tensors: Tensors, prefix: str) -> Tensors:
     """What `inputs_function` reads from the file under `prefix`."""
     keys = _memory_keys(tensors)
-    return {
-        prefix + keys.get(name, name): flat_storage(value) if name in keys else value
-        for name, value in tensors.items()
-    }
+    whole = {name: flat_storage(value) if name in keys else value for name, value in tensors.items()}
+    return {prefix + keys.get(name, name): value for name, value in whole.items()}
 
 
 def unpacked(module: Module, tensors: Mapping[str, object]) -> str:
@@ -91,7 +76,7 @@ def tensor_source(tensor: torch.Tensor, key: str) -> str:
 
 
 def _numbers(values: object, dtype: torch.dtype) -> str:
-    """The fewest digits that give the same number again."""
+    """Spells numbers with the fewest digits that give the same ones again."""
     if isinstance(values, list):
         return f"[{', '.join(_numbers(item, dtype) for item in values)}]"
     if not isinstance(values, float) or dtype == torch.float64 or not math.isfinite(values):

@@ -17,7 +17,7 @@ from harness.inputs.assemble import assemble
 from harness.reference.references import Tensors
 from harness.results.causes import STOPPED, Cause
 from harness.shrink.script import checks
-from harness.shrink.script.failure import Failure
+from harness.shrink.script.checks import Failure
 from harness.shrink.script.imports import working_directory_in_use
 from harness.shrink.script.passes import Pass
 from harness.shrink.script.source import HELPERS, Module, NoScript, names_read
@@ -30,16 +30,13 @@ RACE_RUNS = 20
 
 
 def write_script(failure: Failure, heading: str, tensor_file: str) -> tuple[str, str, Tensors]:
-    """The source, why this machine cannot be trusted to run it, and what it reads beside the inputs."""
+    """Returns the source, why this machine cannot be trusted to run it, and the other tensors it reads."""
     mode, config = failure.point.change(CallMode), failure.point.change(AutotuneConfig)
     if failure.point.change(RealSize) or (mode and mode.mode in ("stream", "graph")):
-        raise NoScript(
-            "it fails only at real size, on a side stream or in a CUDA graph, which the case sets up"
-        )
-    with (
-        cuda_stand_in(failure.inputs.device),
-        observing(choice := AutotuneChoice(config.index if config else None)),
-    ):
+        where = "at real size, on a side stream or in a CUDA graph"
+        raise NoScript(f"it fails only {where}, which the case sets up")
+    choice = AutotuneChoice(config.index if config else None)
+    with cuda_stand_in(failure.inputs.device), observing(choice):
         writer = _Writer(failure)
         try:
             writer.write()
@@ -76,10 +73,8 @@ class _Writer:
             self._main = [checks.RETURNS]
         elif cause == Cause.OVERWRITTEN:
             self._kernel_function("run_kernel", failure.case)
-            self._main = [
-                "got, expected = run_kernel()",
-                checks.comparison(self.row.tensor, checks.Tolerance()),
-            ]
+            unchanged = checks.comparison(self.row.tensor, checks.Tolerance())
+            self._main = ["got, expected = run_kernel()", unchanged]
         elif check := checks.property_check(failure):
             self._kernel_function("run_kernel", failure.case)
             self._main = ["got = run_kernel()", check]
@@ -101,24 +96,18 @@ class _Writer:
         failure, module = self.failure, self.module
         spread = failure.point.change(SpreadOffsets)
         inputs = inputs_function(module, "inputs", failure.tensors, spread=spread.tensor if spread else "")
-        parts = [
-            *module.definitions.values(),
-            inputs,
-            *self._functions,
-            "\n".join([*self._main, 'print("ok")']),
-        ]
-        parts = [
-            *(source for name, source in HELPERS.items() if name in names_read("\n".join(parts))),
-            *parts,
-        ]
+        main = "\n".join([*self._main, 'print("ok")'])
+        parts = [*module.definitions.values(), inputs, *self._functions, main]
+        called = names_read("\n".join(parts))
+        parts = [*(source for name, source in HELPERS.items() if name in called), *parts]
         used = names_read("\n".join([*module.imports, *parts]))
-        constants = module.assignments(used) + [
-            f'{word} = float("{word}")' for word in ("nan", "inf") if word in used
-        ]
+        constants = module.assignments(used)
+        constants += [f'{word} = float("{word}")' for word in ("nan", "inf") if word in used]
         if "stored" in used:
             module.imports["from safetensors.torch import load_file"] = None
             constants.append(f"stored = load_file(os.path.join(os.path.dirname(__file__), {tensor_file!r}))")
         interpret = 'os.environ["TRITON_INTERPRET"] = "1"'
+        searched_last = [here for here in working_directory_in_use() if here not in module.folders]
         opening = [
             "# It exits with 1 while the kernel is wrong, and with 0 once it is right.",
             *(f"import {name}" for name in ("math", "os", "runpy", "sys") if name in used | {"os", "sys"}),
@@ -126,20 +115,15 @@ class _Writer:
             'device = "cuda" if torch.cuda.is_available() else "cpu"',
             interpret if self.row.cause == Cause.OUT_OF_BOUNDS else f'if device == "cpu":\n    {interpret}',
             *(f"sys.path.insert(0, {folder!r})" for folder in module.folders),
-            *(
-                f"sys.path.append({here!r})"
-                for here in working_directory_in_use()
-                if here not in module.folders
-            ),
+            *(f"sys.path.append({here!r})" for here in searched_last),
         ]
         top = ["\n".join(lines) for lines in (opening, module.imports, constants) if lines]
         return "\n\n\n".join(["\n\n".join([*top, *self._switches]), *parts]) + "\n"
 
     def _new_module(self) -> Module:
         failure = self.failure
-        module = Module(
-            {name: value for name, value in failure.inputs.names.items() if name not in failure.tensors}
-        )
+        names = failure.inputs.names
+        module = Module({name: names[name] for name in names if name not in failure.tensors})
         module.objects["nan"] = math.nan
         for name in failure.tensors:
             module.variable(name)
@@ -159,7 +143,7 @@ class _Writer:
             ]
         if self.row.against == "same_as":
             assert case.same_as
-            other = case.same_as.model_copy(update={"outputs": case.same_as.outputs or case.outputs})
+            other = case.same_as.replaced(outputs=case.same_as.outputs or case.outputs)
             self._kernel_function("run_same_as", other)
             expected = "run_same_as()"
         elif self._recomputes(tolerance):
@@ -173,7 +157,7 @@ class _Writer:
         return ["got = run_kernel()", f"expected = {expected}"]
 
     def _recomputes(self, tolerance: checks.Tolerance) -> bool:
-        """Only if the reference, given plain doubles, comes to what the harness's float64 did."""
+        """Adds `run_reference` if, on plain doubles, it agrees with the harness's float64; says if it did."""
         failure, name = self.failure, self.row.tensor
         if self.row.against != "host" or not failure.case.reference or failure.expected is None:
             return False
@@ -217,8 +201,6 @@ class _Writer:
         run = Pass(self.module, self.failure)
         run.kernel_forward(self.failure.case)
         run.body.lines[0] = run.body.lines[0].replace("inputs()", "other_inputs()")
-        self._functions += [
-            inputs_function(self.module, "other_inputs", tensors, "other."),
-            run.body.as_function("second_forward"),
-        ]
+        self._functions.append(inputs_function(self.module, "other_inputs", tensors, "other."))
+        self._functions.append(run.body.as_function("second_forward"))
         return "second_forward()"

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 
 from harness.case.schema import Case
 from harness.errors import UsageError
-from harness.workers.cluster.bundle import Bundle
+from harness.workers.cluster.node import Bundle
 from harness.workers.options import Options
 from harness.workers.sources import Sources
 from harness.workers.tasks import Machine, Worker
@@ -48,9 +48,8 @@ def _reach(address: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
     try:
         with socket.create_connection((found[1].strip("[]"), int(found[2])), ANSWER_SECONDS) as connection:
             if not _speaks_grpc(connection):
-                raise UsageError(
-                    f"--ray {address}: what answers there is not a Ray head, whose usual port is 6379"
-                )
+                problem = "what answers there is not a Ray head, whose usual port is 6379"
+                raise UsageError(f"--ray {address}: {problem}")
             return ipaddress.ip_address(connection.getpeername()[0])
     except (OSError, UnicodeError) as error:
         raise UsageError(f"--ray {address}: nothing answers there ({error})") from None

@@ -13,11 +13,9 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from harness.errors import UsageError
-from harness.workers.cluster.bundle import Bundle
-from harness.workers.cluster.host import Host
+from harness.workers.cluster.node import Bundle, Host
 from harness.workers.options import Options
-from harness.workers.packing import pack, unpack
-from harness.workers.tasks import Machine, Task, TaskReply, Worker, WorkerLost
+from harness.workers.tasks import Machine, Task, TaskReply, Worker, WorkerLost, pack, unpack
 
 START_SECONDS = 300.0
 LATECOMER_SECONDS = 60.0
@@ -40,9 +38,8 @@ class Site:
 @contextmanager
 def connected(address: str) -> Iterator[None]:
     if ray.is_initialized():
-        raise UsageError(
-            f"--ray {address}: this process is connected to Ray already; call ray.shutdown() first"
-        )
+        advice = "call ray.shutdown() first"
+        raise UsageError(f"--ray {address}: this process is connected to Ray already; {advice}")
     on_termination = signal.getsignal(signal.SIGTERM)
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
@@ -70,16 +67,13 @@ def started_workers(options: Options, bundle: Bundle) -> Iterator[tuple[Machine,
         machine = common_machine({site.name: answer for site, answer in described.items()})
         # By slot first, so that a short run spreads over the hosts.
         for slot in range(max(site.jobs for site in described)):
-            workers += [
-                RemoteWorker(hosts[site], slot, site.name, own.device.memory_bytes)
-                for site, (own, _) in described.items()
-                if slot < site.jobs
-            ]
+            for site, (own, _) in described.items():
+                if slot < site.jobs:
+                    workers.append(RemoteWorker(hosts[site], slot, site.name, own.device.memory_bytes))
         yield machine, workers
     finally:
-        ray.wait(
-            [host.close.remote() for host in hosts.values()], num_returns=len(hosts), timeout=CLOSE_SECONDS
-        )
+        closing = [host.close.remote() for host in hosts.values()]
+        ray.wait(closing, num_returns=len(hosts), timeout=CLOSE_SECONDS)
         for host in hosts.values():
             ray.kill(host)
         for worker in workers:
@@ -100,21 +94,17 @@ def sites_of(nodes: Sequence[dict[str, Any]], options: Options) -> list[Site]:
             jobs = options.jobs or cpus
             sites.append(Site(name, node_id, device, jobs, min(jobs, cpus)))
     if not sites:
-        raise UsageError(
-            f"--ray {options.ray}: no node has a {'GPU' if device == 'cuda' else 'CPU'} to offer"
-        )
+        processor = "GPU" if device == "cuda" else "CPU"
+        raise UsageError(f"--ray {options.ray}: no node has a {processor} to offer")
     return sites
 
 
 def common_machine(described: dict[str, tuple[Machine, dict[str, str]]]) -> Machine:
     """The machine that stands for all nodes. Refuses differing GPUs or versions; CPU models may differ."""
-    traits = {
-        name: {
-            "device": machine.device.name if machine.device.kind == "cuda" else "cpu",
-            **{f"{package} version": version for package, version in (packages | machine.versions).items()},
-        }
-        for name, (machine, packages) in described.items()
-    }
+    traits = {}
+    for name, (machine, packages) in described.items():
+        traits[name] = {"device": machine.device.name if machine.device.kind == "cuda" else "cpu"}
+        traits[name] |= {f"{key} version": version for key, version in (packages | machine.versions).items()}
     first, *others = traits
     for other in others:
         for trait in traits[first] | traits[other]:
@@ -127,16 +117,13 @@ def common_machine(described: dict[str, tuple[Machine, dict[str, str]]]) -> Mach
 
 
 def _start(site: Site, bundle: Any, timeout: float) -> Any:
-    return (
-        ray.remote(Host)
-        .options(
-            num_cpus=site.cpus,
-            num_gpus=int(site.device == "cuda"),
-            max_concurrency=site.jobs + 1,  # `close` must get through while every worker is busy
-            scheduling_strategy=NodeAffinitySchedulingStrategy(site.node_id, soft=False),
-        )
-        .remote(bundle, site.device, site.jobs, timeout)
+    actor = ray.remote(Host).options(
+        num_cpus=site.cpus,
+        num_gpus=int(site.device == "cuda"),
+        max_concurrency=site.jobs + 1,  # `close` must get through while every worker is busy
+        scheduling_strategy=NodeAffinitySchedulingStrategy(site.node_id, soft=False),
     )
+    return actor.remote(bundle, site.device, site.jobs, timeout)
 
 
 def _describe(hosts: dict[Site, Any]) -> dict[Site, tuple[Machine, dict[str, str]]]:

@@ -1,4 +1,4 @@
-"""Checks that go through a case's points, so that expanding it later cannot fail."""
+"""Checks on a whole case: of its names, then through its points, so that expanding it later cannot fail."""
 
 from collections.abc import Callable, Mapping
 from graphlib import CycleError
@@ -10,16 +10,83 @@ from harness.case.expression import ExpressionError, evaluate, names_in
 from harness.case.ids import label
 from harness.case.inits import RandInt, Ranged
 from harness.case.point import holds
+from harness.case.roles import is_gradient, owner_of
 from harness.case.schema import Case, Input, Match, Tier
+from harness.case.spelling import nearest
 from harness.case.values import Number
+from harness.casefile.read.rows import ROW_KEYS
 from harness.casefile.read.scope import NumberKind, Scope, Use
 from harness.casefile.text.node import Node
 from harness.casefile.text.problems import Problem
-from harness.casefile.uses import dimensions, names_in_expressions
+from harness.casefile.uses import dimensions, names_in_expressions, unused_names
+from harness.dtypes import INTEGERS
 
 Scalars = Mapping[str, Any]
 # Takes one combination of dtype, dimensions and params. Returns True once it need not see any more.
 Check = Callable[[Scalars], bool]
+
+
+def check_names(case: Case, node: Node, scope: Scope) -> None:
+    written = {key for key, value in node.entries.items() if value.value is not None}
+    if not written & {"reference", "host_reference", "same_as"}:
+        node.report("nothing to compare the kernel with", "give `reference`, `host_reference` or `same_as`")
+    if "inputs" not in written:
+        node.report("`inputs` is missing")
+    for name, spec in case.inputs.items():
+        if spec.dtype in INTEGERS and any(spec.requires_grad or ()):
+            scope.inputs[name].report(f"`{name}` is {spec.dtype}, so it cannot require a gradient")
+    _check_unused(case, scope)
+    for tier, tier_node in scope.tiers:
+        if scope.is_own(tier_node) and (reason := why_idle(tier, case, written)):
+            tier_node.report(f"this tier selects nothing: {reason}", "remove it, or change its selectors")
+
+
+def _check_unused(case: Case, scope: Scope) -> None:
+    for name in unused_names(case):
+        node = scope.dims.get(name) or scope.params.get(name)
+        if node is None or name in scope.excused:
+            continue
+        if name in scope.dims:
+            message, advice = f"unused dimension `{name}`", "no shape, expression or function takes it"
+        else:
+            message, advice = f"nothing takes the param `{name}`", "no function or expression names it"
+        if not scope.is_own(node):
+            message, advice = f"{message} of the op", f"remove it with `params: {{{name}: null}}`"
+            node = scope.written.entries["op"]
+        elif match := nearest(name, [other for other in (*scope.scalars, *ROW_KEYS) if other != name]):
+            advice = f"{advice}; did you mean `{match}`?"
+        node.key_place.report(message, advice)
+
+
+def why_idle(tier: Tier, case: Case, keys: set[str]) -> str | None:
+    """Why a tier's `for` or `against` can select nothing in a case that has these `keys`."""
+    needs = {"eager": {"reference"}, "host": {"reference", "host_reference"}, "same_as": {"same_as"}}
+    for side in tier.against:
+        if not keys & needs[side]:
+            return f"`against: {side}` needs `{max(needs[side])}`"
+    if not tier.against and not keys & needs["host"]:
+        return "the case has only `same_as`, which needs `against: same_as`"
+    if tier.eager_factor is not None and "reference" not in keys:
+        return "`eager_factor` needs `reference`"
+    reasons = [_why_not_compared(tensor, case) for tensor in tier.tensors]
+    return reasons[0] if reasons and all(reasons) else None
+
+
+def _why_not_compared(tensor: str, case: Case) -> str | None:
+    outputs = dict(filter(None, case.outputs))
+    if tensor in outputs and not outputs[tensor].compare:
+        return f"`{tensor}` has `compare: false`"
+    if tensor != "backward" and not is_gradient(tensor):
+        return None
+    if case.backward is False:
+        return "the case has `backward: false`"
+    names = list(case.inputs) if tensor == "backward" else [owner_of(tensor)]
+    for spec in map(case.inputs.get, names):
+        if spec is None:
+            return None
+        if spec.dtype not in INTEGERS and not spec.absent and any(spec.requires_grad or [True]):
+            return None
+    return "no input has a gradient" if tensor == "backward" else f"`{names[0]}` has no gradient"
 
 
 def check_points(case: Case, node: Node, scope: Scope) -> None:
@@ -54,7 +121,7 @@ def _rows_are_complete(case: Case, rows: list[Node], scope: Scope) -> bool:
     problems = scope.source.problems
     before = problems.count
     # A dimension that only a function takes may be left to that function's default.
-    shared = names_in_expressions(case.model_copy(update={"shapes": [], "exclude": [], "known_failures": []}))
+    shared = names_in_expressions(case.replaced(shapes=[], exclude=[], known_failures=[]))
     needed = [*(name for name in dimensions(case) if name in shared), *scope.row_params]
     for cells, at in zip(case.shapes, rows, strict=True):
         row = ShapeRow(case, cells)
@@ -112,9 +179,8 @@ def _watching(
 
 def _expression_check(use: Use) -> Check:
     def fault(found: list[Any]) -> str | None:
-        return (
-            None if use.kind.admits(found[0]) else f"`{use.text}` is {found[0]!r}; expected {use.kind.value}"
-        )
+        [value] = found
+        return None if use.kind.admits(value) else f"`{use.text}` is {value!r}; expected {use.kind.value}"
 
     return _watching(use.node, [use.text], fault, without_run_time_keys(use.when))
 
@@ -122,11 +188,10 @@ def _expression_check(use: Use) -> Check:
 def _input_checks(spec: Input, node: Node) -> list[Check]:
     def empty_range(found: list[Any]) -> str | None:
         low, high = found
-        if all(map(NumberKind.REAL.admits, found)) and (
-            high <= low if isinstance(spec.init, RandInt) else high < low
-        ):
-            return f"nothing to draw from low {low} up to high {high}"
-        return None
+        if not all(map(NumberKind.REAL.admits, found)):
+            return None
+        is_empty = high <= low if isinstance(spec.init, RandInt) else high < low
+        return f"nothing to draw from low {low} up to high {high}" if is_empty else None
 
     def wrong_rank(found: list[Any]) -> str | None:
         rank = sum(len(axis) if isinstance(axis, tuple | list) else 1 for axis in found)
