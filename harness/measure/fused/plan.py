@@ -146,7 +146,8 @@ def _encoding(dtype: torch.dtype) -> tuple[int, ...]:
     form, spec = format_of(dtype), FLOATS.get(dtype_name(dtype))
     exponent_bits = spec.bits - spec.mantissa_bits - 1 if spec else 0
     rebias, largest = (2.0 ** (1022 + spec.min_exponent), spec.largest) if spec else (0.0, math.inf)
-    integers = dtype.itemsize, exponent_bits, -1 if dtype.is_signed else 0xFF, int(form.overflows_to_nan)
+    mask = -1 if dtype.is_signed else (1 << 8 * dtype.itemsize) - 1
+    integers = dtype.itemsize, exponent_bits, mask, int(form.overflows_to_nan)
     return *integers, *_float_words(rebias, largest, form.overflow, form.saturated)
 
 
