@@ -3,6 +3,7 @@
 import os
 import runpy
 import sys
+from functools import partial
 from textwrap import dedent
 from unittest import mock
 
@@ -10,6 +11,7 @@ import torch
 
 from harness.casefile.load import load_cases
 from harness.shrink.case_file import case_text, needs_probe
+from harness.shrink.confirm import same_failure
 from harness.shrink.jobs import attempt, export
 from harness.shrink.search import Budget, Search
 from harness.shrink.simplifications import output_names
@@ -53,7 +55,7 @@ class Project:
     def written_case_fails(self):
         options = Options(probe=needs_probe(self.search.point))
         cases = load_cases([self.folder / "shrunk.yaml"])
-        shows, device = self.search.symptom.found_in, self.worker.machine.device
+        shows, device = partial(same_failure, self.search.first), self.worker.machine.device
         return run_until(lambda _, result: shows(result), cases, options, device, self.worker)
 
     def mend(self):
