@@ -1,5 +1,7 @@
 """Refuses a dimension or param that nothing takes, once the case's code is imported."""
 
+from weakref import ref
+
 from harness.calling.calls import kernel_target
 from harness.calling.signatures import names_taken
 from harness.calling.targets import resolve
@@ -9,13 +11,13 @@ from harness.case.values import Target
 from harness.casefile.uses import dimensions, names_in_expressions
 from harness.errors import UsageError
 
-_last_checked: list[Case] = []  # a worker runs a case's points one after another
+_last_checked: list[ref[Case]] = []  # a worker runs a case's points one after another
 
 
 def check_params_are_taken(case: Case) -> None:
-    if not any(checked is case for checked in _last_checked):
+    if not any(checked() is case for checked in _last_checked):
         _check(case)
-        _last_checked[:] = [case]
+        _last_checked[:] = [ref(case)]
 
 
 def _check(case: Case) -> None:

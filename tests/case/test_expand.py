@@ -42,14 +42,16 @@ def test_values_that_differ_have_ids_that_differ(folder):
 def test_input_settings_multiply_and_are_labelled_only_where_they_vary(folder):
     inputs = "{x: {layout: [contiguous, {order: [1, 0]}]}, weight: {layout: offset, optional: true}}"
     points = folder.points(inputs=inputs)
-    assert [(point.labels, point.layouts, set(point.absent)) for point in points] == [
+    assert [(tuple(map("=".join, point.labels)), point.layouts, set(point.absent)) for point in points] == [
         (("x=contiguous",), {"weight": "offset"}, set()),
         (("x=contiguous", "weight=None"), {}, {"weight"}),
         (("x=order1.0",), {"x": (1, 0), "weight": "offset"}, set()),
         (("x=order1.0", "weight=None"), {"x": (1, 0)}, {"weight"}),
     ]
     points = folder.points(inputs="{x: {requires_grad: [true, false]}, weight: {absent: true}}")
-    assert [(point.labels, point.requires_grad, set(point.absent)) for point in points] == [
+    assert [
+        (tuple(map("=".join, point.labels)), point.requires_grad, set(point.absent)) for point in points
+    ] == [
         (("x=grad",), {"x": True}, {"weight"}),
         (("x=nograd",), {"x": False}, {"weight"}),
     ]

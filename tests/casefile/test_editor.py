@@ -8,7 +8,7 @@ import yaml
 from jsonschema import Draft7Validator
 
 from harness.case.changes import PROBE_FAMILIES
-from harness.case.inits import INITS
+from harness.case.inits import INIT_FIELDS, INITS
 from harness.case.schema import BareCuda, Case, DimLimits, Input, Output, Tier
 from harness.casefile.editor import json_schema
 from harness.casefile.load import builtin_folder
@@ -37,8 +37,9 @@ def test_it_is_a_schema():
 
 @pytest.mark.parametrize("model", [Case, Input, Output, Tier, DimLimits, BareCuda])
 def test_every_key_is_in_the_schema_and_the_manual(model):
-    assert keys_of(model) in list(mappings_in(json_schema()))
-    assert [key for key in keys_of(model) if not re.search(f"`{key}[`:]", MANUAL)] == []
+    keys = keys_of(model) | (INIT_FIELDS.keys() if model in (Input, Output) else set())
+    assert keys in list(mappings_in(json_schema()))
+    assert [key for key in keys if not re.search(f"`{key}[`:]", MANUAL)] == []
 
 
 def test_every_init_and_probe_family_is_in_the_manual():

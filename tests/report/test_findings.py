@@ -104,6 +104,7 @@ def test_params_and_declared_layouts_are_conditions_too():
                 row("fail" if bad else "pass"),
                 dims={"n": n},
                 id=f"norm[bfloat16-n={n}{label * bad}]",
+                labels=[tuple(pair.split("=")) for pair in (label * bad).split("-") if pair],
                 **fields if bad else {},
             )
             for n, bad in product((8, 16), (False, True))

@@ -110,7 +110,8 @@ def test_a_full_disk_leaves_whole_lines_and_points_to_resume(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("line", "message"), [("not json", "damaged"), ('{"format":1}', "damaged: id"), ('{"format":2}', "newer")]
+    ("line", "message"),
+    [("not json", "damaged"), ('{"format":1}', "damaged: id"), ('{"format":99}', "newer")],
 )
 def test_a_bad_line_is_named_and_resume_loses_nothing(tmp_path, line, message):
     write_run(tmp_path, points(2))
