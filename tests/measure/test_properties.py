@@ -170,7 +170,7 @@ def test_int64_beyond_float64_compares_exactly(checked):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "got", "host", "agreeing"),
+    ("dtype", "got", "float64", "agreeing"),
     [
         (torch.float16, [math.inf, -math.inf, math.inf, 65504], [65520, 65520, 65519.9, 1e5], 1),
         (torch.float8_e4m3fn, [448, math.nan, -448, 448, math.nan], [465, -465, 465, 464, 464], 2),
