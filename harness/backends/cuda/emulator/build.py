@@ -18,7 +18,7 @@ from harness.errors import Unsupported
 NATIVE = Path(__file__).parent / "native"
 
 _COMMON_FLAGS = ["-std=c++17", "-fPIC", "-fno-plt", "-fno-exceptions", "-fcf-protection=none", "-pipe"]
-_KERNEL_FLAGS = [
+KERNEL_FLAGS = [
     *_COMMON_FLAGS,
     *("-O1", "-g1", "-w", "-fwrapv", "-fsigned-char", "-fno-strict-aliasing", "-ffp-contract=off"),
     *("-fno-math-errno", "-fno-threadsafe-statics", "-fno-extern-tls-init", "-fno-gnu-unique"),
@@ -30,7 +30,6 @@ _KERNEL_FLAGS = [
     "--param=tsan-distinguish-volatile=1",
 ]
 _STAND_INS = {
-    "all.h": f'#include "{NATIVE}/prelude.h"\n',
     **dict.fromkeys(
         ("cooperative_groups.h", "cooperative_groups/reduce.h"), f'#include "{NATIVE}/groups.h"\n'
     ),
@@ -52,8 +51,13 @@ _GPU_ONLY_MARK = "only a GPU runs"
 
 def runtime_folder() -> Path:
     """Returns the folder of libemulator.so, the precompiled prelude and the stand-in headers."""
-    toolchain = (host_compiler_version(), headers_stamp(), _KERNEL_FLAGS, _STAND_INS, _GPU_ONLY)
-    return cached((toolchain, shipped_texts(NATIVE, INCLUDE)), _build_runtime)
+    sources = sorted(NATIVE.glob("*.cpp"))
+    return cached(runtime_key(), lambda to: build_runtime(to, NATIVE / "prelude.h", sources, KERNEL_FLAGS))
+
+
+def runtime_key() -> object:
+    toolchain = (host_compiler_version(), headers_stamp(), KERNEL_FLAGS, _STAND_INS, _GPU_ONLY)
+    return toolchain, shipped_texts(NATIVE, INCLUDE)
 
 
 def kernel_library(source: KernelSource) -> Path:
@@ -65,15 +69,15 @@ def kernel_library(source: KernelSource) -> Path:
     return entry / "kernel.so"
 
 
-def _build_runtime(folder: Path) -> None:
+def build_runtime(folder: Path, prelude: Path, sources: list[Path], kernel_flags: list[str]) -> None:
     refusals = {name: f"#error {_GPU_ONLY_MARK} {feature}\n" for name, feature in _GPU_ONLY.items()}
-    for name, text in (_STAND_INS | refusals).items():
+    for name, text in (_STAND_INS | refusals | {"all.h": f'#include "{prelude}"\n'}).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
     runtime_flags = [*_COMMON_FLAGS, "-O2", "-flto", "-shared", "-Wl,-Bsymbolic-functions"]
     try:
-        _run(host_compiler(), *runtime_flags, *sorted(NATIVE.glob("*.cpp")), "-o", folder / "libemulator.so")
-        _run(host_compiler(), *_KERNEL_FLAGS, *_include_flags(folder), "-xc++-header", folder / "all.h")
+        run_tool(host_compiler(), *runtime_flags, *sources, "-o", folder / "libemulator.so")
+        run_tool(host_compiler(), *kernel_flags, *include_flags(folder), "-xc++-header", folder / "all.h")
     except subprocess.CalledProcessError as failure:
         raise Unsupported(
             f"{host_compiler_version()} cannot build the CUDA emulator:\n{failure.stderr}"
@@ -83,14 +87,23 @@ def _build_runtime(folder: Path) -> None:
 def _build_kernel(source: KernelSource, runtime: Path, folder: Path) -> None:
     entry, compiled = folder / "entry.cpp", folder / "kernel.o"
     entry.write_text(f'#include "all.h"\n#include "{source.path}"\nEMULATOR_ENTRY({source.expression})\n')
-    options = [option for option in source.options if option.startswith(("-D", "-U", "-I", "-std="))]
-    _run(host_compiler(), *_KERNEL_FLAGS, *options, *_include_flags(runtime), "-c", entry, "-o", compiled)
+    options = host_options(source)
+    run_tool(host_compiler(), *KERNEL_FLAGS, *options, *include_flags(runtime), "-c", entry, "-o", compiled)
     # Every `extern __shared__` array is an undefined thread-local symbol, and they all name one buffer.
-    dynamic_arrays = re.findall(r"\bTLS\b.*\bUND (\S+)", _run("readelf", "--syms", "--wide", compiled))
+    dynamic_arrays = re.findall(r"\bTLS\b.*\bUND (\S+)", run_tool("readelf", "--syms", "--wide", compiled))
     aliases = [f"-Wl,--defsym={symbol}=emulator_dynamic_shared" for symbol in dynamic_arrays]
+    link(compiled, runtime, aliases)
+
+
+def host_options(source: KernelSource) -> list[str]:
+    return [option for option in source.options if option.startswith(("-D", "-U", "-I", "-std="))]
+
+
+def link(compiled: Path, runtime: Path, flags: list[str]) -> None:
+    """Replaces an object file by a shared library of the same name."""
     libraries = [f"{runtime}/libemulator.so", "-nodefaultlibs", "-lm", "-lc", "-lgcc"]
-    linking = ["-shared", "-Wl,--no-undefined", "-Wl,-Bsymbolic", *aliases]
-    _run(host_compiler(), *linking, compiled, *libraries, "-o", folder / "kernel.so")
+    linking = ["-shared", "-Wl,--no-undefined", "-Wl,-Bsymbolic", *flags]
+    run_tool(host_compiler(), *linking, compiled, *libraries, "-o", compiled.with_suffix(".so"))
     compiled.unlink()
 
 
@@ -110,9 +123,9 @@ def _diagnose(source: KernelSource, log: str) -> Exception:
     )
 
 
-def _include_flags(runtime: Path) -> list[str]:
+def include_flags(runtime: Path) -> list[str]:
     return [f"-I{runtime}", f"-I{INCLUDE}", *(f"-isystem{folder}" for folder in header_folders())]
 
 
-def _run(*command: str | Path) -> str:
+def run_tool(*command: str | Path) -> str:
     return subprocess.run(command, capture_output=True, text=True, errors="replace", check=True).stdout

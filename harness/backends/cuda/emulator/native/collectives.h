@@ -29,8 +29,19 @@ template <class T> T from_bits(uint64_t bits) {
   return value;
 }
 
+// A type that only widening made larger than 8 bytes travels in parts.
+template <class T, class = void> constexpr int PARTS = 1;
+
 template <class T> T shuffle(unsigned mask, T value, int source) {
-  return from_bits<T>(meet(mask, to_bits(value)).values[source]);
+  if constexpr (PARTS<T> == 1) {
+    return from_bits<T>(meet(mask, to_bits(value)).values[source]);
+  } else {
+    uint64_t parts[PARTS<T>];
+    memcpy(parts, &value, sizeof(T));
+    for (uint64_t& part : parts) part = meet(mask, part).values[source];
+    memcpy(&value, parts, sizeof(T));
+    return value;
+  }
 }
 
 template <class T, class Combine> T reduce(unsigned mask, T value, Combine combine) {

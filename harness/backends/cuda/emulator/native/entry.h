@@ -1,4 +1,4 @@
-// The two functions that launch.py calls in a kernel's library.
+// The two functions that library.py calls in a kernel's library.
 #pragma once
 
 #include "signature.h"

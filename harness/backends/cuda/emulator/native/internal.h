@@ -1,4 +1,4 @@
-// What scheduler.cpp and memory.cpp share.
+// What the runtime's parts share.
 #pragma once
 
 #include "runtime.h"
@@ -21,8 +21,11 @@ extern char* stacks;
 void yield(uintptr_t site);
 [[noreturn]] void fail(Outcome outcome, uintptr_t site, const char* format, ...);
 
+// library.cpp. The library holds constants and __device__ variables; its thread-local block is shared memory.
+extern uintptr_t library_base, library_end, shared_first, shared_end;
+void find_library(ThreadBody body);
+
 // memory.cpp
-extern uintptr_t library_base;
 void open_memory(ThreadBody body, char* dynamic_shared);
 void close_memory();
 void note_new_block();

@@ -1,7 +1,6 @@
 // Sees every load and store of a kernel, through the hooks that the sanitizer flags insert.
 // An access outside known memory stops the launch. A value that depends on the order of two threads is
 // poisoned, so a race spoils the result exactly when the value is used, whichever thread ran first here.
-#include <link.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -9,8 +8,6 @@
 #include "internal.h"
 
 namespace emulator {
-
-uintptr_t library_base;
 
 namespace {
 
@@ -43,7 +40,6 @@ struct Region {
 
 Region regions[MAX_REGIONS];
 int region_count;
-uintptr_t shared_first, shared_end;  // the library's thread-local block
 bool in_atomic;
 FILE* access_log;
 
@@ -52,22 +48,6 @@ uint32_t now, block_started, block_synced, fenced, warp_synced[MAX_THREADS / WAR
 
 void add_region(uintptr_t first, uintptr_t end, Space space, size_t itemsize = 1) {
   if (first < end) regions[region_count++] = {first, end, space, __builtin_ctzl(itemsize), nullptr};
-}
-
-// The kernel's library holds its constants and __device__ variables. Its thread-local block is shared memory.
-int add_library(dl_phdr_info* library, size_t, void* body) {
-  uintptr_t end = 0, shared_bytes = 0, inside = reinterpret_cast<uintptr_t>(body);
-  for (int i = 0; i < library->dlpi_phnum; ++i) {
-    const auto& segment = library->dlpi_phdr[i];
-    if (segment.p_type == PT_LOAD) end = library->dlpi_addr + segment.p_vaddr + segment.p_memsz;
-    if (segment.p_type == PT_TLS) shared_bytes = segment.p_memsz;
-  }
-  if (!library->dlpi_addr || inside < library->dlpi_addr || inside >= end) return 0;
-  library_base = library->dlpi_addr;
-  add_region(library_base, end, UNWATCHED);
-  shared_first = reinterpret_cast<uintptr_t>(library->dlpi_tls_data);
-  shared_end = shared_first + shared_bytes;
-  return 1;
 }
 
 bool is_unordered(Access earlier, Space space) {
@@ -152,7 +132,8 @@ void open_memory(ThreadBody body, char* dynamic_shared) {
     add_region(extent->first, extent->end, GLOBAL, extent->itemsize);
   auto arguments = reinterpret_cast<uintptr_t>(launch->arguments);
   add_region(arguments, arguments + launch->argument_bytes, UNWATCHED);
-  dl_iterate_phdr(add_library, reinterpret_cast<void*>(body));
+  find_library(body);
+  add_region(library_base, library_end, UNWATCHED);
 
   auto dynamic = reinterpret_cast<uintptr_t>(dynamic_shared);
   size_t static_bytes = shared_end - shared_first - MAX_SHARED;
@@ -207,26 +188,6 @@ HOOKS(16)
 void __tsan_read_range(uintptr_t address, size_t bytes) { on_access(address, bytes, false, CALL_SITE); }
 void __tsan_write_range(uintptr_t address, size_t bytes) { on_access(address, bytes, true, CALL_SITE); }
 void __tsan_init() {}
-
-struct Misalignment {
-  const char* file;
-  uint32_t line, column;
-  const void* type;
-  uint8_t log2_alignment;
-};
-
-void __ubsan_handle_type_mismatch_v1(const Misalignment* access, uintptr_t address) {
-  size_t alignment = size_t(1) << access->log2_alignment;
-  fail(FAULT, CALL_SITE, "misaligned address: %zu bytes past a multiple of %zu", address % alignment,
-       alignment);
-}
-
-void __ubsan_handle_out_of_bounds(const void*, uintptr_t index) {
-  fail(OUT_OF_BOUNDS, CALL_SITE, "index %d is outside its array", int(index));
-}
-
-// The host would trap, where a GPU goes on with an arbitrary value.
-void __ubsan_handle_divrem_overflow() { fail(FAULT, CALL_SITE, "integer division by zero"); }
 
 }  // extern "C"
 }  // namespace emulator

@@ -17,7 +17,7 @@ struct Extent {
   size_t itemsize;
 };
 
-// Filled by launch.py, which mirrors it. The fields from race_site on are the answer.
+// Filled by library.py, which mirrors it. The fields from race_site on are the answer.
 struct Launch {
   unsigned grid[3], block[3];
   size_t shared_bytes;
