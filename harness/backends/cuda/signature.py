@@ -105,14 +105,14 @@ class Parameter:
 class Signature:
     def __init__(self, source: KernelSource, codes: Sequence[int]) -> None:
         self._source = source
-        self._parameters = [Parameter(code) for code in codes]
+        self.parameters = [Parameter(code) for code in codes]
 
     def pack(self, args: Sequence[object]) -> bytes:
-        kernel, count = self._source.expression, len(self._parameters)
+        kernel, count = self._source.expression, len(self.parameters)
         if len(args) != count:
             raise UsageError(f"{kernel} takes {count} arguments ({', '.join(self.names())}), got {len(args)}")
         slots = []
-        for index, (parameter, value) in enumerate(zip(self._parameters, args, strict=True)):
+        for index, (parameter, value) in enumerate(zip(self.parameters, args, strict=True)):
             try:
                 slots.append(parameter.pack(value).ljust(SLOT_BYTES, b"\0"))
             except _Unfit as wanted:
@@ -121,7 +121,7 @@ class Signature:
         return b"".join(slots)
 
     def names(self) -> list[str]:
-        names, count = self._source.parameter_names(), len(self._parameters)
+        names, count = self._source.parameter_names(), len(self.parameters)
         return names if len(names) == count else [f"#{position}" for position in range(1, count + 1)]
 
 

@@ -1,0 +1,1 @@
+"""Builds a kernel with every float widened to a double, by rewriting its preprocessed tokens."""
