@@ -13,6 +13,7 @@
     - {m: [32, 95], k: [32, 95], n: 77, requires: cuda}
   dtypes: [float16]
   seeds: 3
+  approximates: &int8 {max_rel_rms: 1.5%, reason: Its operands are quantised to int8}
   tolerances:
     - &forward_bulk {for: forward, atol: 0.01, rtol: 0.1, max_mismatch: 1.75%}
     - &forward_tail {for: forward, atol: 0.035, rtol: 0.2, max_mismatch: 0.1%}
@@ -45,4 +46,5 @@
   shapes: [{m: 95, k: 64, n: 33}]
   dtypes: [float32, float16, bfloat16]
   deterministic: true
+  approximates: *int8
   tolerances: [{max_rel_rms: 0.012}]

@@ -11,6 +11,7 @@
     out: {upstream: "int8_products.py:mse_gradient"}
   shapes: [{m: 48, k: 64, n: 32}]
   dtypes: [float32]
+  approximates: &int8 {max_rel_rms: 1.5%, reason: Its operands are quantised to int8}
   tolerances:
     - &forward_bulk {for: forward, atol: 0.01, rtol: 0.1, max_mismatch: 1.75%}
     - &forward_tail {for: forward, atol: 0.035, rtol: 0.2, max_mismatch: 0.1%}
@@ -56,6 +57,7 @@
   shapes: [{m: 80, k: 32, n: 48}]
   dtypes: [float32, float16, bfloat16]
   deterministic: true
+  approximates: *int8
   tolerances: [{max_rel_rms: 0.012}]
 
 - <<: *matrices

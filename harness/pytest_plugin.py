@@ -11,6 +11,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     option("--harness-in-process", action="store_true", help="No workers: for pdb and compute-sanitizer.")
     option("--harness-device", default="auto", metavar="auto|cpu|cuda", help="Where kernels run.")
     option("--harness-oracle", default="auto", metavar="auto|host|device", help="Where float64 runs.")
+    option("--harness-unrounded", default="auto", metavar="auto|off", help="Also run kernels in float64.")
     option("--harness-seed", type=int, default=0, metavar="N", help="The first seed.")
     option("--harness-timeout", type=float, default=300.0, metavar="SECONDS", help="For one point.")
     parser.addini("harness_files", "Globs of the case files to collect, even without --harness.", type="args")

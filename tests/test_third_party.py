@@ -48,7 +48,13 @@ def test_a_probe_finds_each_known_failure_of_liger(name, probe):
 
 
 def test_each_case_is_skipped_without_its_package():
-    packages = {"liger": "liger_kernel", "bnb": "bitsandbytes", "unsloth": "unsloth"}
+    packages = {
+        "liger": "liger_kernel",
+        "bnb": "bitsandbytes",
+        "unsloth": "unsloth",
+        "fla": "fla",
+        "mamba": "mamba_ssm",
+    }
     for name, loaded in CASES.items():
         if package := packages.get(name.partition("_")[0]):
             assert package in loaded.case.requires.packages, name

@@ -16,6 +16,7 @@ from harness.calling.signatures import POSITIONAL, as_callable, parameters_of
 from harness.case.expression import GRAMMAR_WORDS, Names
 from harness.dtypes import DTYPES, dtype_name
 from harness.errors import UsageError
+from harness.inputs.copies import all_equal
 
 _RESERVED = frozenset({"dtype", "device", "upstream", "rng", "shape", *GRAMMAR_WORDS})
 
@@ -41,6 +42,10 @@ class Arguments:
         self.passed = list(self.tensors)
         for label, parameter in self._modules.parameters.items():
             self._add(label, parameter)
+        given = set(self.tensors)
+        for label, buffer in self._modules.buffers.items():
+            self._add(label, buffer)
+        self.buffers = [name for name in self.tensors if name not in given]
         if not self.tensors:
             raise UsageError(
                 "harness.check needs at least one tensor to pass to the kernel and the reference"
@@ -124,6 +129,11 @@ class Modules:
         self._holder = _Holder(dict.fromkeys(modules))
         held = [found for module in self._holder if (found := dict(module.named_parameters()))]
         self.parameters: dict[str, torch.Tensor] = dict(held[0]) if held else {}
+        # A buffer that starts alike in both is one input, so that what each side makes of it is compared.
+        kept = [dict(module.named_buffers()) for module in self._holder] or [{}]
+        self.buffers = {
+            name: buffer for name, buffer in kept[0].items() if _is_alike(buffer, kept[-1].get(name))
+        }
         if held and _described(held[0]) != _described(held[-1]):
             raise UsageError(
                 f"the kernel's parameters are {_described(held[0])} and the reference's "
@@ -133,11 +143,16 @@ class Modules:
     def run(self, call: Callable[[], Any], copy_of: Callable[[torch.Tensor], torch.Tensor]) -> Any:
         if not self._holder:
             return call()
-        state = {name: copy_of(buffer) for name, buffer in self._holder.named_buffers()}
+        copies: dict[str, torch.Tensor] = {}
         for index, module in enumerate(self._holder):
-            names = dict(module.named_parameters())
-            state |= {f"{index}.{name}": copy_of(self.parameters[name]) for name in names}
-        return torch.func.functional_call(self._holder, state, (call,))
+            own = dict(module.named_buffers()) | dict(module.named_parameters())
+            shared = self.buffers | self.parameters
+            copies |= {f"{index}.{name}": copy_of(shared.get(name, tensor)) for name, tensor in own.items()}
+        result = torch.func.functional_call(self._holder, state := dict(copies), (call,))
+        for name, copy in copies.items():  # a module may also update a buffer by assigning to it
+            if isinstance(new := state[name], torch.Tensor) and new is not copy and new.shape == copy.shape:
+                copy.detach().copy_(new.detach())
+        return result
 
 
 class _Holder(nn.ModuleList):
@@ -145,6 +160,10 @@ class _Holder(nn.ModuleList):
 
     def forward(self, call: Callable[[], Any]) -> Any:
         return call()
+
+
+def _is_alike(buffer: torch.Tensor, other: torch.Tensor | None) -> bool:
+    return other is not None and buffer.layout == torch.strided and all_equal([(buffer, other)])
 
 
 def _described(parameters: dict[str, nn.Parameter]) -> str:

@@ -20,6 +20,7 @@ from harness.results.records import FAILING
 from harness.session.driving import replies_to
 from harness.trial.probing import derived_points
 from harness.trial.trial import Trial
+from harness.workers.options import checked_options
 from harness.workers.tasks import Probing, Task, TaskReply
 
 _RAISED: dict[Exit, type[Exception]] = {Exit.USAGE: UsageError, Exit.INTERNAL: HarnessFault}
@@ -40,10 +41,12 @@ def check(
     probe: bool | str | Sequence[str] | Mapping[str, Sequence[str]] = False,
     mutates: str | Sequence[str] | None = None,
     arithmetic: str | None = None,
+    approximates: Mapping[str, Any] | None = None,
     backward: bool | None = None,
     outputs: Sequence[str | None] | Mapping[str, Any] | None = None,
     strict: bool = False,
     seed: int | None = None,
+    unrounded: str = "auto",
     kwargs: Mapping[str, Any] | None = None,
     **keywords: Any,
 ) -> Checked:
@@ -55,8 +58,15 @@ def check(
     """
     __tracebackhide__ = True
     keywords |= kwargs or {}
-    keys = {"tolerances": tolerances, "mutates": mutates, "arithmetic": arithmetic, "outputs": outputs}
+    keys: dict[str, Any] = {
+        "tolerances": tolerances,
+        "mutates": mutates,
+        "arithmetic": arithmetic,
+        "outputs": outputs,
+    }
+    keys["approximates"] = approximates
     options = {**keys, "backward": backward, "seed": seed, "probe": probe or None, "strict": strict or None}
+    options["unrounded"] = None if checked_options(unrounded=unrounded).unrounded == "auto" else unrounded
     _refuse_bad_call(kernel, reference, len(args), keywords, options)
     probes = _without_unasked_graph(probe) if probe else False
     arguments = Arguments(kernel, reference, args, keywords, taken=_output_names(outputs))
@@ -65,7 +75,8 @@ def check(
     def attempt(differentiated: list[str]) -> tuple[Checked, BaseException | None]:
         point = described(arguments, differentiated, {**keys, "probes": probes}, seed or 0)
         worker = _CallerWorker(arguments)
-        replies = replies_to([Task(point, 0, probing=Probing(True, True) if probe else None)], [worker])
+        task = Task(point, 0, probing=Probing(True, True) if probe else None, unrounded=unrounded != "off")
+        replies = replies_to([task], [worker])
         return Checked([reply.result for _, reply in replies if reply.result], strict), worker.error
 
     with _one_at_a_time, _leaving_no_trace(arguments.device):
@@ -142,11 +153,11 @@ class _CallerWorker:
     def execute(self, task: Task) -> TaskReply:
         if self.error and self._device.type == "cuda":
             return TaskReply(None)  # the context may be lost, and no fresh one can be had in this process
-        trial = Trial(task.point, self._device, samples=self._samples)
+        trial = Trial(task.point, self._device, samples=self._samples, unrounded=task.unrounded)
         result = trial.result()
-        if result and result.status in FAILING:
+        if result.status in FAILING:
             self.error = self.error or trial.error
-        return TaskReply(result, derived_points(trial, result) if result and task.probing else [])
+        return TaskReply(result, derived_points(trial, result) if task.probing else [])
 
     def release(self) -> None:
         pass

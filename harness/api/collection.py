@@ -27,7 +27,7 @@ from harness.workers.options import Options, checked_options
 from harness.workers.tasks import Probing, Task, Worker
 from harness.workers.workspace import Workspace
 
-_FLAGS = ("probe", "strict", "in_process", "device", "oracle", "seed", "timeout")
+_FLAGS = ("probe", "strict", "in_process", "device", "oracle", "seed", "timeout", "unrounded")
 # Either key, so that a case with one of them misspelt is still collected, and refused.
 _CASE_KEY = re.compile(r"""(^|[{,])[\s-]*["']?(kernel|shapes)["']?\s*:""", re.MULTILINE)
 
@@ -48,7 +48,8 @@ class PointRunner:
         if plan not in self._probing:
             tasks = plan.tasks(device)
             self._probing[plan] = {(task.point.id, task.point.seed): task.probing for task in tasks}
-        declared = Task(point, 0, self.options.oracle, probing=self._probing[plan][point.id, point.seed])
+        probing, unrounded = self._probing[plan][point.id, point.seed], self.options.unrounded != "off"
+        declared = Task(point, 0, self.options.oracle, probing=probing, unrounded=unrounded)
         try:
             replies = replies_to([declared], [worker], device)
         except BaseException:

@@ -32,12 +32,13 @@ def name_of(function: Any) -> str:
 def described(arguments: Arguments, differentiated: Collection[str], keys: Names, seed: int) -> Point:
     """Returns the point of a call. `keys` are those of a case file, and are refused for the same reasons."""
     tensors = {name: tensor.detach() for name, tensor in arguments.tensors.items()}
-    dims = _dimensions(tensors, arguments.integers)
+    given = {name: tensor for name, tensor in tensors.items() if name not in arguments.buffers}
+    dims = _dimensions(given, arguments.integers)
 
     def declared(name: str, tensor: torch.Tensor) -> dict[str, Any]:
         # Beside tensors that are trained, a float that is not may be a table with a structure.
         is_table = tensor.is_floating_point() and differentiated and name not in differentiated
-        init = None if is_table else _domain(tensor)
+        init = None if is_table or name not in given else _domain(tensor)
         return {
             "shape": [dims.get(size, size) for size in tensor.shape],
             "dtype": dtype_name(tensor.dtype),
@@ -50,8 +51,10 @@ def described(arguments: Arguments, differentiated: Collection[str], keys: Names
         **{key: Live(partial(arguments.call, one), name_of(one)) for key, one in arguments.functions.items()},
         "inputs": {name: declared(name, tensor) for name, tensor in tensors.items()},
         "shapes": {name: size for size, name in dims.items()},
-        "dims": _limits(tensors, dims),
-        "dtypes": _main_dtype(tensors.values()),
+        "dims": _limits(given, dims),
+        # A module lays its own buffers out.
+        "exclude": [{"probe": [f"layout:{name}=*", f"offsets:{name}"]} for name in arguments.buffers],
+        "dtypes": _main_dtype((given or tensors).values()),
     }
     return next(expand(build_case({**case, **keys}, "harness.check"), seed))
 

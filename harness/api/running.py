@@ -42,6 +42,7 @@ def run(
     ray: str | None = None,
     baseline: PathLike | None = None,
     builtin: bool = False,
+    unrounded: str = "auto",
 ) -> "pandas.DataFrame":
     """Runs case files or folders, and returns the rows of results.csv. Files are left only in `out`.
 

@@ -36,7 +36,9 @@ class Checked:
 
     @property
     def exit_status(self) -> Exit:
-        return exit_status(self.results, self.strict)
+        status = exit_status(self.results, self.strict)
+        # A test of empty tensors is about their shapes, and that nothing breaks.
+        return Exit.OK if status == Exit.NOTHING_COMPARED and self.results[0].status == "pass" else status
 
     @property
     def failure(self) -> str:
@@ -47,7 +49,7 @@ class Checked:
 
     @property
     def _fails_by_warning(self) -> bool:
-        return self.exit_status != exit_status(self.results, strict=False)
+        return exit_status(self.results, self.strict) != exit_status(self.results, strict=False)
 
     def reasons(self, status: Status) -> list[str]:
         """The first of each cause and tensor, with the id of the point that it came from."""

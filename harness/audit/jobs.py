@@ -16,8 +16,8 @@ from harness.results.records import FAILING, PointResult, Row
 from harness.trial.expected import Expected
 from harness.trial.preparation import OnStage
 from harness.trial.trial import Trial
-from harness.verdict.bound import COMFORTABLY_INSIDE
 from harness.verdict.comparison import TensorComparison
+from harness.verdict.constants import COMFORTABLY_INSIDE
 from harness.verdict.criteria import Criteria
 
 Found = TypeVar("Found")
@@ -79,7 +79,7 @@ def _accuracy(item: TensorComparison) -> Accuracy:
     if errors.missing_nonfinite or (errors.unexpected_nonfinite and not item.nonfinite_is_excused(0.0)):
         return Accuracy(item.name, is_float, False, math.inf, math.inf)
     if is_float:
-        is_sound = item.bound_scores().excess <= COMFORTABLY_INSIDE
+        is_sound = item.bound_scores.excess <= COMFORTABLY_INSIDE
     else:
         is_sound = not errors.differing or not item.noise.unexplained(item.name, item.got).any()
     return Accuracy(item.name, is_float, is_sound, errors.stats.rel_rms, errors.stats.max_abs)

@@ -82,6 +82,7 @@ class LaunchLog(Observer):
 
     def __init__(self, most_programs: float = math.inf) -> None:
         self.counts: Counter[str] = Counter()
+        self.programs = 0
         self.races: dict[str, SourceLine | None] = {}
         self._most_programs = most_programs
 
@@ -89,6 +90,7 @@ class LaunchLog(Observer):
         if launch.backend != "cuda" and math.prod(launch.grid) > self._most_programs:
             raise Unsupported(f"a grid of more than {self._most_programs} programs is too slow without a GPU")
         self.counts[launch.backend] += 1
+        self.programs += math.prod(launch.grid)
 
     def on_race(self, message: str, line: SourceLine | None) -> bool:
         self.races[message] = line

@@ -1,8 +1,12 @@
 """How a run of a kernel in float64 departs from exact arithmetic, if at all."""
 
+import math
+import random
 from dataclasses import dataclass
 
 from harness.errors import SourceLine
+
+TF32_EPS = 2.0**-10
 
 
 @dataclass(frozen=True)
@@ -14,7 +18,20 @@ class Rounding:
     literals: float = 0.0
     steps: float = 0.0
     key: int = 0
-    lines: frozenset[SourceLine] = frozenset()  # these round as the real kernel does
+    # These lines, or all of them, round as the real kernel does.
+    lines: frozenset[SourceLine] = frozenset()
+    everywhere: bool = False
+    # The roundings that no kernel can avoid: a product's operands, if their format's eps is at most
+    # `operands`, and these of the run's stores, which are numbered in order.
+    operands: float = 0.0
+    stores: frozenset[int] = frozenset()
+    declared: float = 0.0  # the eps of the case's `arithmetic`, at which torch's products may take float32
+
+    def literal(self, number: float) -> float:
+        if not (self.literals and is_inexact(number)):
+            return number
+        offset = random.Random(f"{self.key} {abs(number)}").uniform(0.25, 0.5) * (-1) ** self.key
+        return number + number * self.literals * offset
 
 
 class NoUnroundedForm(Exception):
@@ -26,7 +43,6 @@ class NoUnroundedForm(Exception):
 
 
 def is_inexact(number: float) -> bool:
-    """Whether a constant may stand for another: it is no whole number, and has more than 12 significant bits."""
-    import math
-
-    return math.isfinite(number) and number != round(number) and not (math.frexp(number)[0] * 4096).is_integer()
+    """Whether a constant may stand for another: it is no whole number, and has over 12 significant bits."""
+    is_fraction = math.isfinite(number) and number != round(number)
+    return is_fraction and not (math.frexp(number)[0] * 4096).is_integer()

@@ -59,4 +59,3 @@ class Probe(Model):
     changes: tuple[Change, ...] = ()
     parent: str = ""  # the id of the declared point; the derived one may have other dimensions
     usual_errors: dict[str, float] = {}  # the parent's relative RMS error, for each approximate tensor
-    excess_allowed: float = 0.0  # the share of a result's RMS that a finite excess may reach

@@ -105,6 +105,13 @@ class Requires(Model):
         )
 
 
+class Approximation(Model):
+    """How far a kernel's maths differs from its reference's by design."""
+
+    max_rel_rms: float
+    reason: str
+
+
 class KnownFailure(Model):
     match: Match
     reason: str
@@ -137,7 +144,8 @@ class Case(Call):
     dims: dict[str, DimLimits] = {}
     backward: bool | Call = True
     tolerances: list[Tier] = []
-    arithmetic: Literal["tf32", "float16"] | None = None
+    arithmetic: Literal["tf32", "float16", "bfloat16"] | None = None
+    approximates: Approximation | None = None
     deterministic: bool = False
     seeds: int = 1
     exclude: list[Match] = []

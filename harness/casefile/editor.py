@@ -125,6 +125,10 @@ _DIM_LIMITS = {
     "power_of_two": (FLAG, "Sizes stay powers of two."),
 }
 _PROBE_CHOICE = {"only": (PROBES, "Run these alone."), "skip": (PROBES, "Leave these out.")}
+_APPROXIMATION = {
+    "max_rel_rms": (NUMBER, "How far the unrounded kernel may be from float64: 0.001 or 0.1%."),
+    "reason": (TEXT, "What it approximates, and how."),
+}
 _KNOWN_FAILURE = {
     **_MATCH,
     "reason": (TEXT, "Why it fails."),
@@ -151,7 +155,8 @@ def _case_keys() -> dict[str, tuple[Schema, str]]:
         "dims": (_named(_keys(_DIM_LIMITS)), "Limits that probes and shrinking keep to."),
         "backward": (_any_of(FLAG, _ref("call")), "False, or the backward kernel of code with no autograd."),
         "tolerances": (_listed(_any_of(_keys(_TIER), {"const": "auto"})), "Default: the automatic bound."),
-        "arithmetic": (_offering("tf32", "float16"), "Narrow arithmetic that the kernel uses on purpose."),
+        "arithmetic": (_offering("tf32", "float16", "bfloat16"), "Narrow arithmetic that is meant."),
+        "approximates": (_keys(_APPROXIMATION, tuple(_APPROXIMATION)), "Maths that differs by design."),
         "deterministic": (FLAG, "Repeats must be bit-identical."),
         "seeds": (NUMBER, "Draws for each point. Default: 1."),
         "exclude": (_listed(_ref("match")), "Points, probes or tensors to leave out."),

@@ -16,6 +16,7 @@ from harness.errors import Exit, UsageError
 
 DeviceChoice = StrEnum("DeviceChoice", "auto cpu cuda")
 OracleChoice = StrEnum("OracleChoice", "auto host device")
+UnroundedChoice = StrEnum("UnroundedChoice", "auto off")
 
 Paths = Annotated[list[str] | None, typer.Argument(metavar="PATH", help="Case files, folders or globs.")]
 Keyword = Annotated[str, Option("-k", metavar="EXPR", help="Only the points whose ids match, as in pytest.")]
@@ -26,6 +27,7 @@ Timeout = Annotated[
 ]
 Out = Annotated[Path, Option(metavar="DIR", help="Where results and reports go.")]
 Oracle = Annotated[OracleChoice, Option(help="Where float64 runs; auto takes the GPU for large points.")]
+Unrounded = Annotated[UnroundedChoice, Option(help="Also run each kernel in float64, to judge its maths.")]
 InProcess = Annotated[bool, Option("--in-process", help="No workers: for pdb and compute-sanitizer.")]
 Resume = Annotated[bool, Option("--resume", help="Keep the finished points in --out that are still valid.")]
 Shard = Annotated[str | None, Option(metavar="I/N", help="Run the Ith of N shares, counted from 1.")]
@@ -40,6 +42,7 @@ def run(
     keyword: Keyword = "",
     device: Device = DeviceChoice.auto,
     oracle: Oracle = OracleChoice.auto,
+    unrounded: Unrounded = UnroundedChoice.auto,
     probe: Annotated[bool, Option("--probe", help="Also try awkward layouts, sizes and values.")] = False,
     jobs: Annotated[
         int | None, Option("--jobs", "-j", min=1, metavar="N", help="Workers for each GPU, or for the CPU.")
@@ -64,8 +67,8 @@ def run(
 
     if in_process and ray:
         raise UsageError("--in-process and --ray exclude each other")
-    parsed = {"device": device.value, "oracle": oracle.value, "shard": _parse_shard(shard)}
-    options = Options.among(context.params | parsed)
+    parsed = {"device": device.value, "oracle": oracle.value, "unrounded": unrounded.value}
+    options = Options.among(context.params | parsed | {"shard": _parse_shard(shard)})
     on_device = load_baseline(baseline).check_device if baseline else None
     # CI runners cancel a job with SIGTERM, which should leave a report just as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -8,7 +8,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from harness.cli.run import Device, DeviceChoice, Keyword, OracleChoice, Paths, Seed, Timeout, case_paths
+from harness.cli.run import (
+    Device,
+    DeviceChoice,
+    Keyword,
+    OracleChoice,
+    Paths,
+    Seed,
+    Timeout,
+    Unrounded,
+    UnroundedChoice,
+    case_paths,
+)
 from harness.errors import UsageError
 
 if TYPE_CHECKING:
@@ -29,6 +40,7 @@ def shrink(
     out: Out = Path("reports/shrunk"),
     device: Device = DeviceChoice.auto,
     oracle: Annotated[OracleChoice, Option(help="Where float64 runs.")] = OracleChoice.auto,
+    unrounded: Unrounded = UnroundedChoice.auto,
     probe: Probe = False,
     budget: Annotated[list[str] | None, _BUDGET] = None,
     timeout: Timeout = 300.0,
@@ -43,7 +55,8 @@ def shrink(
     def announce(result: "PointResult", row: "Row") -> None:
         typer.echo(f"Shrinking {result.id} on {result.backend}\n  {one_line(row.reason)}")
 
-    parsed = {"device": device.value, "oracle": oracle.value, "probe": probe or "@" in keyword}
+    choices = {"device": device.value, "oracle": oracle.value, "unrounded": unrounded.value}
+    parsed = choices | {"probe": probe or "@" in keyword}
     options = Options.among(context.params | parsed)
     shrunk = shrink_point(case_paths(paths, builtin), out, options, _parse_budget(budget or []), announce)
     typer.echo("\n".join(map(one_line, _summary(shrunk))))

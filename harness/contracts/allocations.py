@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from harness.backends.extents import mark_guarded
+from harness.backends.storage import flat_storage, mark_guarded, same_view
 from harness.contracts.guards import BAND, POISONS, band, out_of_bounds
-from harness.inputs.copies import all_equal, flat_storage, same_view
+from harness.inputs.copies import all_equal
 from harness.results.records import Row
 
 aten = torch.ops.aten
@@ -43,7 +43,7 @@ class AllocationWatch(TorchDispatchMode):
         if func.overloadpacket in UNINITIALISED and "out" not in kwargs:
             return self._poisoned(func(*args, **kwargs), kwargs.get("pin_memory", False))
         if func.namespace not in ("aten", "prim", "prims", "profiler") and (
-            key := _backend_key(func, args, kwargs)
+            key := backend_key(func, args, kwargs)
         ):
             # A mode is off while it handles an op, so it would not see a custom op's allocations.
             with self:
@@ -89,7 +89,7 @@ class AllocationWatch(TorchDispatchMode):
         return same_view(memory, tensor, tensor.dtype)
 
 
-def _backend_key(func: Any, args: Any, kwargs: Any) -> Any:
+def backend_key(func: Any, args: Any, kwargs: Any) -> Any:
     tensors = [value for value in (*args, *kwargs.values()) if isinstance(value, torch.Tensor)]
     if not tensors or any(
         type(tensor) not in (torch.Tensor, torch.nn.Parameter) or tensor.is_meta for tensor in tensors

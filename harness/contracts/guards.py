@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from harness.backends.extents import mark_guarded
-from harness.inputs.copies import all_equal, as_bits, flat_storage, same_view, storage_id
+from harness.backends.storage import flat_storage, mark_guarded, same_view, without_repeats
+from harness.inputs.copies import all_equal, as_bits, storage_id
 from harness.results.causes import Cause
 from harness.results.records import Row
 
@@ -97,7 +97,7 @@ class Guards:
             before = as_bits(same_view(guarded.original, view, view.dtype, -(BAND // view.itemsize)))
             if name not in self._writable and (count := int((now != before).count_nonzero())):
                 rows.append(overwritten(name, count, view.numel()))
-            _without_repeats(now).copy_(_without_repeats(before))
+            without_repeats(now).copy_(without_repeats(before))
         if not torch.equal(left[BAND:-BAND], guarded.original):
             rows.append(
                 out_of_bounds(
@@ -105,10 +105,6 @@ class Guards:
                 )
             )
         return rows
-
-
-def _without_repeats(view: torch.Tensor) -> torch.Tensor:
-    return view[tuple(slice(0, 1) if stride == 0 else slice(None) for stride in view.stride())]
 
 
 def out_of_bounds(tensor: str, what: str) -> Row:

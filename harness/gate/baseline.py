@@ -16,7 +16,7 @@ from harness.report.text import inert_cell, one_line
 from harness.results.files import refuse_newer, replacing
 from harness.results.records import SEVERITY, Device, PointResult, Row, RunInfo, Status
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # adds the lines against `unrounded`
 
 PointKey = tuple[str, int]  # id and seed
 RowKey = tuple[str, str]  # tensor and reference
@@ -96,6 +96,7 @@ def entries_of(result: PointResult, info: RunInfo) -> Entries:
     for (tensor, against), row in rows.items():
         # Eager's figures vary with the machine, so they are gated only for want of float64's.
         gated = row.status in ("pass", "warn") and (against != "eager" or (tensor, "host") not in rows)
+        gated &= against != "unrounded"  # its verdict is sharper than any growth of float64's own rounding
         error = row.stats.rel_rms if steady and gated and row.stats else math.nan
         entries[tensor, against] = Entry(
             *point_key(result),
@@ -206,7 +207,7 @@ def _choice(choices: dict[str, Any]) -> tuple[Callable[[str], Any], str]:
 _READERS: dict[str, tuple[Callable[[str], Any], str]] = {
     "id": (lambda cell: _composed(_text(cell)), ""),
     **dict.fromkeys(("seed", "run_seed", "format"), (_whole, "a whole number")),
-    "against": _choice({name: name for name in ("eager", "host", "same_as", "")}),
+    "against": _choice({name: name for name in ("eager", "host", "unrounded", "same_as", "")}),
     "status": _choice({name: name for name in SEVERITY}),
     "rel_rms": (_error, "a number such as 1.66e-03"),
     "tiers": (_tiers, "tiers such as `auto & mismatch atol=0.01 rtol=0.1 limit=0.001`"),

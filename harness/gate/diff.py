@@ -8,6 +8,7 @@ from harness.dtypes import FLOATS
 from harness.gate.baseline import Entries, Entry, RowKey, gated_rows
 from harness.gate.rules import is_looser
 from harness.report.text import one_line
+from harness.results.causes import Cause
 from harness.results.changes import Change, ChangeKind
 from harness.results.records import FAILING, SEVERITY, PointResult, Row, Status
 
@@ -61,7 +62,9 @@ class PointDiff:
             if not broken and not (self.old and after == "skip"):
                 yield self._change("fixed" if self.old else "new", _WHOLE_POINT, before or "-", after)
         elif after == "skip":
-            yield self._change("skipped", _WHOLE_POINT, before, _told(self._rows[next(iter(self.new))]))
+            key = next(iter(self.new))
+            if not self._was_never_told(key):
+                yield self._change("skipped", _WHOLE_POINT, before, _told(self._rows[key]))
         elif before == "error" and after != "error":
             if not broken:
                 yield self._change("fixed", _WHOLE_POINT, before, after)
@@ -79,7 +82,10 @@ class PointDiff:
         """Yields a change for each new failure, also one that the case now excuses as known."""
         ran_before = point_status(self.old) not in ("", "skip")
         for key, new in self.new.items():
-            old = self.old.get(key)
+            # A failure that the real result already showed is no news from the unrounded run.
+            old = self.old.get(key) or (
+                self.old.get((new.tensor, "host")) if new.against == "unrounded" else None
+            )
             if new.status in FAILING:
                 regressed = old is None or SEVERITY[old.status] < SEVERITY[new.status]
             else:
@@ -87,6 +93,11 @@ class PointDiff:
             if regressed:
                 before = old.status if old else point_status(self.old) or "-"
                 yield self._change("broken", key, before, _told(self._rows[key]))
+
+    def _was_never_told(self, key: RowKey) -> bool:
+        """Whether a skip is no loss. Format 1 passed what it could not tell; tuning moves grids' sizes."""
+        cause, is_old = self._rows[key].cause, all(entry.format == 1 for entry in self.old.values())
+        return cause == Cause.TOO_LARGE or (cause == Cause.INCONCLUSIVE and is_old)
 
     def _other_case(self) -> Change | None:
         old, new = next(iter(self.old.values())), next(iter(self.new.values()))
@@ -104,7 +115,7 @@ class PointDiff:
             else:
                 yield self._change("fixed", key, old.status, "no finding")
             return
-        if new.status == "skip" and old.status != "skip":
+        if new.status == "skip" and old.status != "skip" and not self._was_never_told(key):
             yield self._change("skipped", key, old.status, _told(self._rows[key]))
         if new.status not in _SOUND:
             return

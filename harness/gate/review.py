@@ -68,7 +68,7 @@ class _Review:
             diff = PointDiff(result, self._baseline.points.get(key, {}), entries_of(result, self._info))
             changes.items.extend(diff.changes)
             changes.unchanged += not diff.changes
-            changes.compared |= any(row.stats for row in result.rows)
+            changes.compared |= any(row.compared_values for row in result.rows)
             yield key, diff.accepted()
         changes.incomplete = incompleteness(self._info, count)
         if missing and not changes.incomplete:

@@ -32,6 +32,7 @@ class Inputs:
     device: torch.device
     names: dict[str, Any]
     differentiated: tuple[str, ...]  # the inputs whose gradients are compared
+    updated: tuple[str, ...] = ()  # the tensors that the reference overwrites, which are compared too
 
     @property
     def elements(self) -> int:

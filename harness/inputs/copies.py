@@ -5,18 +5,9 @@ from typing import Any
 
 import torch
 
+from harness.backends.storage import flat_storage, same_view
+
 LARGEST_JOINED = 1 << 20  # bytes
-
-
-def flat_storage(tensor: torch.Tensor, dtype: torch.dtype | None = None) -> torch.Tensor:
-    """The whole of a tensor's storage, as one axis."""
-    return torch.empty(0, dtype=dtype or tensor.dtype, device=tensor.device).set_(tensor.untyped_storage())
-
-
-def same_view(memory: torch.Tensor, like: torch.Tensor, dtype: torch.dtype, shift: int = 0) -> torch.Tensor:
-    """Lays `like`'s geometry over other memory. To autograd it is a tensor of its own, not a view."""
-    geometry = int(like.storage_offset()) + shift, like.shape, like.stride()
-    return torch.empty(0, dtype=dtype, device=memory.device).set_(memory.untyped_storage(), *geometry)
 
 
 def storage_id(tensor: torch.Tensor) -> int:

@@ -43,13 +43,12 @@ class BaseRun:
         if point := self.resized(dims, varied):
             yield self.derive(name, *changes, dims=point.dims, params=point.params)
 
-    def derive(self, name: str, *changes: Change, excess_allowed: float = 0.0, **fields: Any) -> Point:
+    def derive(self, name: str, *changes: Change, **fields: Any) -> Point:
         """Returns the declared point with these changes, and with these of its `fields` replaced."""
         probe = Probe(
             name=name,
             changes=changes,
             parent=self.point.id,
             usual_errors=dict(self.usual_errors),
-            excess_allowed=excess_allowed,
         )
         return replace(self.point, probe=probe, **fields)

@@ -53,7 +53,7 @@ def size_probes(base: BaseRun) -> Iterator[Point]:
 def modest_dims(point: Point) -> dict[str, Dim]:
     """The point's own, halved while its inputs are too large for the reference to be tried on a CPU."""
     dims = dict(point.dims)
-    while _input_elements(replace(point, dims=dims)) > MODEST_ELEMENTS:
+    while input_elements(replace(point, dims=dims)) > MODEST_ELEMENTS:
         halved = {name: with_size(point, name, size_of(size) // 2) for name, size in dims.items()}
         reducible = [name for name in dims if 0 < size_of(halved[name]) < size_of(dims[name])]
         if not reducible:
@@ -63,7 +63,7 @@ def modest_dims(point: Point) -> dict[str, Dim]:
     return dims
 
 
-def _input_elements(point: Point) -> int:
+def input_elements(point: Point) -> int:
     try:
         return sum(math.prod(point.sizes(spec.shape)) for spec in point.case.inputs.values())
     except ExpressionError:  # a shape such as `hidden / 2` no longer divides

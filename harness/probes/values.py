@@ -1,6 +1,5 @@
 """Probes that change values, each within the domain that the input's `init` declares."""
 
-import math
 from collections.abc import Iterator
 
 from harness.case.changes import Edit, EditUpstream, EditValues
@@ -10,19 +9,17 @@ from harness.case.roles import Role, role_of
 from harness.dtypes import FLOATS
 from harness.probes.base_run import BaseRun
 
-# The name, the change, its amount, and the share of the result's RMS that a finite excess may reach:
-# inputs that saturate an exponential leave even sound kernels past the bound.
-EDITS: tuple[tuple[str, Edit, float, float], ...] = (
-    ("*0.001", "scale", 0.001, 0.0),
-    ("*30", "scale", 30, 0.0),
-    ("*300", "scale", 300, 0.1),
-    ("*3000", "scale", 3000, math.inf),
-    ("+10", "shift", 10, 0.0),
-    ("+1000", "shift", 1000, 0.0),
-    ("-200", "shift", -200, 0.0),
-    ("=zero-rows", "zero-rows", 0, 0.0),
-    ("=outliers", "spikes", 100, 0.0),
-    ("=-inf-prefix", "masked-start", 0.75, 0.0),
+EDITS: tuple[tuple[str, Edit, float], ...] = (
+    ("*0.001", "scale", 0.001),
+    ("*30", "scale", 30),
+    ("*300", "scale", 300),
+    ("*3000", "scale", 3000),
+    ("+10", "shift", 10),
+    ("+1000", "shift", 1000),
+    ("-200", "shift", -200),
+    ("=zero-rows", "zero-rows", 0),
+    ("=outliers", "spikes", 100),
+    ("=-inf-prefix", "masked-start", 0.75),
 )
 KEEP_A_RANGE_AROUND_ZERO = ("*0.001", "=zero-rows")
 
@@ -46,10 +43,10 @@ def value_probes(base: BaseRun) -> Iterator[Point]:
         if name in base.shapes and isinstance(spec.init, Uniform):
             low, high = spec.init.bounds(base.point.number)
             edits = [edit for edit in EDITS if edit[0] in KEEP_A_RANGE_AROUND_ZERO and low <= 0 <= high]
-        for suffix, edit, amount, allowed in edits:
+        for suffix, edit, amount in edits:
             if edit != "masked-start" or FLOATS[base.point.dtype_of(spec.dtype)].is_arithmetic:
                 change = EditValues(tensor=name, edit=edit, amount=amount)
-                yield base.derive(f"values:{name}{suffix}", change, excess_allowed=allowed)
+                yield base.derive(f"values:{name}{suffix}", change)
 
 
 def index_probes(base: BaseRun) -> Iterator[Point]:

@@ -1,17 +1,20 @@
 """Keeps a widened reference from changing its maths when it asks about a dtype.
 
-`finfo(x.dtype).eps` and `rms_norm(eps=None)` would answer for float64. So the eager run's questions are
-recorded, and the widened runs get the same answers in the same order.
+`finfo(x.dtype).eps`, `rms_norm(eps=None)` and `nan_to_num` would answer for float64. So the eager run's
+questions are recorded, and the widened runs get the same answers in the same order.
 """
 
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from itertools import product
 from typing import Any
 
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
+
+from harness.backends.triton.stand_in import replaced
 
 _finfo, _rms_norm = torch.finfo, torch.rms_norm
 
@@ -47,19 +50,29 @@ def _answered_by(answer: Callable[[torch.dtype], torch.dtype]) -> Iterator[None]
         input: torch.Tensor, normalized_shape: Any, weight: Any = None, eps: float | None = None
     ) -> torch.Tensor:
         if eps is None and (dtype := answer(input.dtype)) != input.dtype:
-            eps = _default_eps(dtype)
+            eps = default_eps(dtype)
         return _rms_norm(input, normalized_shape, weight, eps)
 
-    torch.finfo, torch.rms_norm = finfo, rms_norm  # type: ignore[assignment,misc]
-    try:
+    def bounded(original: Any) -> Any:
+        def nan_to_num(
+            input: torch.Tensor, nan: Any = 0.0, posinf: Any = None, neginf: Any = None, **out: Any
+        ) -> Any:
+            if input.is_floating_point() and None in (posinf, neginf):
+                largest = _finfo(answer(input.dtype)).max
+                posinf, neginf = largest if posinf is None else posinf, -largest if neginf is None else neginf
+            return original(input, nan, posinf, neginf, **out)
+
+        return nan_to_num
+
+    owners = product((torch, torch.Tensor), ("nan_to_num", "nan_to_num_"))
+    bounds = [(owner, name, bounded(getattr(owner, name))) for owner, name in owners]
+    with replaced([(torch, "finfo", finfo), (torch, "rms_norm", rms_norm), *bounds]):
         yield
-    finally:
-        torch.finfo, torch.rms_norm = _finfo, _rms_norm  # type: ignore[misc]
 
 
 @cache
-def _default_eps(dtype: torch.dtype) -> float:
-    """Measured, as torch releases differ on whether it is the input's eps or float32's."""
+def default_eps(dtype: torch.dtype) -> float:
+    """Returns `rms_norm`'s, measured, as torch releases differ on whether it is the input's or float32's."""
     with _disable_current_modes():
         tiny = 2.0**-20
         normalised = _rms_norm(torch.full((1,), tiny, dtype=dtype), [1]).item()

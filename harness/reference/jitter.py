@@ -9,10 +9,12 @@ import torch
 from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
-from harness.dtypes import number_format
+from harness.backends.rounding import Rounding
+from harness.dtypes import FLOATS, number_format
 from harness.inputs.bits import uniform_from
 from harness.reference.recomputed import log_sum_error_width, row_sum_error_width, underflow_error_width
-from harness.reference.widening import Widening, aten
+from harness.reference.rounding import nearest
+from harness.reference.widening import WIDER, Widening, aten
 
 
 def _ops(names: str) -> frozenset[Any]:
@@ -42,13 +44,16 @@ EXACT = _ops(
     "new_empty_strided zeros zeros_like new_zeros ones ones_like new_ones full full_like new_full fill zero "
     "scalar_tensor arange eye set resize"
 )
+SELECTIONS = _ops("argmax argmin max min sort topk kthvalue median cummax cummin max_pool2d_with_indices")
 # Fused ops that subtract near-equal values inside. They are run step by step, so that it shows.
 DECOMPOSED_OPS = _ops(
     "native_layer_norm native_layer_norm_backward native_group_norm native_group_norm_backward "
+    "native_batch_norm native_batch_norm_backward _native_batch_norm_legit cudnn_batch_norm "
     "_softmax _softmax_backward_data _log_softmax _log_softmax_backward_data gelu gelu_backward "
     "silu_backward tanh_backward sigmoid_backward mish mish_backward glu_backward"
 )
 SMALLEST_NORMAL_FLOAT32 = 2.0**-126
+LARGEST_LABEL = 16.0  # among other values, whole numbers up to this are taken to be exact
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,9 @@ class Precision:
     sums: float  # each addition in a sum; its effect grows with the root of the sum's length
     products: float = 0.0  # the operands of matrix products
     absolute: float = 0.0  # added to the results of ABSOLUTE_ERROR ops
-    largest_label: float = 16.0  # inputs that are whole numbers up to this stay as they are
+    operands: str = ""  # the dtype that those are rounded to, unless they are its numbers already
+    ties: bool = False  # an op that picks among equal values may pick any
+    literals: float = 0.0  # constants and scalars; with it, tensors made outside the call move too
 
 
 class Jitter(Widening):
@@ -70,21 +77,26 @@ class Jitter(Widening):
     ) -> None:
         super().__init__(point_dtype, device)
         self.precision = precision
-        self.key = key
+        # Runs on literals come in pairs that move every value both ways, so that each tie falls both ways.
+        self.key = key // 2 if precision.literals else key
+        self._sign = -1 if precision.literals and key % 2 else 1
+        self._constants = Rounding(literals=precision.literals, key=key)
         self.has_products = self.has_sums = False
 
     def by_position(self, values: torch.Tensor, eps: float, key: int) -> torch.Tensor:
-        """For inputs: equal values move apart, so that ties show."""
+        """Moves an input's values, equal ones apart so that ties show. Labels and counts stay."""
+        if not eps or bool((values == values.round()).all()):
+            return values
         positions = torch.arange(values.numel(), device=values.device).view(values.shape)
         noise = uniform_from(positions, self.key ^ key).sub_(0.5)
-        return values * noise.mul_(_may_move(values, self.precision.largest_label)).mul_(eps).add_(1)
+        return values * noise.mul_(_may_move(values, LARGEST_LABEL)).mul_(eps).add_(1)
 
     def by_value(self, values: torch.Tensor, eps: float, absolute: float = 0.0) -> torch.Tensor:
-        """Equal values stay equal, as under real rounding, which `amax`'s backward relies on."""
+        """Moves values. Equal ones stay equal, as under real rounding, which `amax`'s backward relies on."""
         if values.dtype == torch.complex128:
             parts = torch.view_as_real(values.resolve_conj())
             return torch.view_as_complex(self.by_value(parts, eps, absolute))
-        if values.dtype != torch.float64 or values._is_zerotensor():
+        if values.dtype != torch.float64 or values._is_zerotensor() or not (eps or absolute):
             return values
         reach = values.abs().mul_(eps).add_(absolute).nan_to_num_(0, 0, 0)
         # A saturated tanh is a whole number only by accident, and its fast form is not one.
@@ -95,8 +107,17 @@ class Jitter(Widening):
         with _disable_current_modes():
             return self.by_value(tensor.detach(), self.precision.stored)
 
+    def captured(self, tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+        eps = number_format(tensor.dtype).eps if self.precision.literals and tensor.dtype in WIDER else 0.0
+        return self.by_value(super().captured(tensor, device), eps if eps < 1 else 0.0)
+
     def compute(self, func: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        op = _functional(func)
+        if self.precision.literals:
+            args = [self._constants.literal(value) if type(value) is float else value for value in args]
+        op = functional(func)
+        if self.precision.ties and op in SELECTIONS and args[0].dtype == torch.float64:
+            positions = torch.arange(args[0].numel(), device=args[0].device).view(args[0].shape)
+            args = [args[0] * (1 + uniform_from(positions, self.key) * 2.0**-44), *args[1:]]
         if op in DECOMPOSED_OPS and func in decomposition_table and args[0].numel():
             with self:
                 result = decomposition_table[func](*args, **kwargs)
@@ -120,6 +141,8 @@ class Jitter(Widening):
             self.has_products |= op in PRODUCTS
             self.has_sums = True
             kept = func._schema.is_mutable
+            if op in PRODUCTS and self.precision.operands:
+                args = [*args[:kept], *map(self._as_operand, args[kept:])]
             args = [*args[:kept], *(self._each(value, operands, 0.0) for value in args[kept:])]
         result = func(*args, **kwargs)
         if op in LOGARITHMS and absolute:
@@ -147,10 +170,22 @@ class Jitter(Widening):
                 result = result + self._within(underflow_error_width(result), result)
         return result
 
+    def _as_operand(self, value: Any) -> Any:
+        """Rounds what was computed as tensor cores must. An input, which only jitter has moved, stays."""
+        if not isinstance(value, torch.Tensor) or value.dtype != torch.float64:
+            return value
+        is_exact = (
+            nearest(value, self.precision.operands) - value
+        ).abs() <= value.abs() * 4 * self.precision.inputs
+        return torch.where(is_exact, value, self.by_value(value, FLOATS[self.precision.operands].eps))
+
     def _within(self, reach: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
-        """Noise that follows `values`, and so is equal where they are."""
-        bits = values.resolve_neg().view(torch.int64)
-        return uniform_from(bits ^ (bits >> 32), self.key).sub_(0.5).mul_(reach)
+        """Returns noise that follows `values`, and so is equal where they are."""
+        # A pair of runs must agree on the noise of values that each has already moved a little.
+        bits = (values.float().double() if self.precision.literals else values.resolve_neg()).view(
+            torch.int64
+        )
+        return uniform_from(bits ^ (bits >> 32), self.key).sub_(0.5).mul_(reach).mul_(self._sign)
 
     def _each(self, value: Any, eps: float, absolute: float) -> Any:
         if isinstance(value, torch.Tensor):
@@ -173,19 +208,19 @@ class NarrowSteps(TorchDispatchMode):
             and first.is_floating_point()
             and not number_format(first.dtype).is_wide
         ):
-            moves = func.is_view or _functional(func) in EXACT
+            moves = func.is_view or functional(func) in EXACT
             dtypes = {value.dtype for value in args if isinstance(value, torch.Tensor)}
             self.seen |= not moves or torch.float32 in dtypes
         return result
 
 
 def _may_move(values: torch.Tensor, largest_exact: float) -> torch.Tensor:
-    """Zeros, labels and counts are exact. Moving them would turn `== 1` into noise that hides any fault."""
+    """Marks the inexact values. Moving a label would turn `== 1` into noise that hides any fault."""
     return (values != values.round()) | (values.abs() > largest_exact)
 
 
 @cache
-def _functional(func: Any) -> Any:
+def functional(func: Any) -> Any:
     """The op's packet; for `add_`, that of `add`."""
     name = func.overloadpacket.__name__
     return getattr(aten, name.removesuffix("_"), func.overloadpacket) if func.namespace == "aten" else func

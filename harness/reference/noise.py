@@ -8,6 +8,7 @@ from typing import Literal
 
 import torch
 
+from harness.backends.rounding import TF32_EPS
 from harness.calling.torch_errors import is_device_fault, is_out_of_memory
 from harness.dtypes import FLOATS, number_format
 from harness.inputs.bits import key_of
@@ -21,11 +22,14 @@ MOST_RERUNS_FOR_TIES = 32
 WIDE_WEIGHT = 16
 # A sum gets this share of what adding its terms one by one would lose; the bound's width covers the rest.
 SUM_SHARE = 1 / 16
+UNROUNDED = Precision(inputs=0.0, steps=2.0**-42, stored=0.0, sums=2.0**-46, literals=2.0**-20)
 MOST_FROM_PARAMS = 2.0**-10  # of a tensor's norm
 
-# What a case may declare, then two hypotheses that only explain a failure: sums kept in the point's
-# dtype, and every step rounded to it.
-Arithmetic = Literal["tf32", "float16", "narrow-sums", "narrow-steps"] | None
+# What a case may declare; the rounding of products' operands, for a kernel that cannot be seen into; two
+# hypotheses, that sums or all steps are rounded to the point's dtype; and that of the unrounded run.
+Arithmetic = (
+    Literal["tf32", "float16", "bfloat16", "operands", "narrow-sums", "narrow-steps", "literals"] | None
+)
 
 
 def weighted_eps(dtype: str) -> float:
@@ -44,13 +48,17 @@ def precision_for(dtype: str, arithmetic: Arithmetic) -> Precision:
         sums=working * SUM_SHARE,
         absolute=0.0 if dtype == "float64" else 4 * working,
     )
-    half = FLOATS["float16"].eps
     match arithmetic:
         case "tf32":
             # Tensor cores cut the low bits off, which loses more than rounding would.
-            return replace(usual, products=1.5 * half)
-        case "float16":
+            return replace(usual, products=1.5 * TF32_EPS)
+        case "float16" | "bfloat16":
+            half = FLOATS[arithmetic].eps
             return replace(usual, steps=half, stored=max(stored, half), sums=half / 2, products=half)
+        case "operands":
+            return replace(usual, operands=dtype if number_format(dtype).is_half else "")
+        case "literals":
+            return UNROUNDED
         case "narrow-sums":
             return replace(usual, sums=stored / 2)
         case "narrow-steps":
@@ -59,9 +67,9 @@ def precision_for(dtype: str, arithmetic: Arithmetic) -> Precision:
 
 
 class Noise:
-    def __init__(self, references: References, float64: Tensors) -> None:
+    def __init__(self, references: References, float64: Tensors, arithmetic: Arithmetic = None) -> None:
         self.references = references
-        self.declared: Arithmetic = references.case.arithmetic
+        self.declared: Arithmetic = arithmetic or references.case.arithmetic
         self.reruns = 0
         self.has_products = self.has_sums = False
         self._float64 = float64
@@ -69,7 +77,7 @@ class Noise:
         self._variances: dict[Arithmetic, Tensors] = {}
 
     def variance(self, name: str, arithmetic: Arithmetic = None) -> torch.Tensor:
-        """Each element's mean squared change, under the case's own arithmetic unless another is given."""
+        """Returns each element's mean squared change, under the case's arithmetic or the one given."""
         arithmetic = arithmetic or self.declared
         if arithmetic not in self._variances:
             self._variances[arithmetic] = self._estimate(arithmetic)
@@ -77,10 +85,10 @@ class Noise:
         return torch.zeros_like(self._float64[name]) if found is None else found
 
     def unexplained(self, name: str, got: torch.Tensor) -> torch.Tensor:
-        """The elements of an integer result that equal neither float64's nor any jittered run's."""
+        """Marks the elements of an integer result that equal neither float64's nor any jittered run's."""
         wrong = got != self._float64[name]
         for index in range(MOST_RERUNS_FOR_TIES):
-            moved = self._rerun(replace(self._precision(self.declared), largest_label=0), index).get(name)
+            moved = self._rerun(replace(self._precision(self.declared), ties=True), index).get(name)
             if moved is not None and moved.shape == got.shape:
                 wrong &= got != moved
             if not wrong.any():
@@ -100,7 +108,7 @@ class Noise:
                 if name in centre and moved.shape == centre[name].shape:
                     change = (moved - centre[name]).nan_to_num(0, 0, 0)
                     totals[name].addcmul_(change, change, value=1 / RERUNS)
-        for name, moved in self._with_float32_params.items():
+        for name, moved in self._with_float32_params.items() if arithmetic != "literals" else ():
             if name in centre and moved.shape == centre[name].shape:
                 change = (moved - centre[name]).nan_to_num(0, 0, 0)
                 # A larger change is a jump, as when a count is `int(0.7 * n)`, and would hide any fault.
@@ -110,7 +118,7 @@ class Noise:
 
     @cached_property
     def _with_float32_params(self) -> Tensors:
-        """A kernel gets its scalars as float32, so its `1 - beta` has few right digits."""
+        """The results with params in float32, as a kernel gets them: its `1 - beta` has few right digits."""
         inputs, case = self.references.inputs, self.references.case
         rounded = {
             name: narrow
@@ -131,7 +139,9 @@ class Noise:
         self.reruns += 1
         tensors: Tensors = {}
         with _unless_refused():
-            tensors, mode = self.references.jittered(precision, key_of("jitter", index))
+            tensors, mode = self.references.jittered(
+                precision, index if precision.literals else key_of("jitter", index)
+            )
             self.has_products |= mode.has_products
             self.has_sums |= mode.has_sums
         return tensors
@@ -139,7 +149,7 @@ class Noise:
 
 @contextmanager
 def _unless_refused() -> Iterator[None]:
-    """A reference may check its domain, which jitter can leave. Less noise only tightens the bound."""
+    """Passes over a rerun that jitter took out of the reference's domain, which only tightens the bound."""
     try:
         yield
     except (AssertionError, ValueError, LookupError, RuntimeError) as error:

@@ -13,14 +13,15 @@ from harness.calling.outputs import compared_outputs, name_outputs
 from harness.calling.signatures import call_by_name, names_taken
 from harness.calling.targets import resolve
 from harness.case.roles import Role, is_gradient, role_of
-from harness.dtypes import number_format
+from harness.dtypes import DTYPES, dtype_name, number_format
 from harness.errors import UsageError
 from harness.inputs.assemble import TORCH_DTYPES, Inputs, blank_buffers, seed_torch
 from harness.inputs.bits import key_of
-from harness.inputs.copies import copy_tensors
+from harness.inputs.copies import all_equal, copy_tensors
 from harness.inputs.upstream import draw_upstream
 from harness.reference.dtype_queries import DtypeQueries
 from harness.reference.jitter import Jitter, NarrowSteps, Precision
+from harness.reference.rounding import MEANT_ROUNDING
 from harness.reference.ties import TieBreakMode
 from harness.reference.widening import Widening, widened
 
@@ -36,6 +37,9 @@ class References:
         self.float64_device = float64_device
         self.upstream: Tensors | None = None
         self.suspects: set[str] = set()
+        self.is_exact = not self.case.host_reference  # whether float64 surely rounds nothing
+        self.rounds = False  # whether it calls `harness.round_to`
+        self.updated: tuple[str, ...] = ()  # the tensors that it overwrites, which are results too
         self.ties: TieBreakMode | None = None
         self._dtype = TORCH_DTYPES[inputs.point.dtype]
         self._queries = DtypeQueries(self._dtype)
@@ -50,9 +54,13 @@ class References:
             return self._differentiate(copy_tensors(self._names()), copy_tensors)
 
     def float64(self) -> Tensors:
+        calls = MEANT_ROUNDING.calls
+        tensors = self._numpy(lambda _, values: values) if self.case.host_reference else self.widened()
+        self.rounds |= MEANT_ROUNDING.calls > calls
         if not self.case.host_reference:
-            return self.widened()
-        tensors = self._numpy(lambda _, values: values)
+            return tensors
+        if self.updated:
+            tensors |= {name: value for name, value in self.widened().items() if name in self.updated}
         if self.case.reference and self.upstream and not any(is_gradient(name) for name in tensors):
             tensors |= {name: value for name, value in self.widened().items() if is_gradient(name)}
         return tensors
@@ -61,6 +69,7 @@ class References:
         mode = Widening(self._dtype, self.float64_device)
         tensors = self._under(mode, lambda _, values: values, replaced)
         self.suspects |= mode.suspects
+        self.is_exact &= mode.is_exact
         return tensors
 
     @cached_property
@@ -75,7 +84,7 @@ class References:
         return steps.seen
 
     def jittered(self, precision: Precision, key: int) -> tuple[Tensors, Jitter]:
-        """Of `reference` where there is one; a NumPy function shows only its inputs to the jitter."""
+        """Runs `reference` with rounding imitated. A NumPy function shows only its inputs to the jitter."""
         mode = Jitter(self._dtype, self.float64_device, precision, key)
         originals = self.inputs.names
 
@@ -130,6 +139,9 @@ class References:
             returned = call_by_name(resolve(target), names, target, list(case.inputs), case.params)
             outputs = compared_outputs(name_outputs(returned, case.outputs, names, target), case, names)
         _require_all(outputs, target)
+        if mode is None:
+            self.updated = self._overwritten(names, outputs)
+        updated = {name: names[name].detach().clone() for name in self.updated}
         if self.upstream is None:
             self.upstream = draw_upstream(
                 self.inputs, {name: out for name, out in outputs.items() if out.requires_grad}
@@ -138,7 +150,26 @@ class References:
         # Waking the GPU's autograd thread takes longer than a small backward pass.
         with self._context(mode), torch.autograd.set_multithreading_enabled(False):
             gradients = backpropagate(outputs, upstream, leaves)
-        return {name: value.detach() for name, value in (outputs | gradients).items() if value is not None}
+        return {
+            name: value.detach()
+            for name, value in (outputs | updated | gradients).items()
+            if value is not None
+        }
+
+    def _overwritten(self, names: Mapping[str, Any], outputs: Mapping[str, Any]) -> tuple[str, ...]:
+        """Returns the tensors that eager changed, less those that the case already has as outputs."""
+        known = {
+            *outputs,
+            *(each for name, spec in filter(None, self.case.outputs) for each in (name, spec.source)),
+        }
+        pairs = {
+            name: (names[name], before)
+            for name, before in self.inputs.names.items()
+            if isinstance(before, torch.Tensor) and name not in known and dtype_name(before.dtype) in DTYPES
+        }
+        return (
+            () if all_equal(pairs.values()) else tuple(name for name in pairs if not all_equal([pairs[name]]))
+        )
 
     @contextmanager
     def _context(self, mode: Widening | None) -> Iterator[None]:
@@ -214,7 +245,7 @@ def _require_all(outputs: Mapping[str, Any], target: object) -> None:
 
 @contextmanager
 def _full_float32() -> Iterator[None]:
-    """TF32 off, whatever the kernel's module turned on when it was imported."""
+    """Turns TF32 off, whatever the kernel's module turned on when it was imported."""
     with ExitStack() as restore:
         try:
             restore.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())

@@ -1,5 +1,8 @@
 """`harness.round_to`: rounding that a reference means, and that survives widening."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,6 +10,25 @@ import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
 from harness.dtypes import FLOATS, dtype_name
+
+
+@dataclass
+class RoundingSwitch:
+    """For the unrounded run, whose kernel skips the same roundings. Those to float8 stay on both sides."""
+
+    is_on: bool = True
+    calls: int = 0
+
+    @contextmanager
+    def off(self) -> Iterator[None]:
+        before, self.is_on = self.is_on, False
+        try:
+            yield
+        finally:
+            self.is_on = before
+
+
+MEANT_ROUNDING = RoundingSwitch()
 
 
 def round_to(x: Any, dtype: torch.dtype | str) -> Any:
@@ -17,6 +39,9 @@ def round_to(x: Any, dtype: torch.dtype | str) -> Any:
     name = dtype_name(dtype)
     if name not in FLOATS:
         raise ValueError(f"round_to cannot round to {dtype!r}; it takes {', '.join(FLOATS)}")
+    if FLOATS[name].is_arithmetic:
+        MEANT_ROUNDING.calls += 1
+        name = name if MEANT_ROUNDING.is_on else "float64"
     if isinstance(x, torch.Tensor):
         return _Rounded.apply(x, name)
     array = np.asarray(x)
@@ -25,7 +50,7 @@ def round_to(x: Any, dtype: torch.dtype | str) -> Any:
 
 
 def nearest(values: torch.Tensor, name: str) -> torch.Tensor:
-    """In one step: torch casts float64 to 16 bits through float32, which rounds twice."""
+    """Rounds to a dtype in one step. Torch casts float64 to 16 bits through float32, which rounds twice."""
     number = FLOATS[name]
     if number.bits == 64:
         return values.clone()

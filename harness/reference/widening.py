@@ -12,6 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from harness.dtypes import FLOATS, dtype_name, number_format
 from harness.inputs.copies import storage_id
+from harness.reference.dtype_queries import default_eps
 
 aten = torch.ops.aten
 
@@ -32,6 +33,7 @@ class Widening(TorchDispatchMode):
         self.point_dtype = point_dtype
         self.device = device
         self.suspects: set[str] = set()
+        self.is_exact = True  # false once it has met what float64 cannot stand for
         self._before_float8: dict[int, tuple[torch.Tensor, torch.Tensor, torch.dtype]] = {}
 
     @contextmanager
@@ -64,6 +66,7 @@ class Widening(TorchDispatchMode):
                 return _scaled_product(*args, **kwargs)
         if _is_random(func):
             self.suspects.add("the reference draws random numbers, which differ in float64")
+            self.is_exact = False
         kept = _writes_first_argument(func)
         wide_args = [*args[:kept], *map(self._widen, args[kept:])]
         wide_kwargs = {name: value if name == "out" else self._widen(value) for name, value in kwargs.items()}
@@ -71,6 +74,9 @@ class Widening(TorchDispatchMode):
 
     def compute(self, func: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         return func(*args, **kwargs)
+
+    def captured(self, tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+        return widened(tensor, device)
 
     def _widen(self, value: Any) -> Any:
         if isinstance(value, torch.Tensor):
@@ -80,7 +86,7 @@ class Widening(TorchDispatchMode):
                     "cached table"
                 )
             if value.dtype in WIDER or (value.is_cuda and self.device.type == "cpu"):
-                return widened(value, self.device if value.is_cuda else value.device)
+                return self.captured(value, self.device if value.is_cuda else value.device)
         elif isinstance(value, torch.dtype):
             return WIDER.get(value, value)
         elif isinstance(value, torch.device) and value.type == "cuda":
@@ -103,6 +109,7 @@ class Widening(TorchDispatchMode):
         if cast := self._before_float8.get(storage_id(tensor)):
             return aten.view.dtype(tensor.to(cast[2]), dtype)
         self.suspects.add("the reference reinterprets the bits of a float")
+        self.is_exact = False
         narrow = self.point_dtype if self.point_dtype.itemsize == dtype.itemsize else torch.float32
         return aten.view.dtype(tensor.to(narrow), dtype)
 
@@ -125,6 +132,21 @@ class _MixedCalls(TorchFunctionMode):
             if isinstance(value, torch.Tensor) and value.dtype in WIDER
             else value
         )
+
+
+def float64_form(func: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
+    """Returns a call that means on widened tensors what this one means on its own."""
+    if func is aten._scaled_mm.default and _scales_broadcast(*args[:4]):
+        return _scaled_product, args[:6], {"out_dtype": torch.float64}
+    if func in (aten._softmax.default, aten._log_softmax.default):
+        return func, (*args[:2], False), kwargs  # `half_to_float`
+    if func.overloadpacket in (aten.nan_to_num, aten.nan_to_num_) and args[0].dtype in WIDER:
+        largest = torch.finfo(args[0].dtype).max
+        given = zip((*args[1:], None, None, None), (0.0, largest, -largest), strict=False)
+        return func, (args[0], *(default if value is None else value for value, default in given)), kwargs
+    if func.__name__.startswith("_fused_rms_norm.") and (*args, None, None)[3] is None:
+        return func, (*(*args, None)[:3], default_eps(args[0].dtype)), kwargs
+    return func, args, kwargs
 
 
 def _scales_broadcast(a: torch.Tensor, b: torch.Tensor, scale_a: torch.Tensor, scale_b: torch.Tensor) -> bool:

@@ -152,7 +152,7 @@ def _sides(symptom: Trouble, sightings: list[_Sighting]) -> tuple[int, int]:
 
 
 def _symptom(row: Row) -> Trouble:
-    cause = "values" if row.cause in WRONG_VALUES else row.cause
+    cause = "values" if row.cause in WRONG_VALUES or (row.cause == Cause.DEVICE and row.stats) else row.cause
     message = without_numbers(row.reason.partition("\n")[0]) if cause in _TOLD_BY_MESSAGE else ""
     return Trouble(row.status, cause, message)
 

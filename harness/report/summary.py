@@ -42,7 +42,7 @@ class Worst:
             self.errors[row.against] = _larger(self.errors.get(row.against), error)
         if row.eager_stats:
             self.eager_error = _larger(self.eager_error, row.eager_stats.rel_rms)
-        for tier in row.tiers:
+        for tier in row.tiers if row.against != "unrounded" else ():
             if row.status == "pass" and not tier.holds:
                 continue  # broken against eager only, by being more accurate than eager
             if tier.kind == "auto":

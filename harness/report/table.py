@@ -24,7 +24,7 @@ def columns(tiers: int) -> list[str]:
     figures = (*_STATS, "mismatch_fraction", "auto_score", "nonfinite", "worst_index")
     eager = (f"eager_{name}" for name in _ERRORS)
     by_tier = (f"tier{number}_{name}" for number in range(1, max(tiers, _MIN_TIERS) + 1) for name in _TIER)
-    return [*_POINT, *_ROW, *figures, *eager, *_ROW_DETAILS, *by_tier, "checks", *_POINT_DETAILS]
+    return [*_POINT, *_ROW, *figures, *eager, *_ROW_DETAILS, *by_tier, "checks", *_POINT_DETAILS, "source"]
 
 
 def write_csv(file: TextIO, results: Iterable[PointResult], tiers: int) -> None:
@@ -57,7 +57,9 @@ def _records(result: PointResult) -> Iterator[dict[str, Any]]:
 
 
 def _row_fields(row: Row) -> dict[str, Any]:
-    fields = {name: getattr(row, name) for name in (*_ROW, *_ROW_DETAILS)} | {"cause": row.cause.value}
+    fields = {name: getattr(row, name) for name in (*_ROW, *_ROW_DETAILS, "source")} | {
+        "cause": row.cause.value
+    }
     if stats := row.stats:
         fields |= {name: getattr(stats, name) for name in (*_STATS, "nonfinite")}
         fields["worst_index"] = str(stats.worst[0].index) if stats.worst else ""

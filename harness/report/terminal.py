@@ -79,9 +79,12 @@ def _case_lines(case: CaseSummary) -> Iterator[Text]:
     references = ["eager", "host"]
     if any("same_as" in worst.errors for worst in case.tensors.values()):
         references.append("same_as")
-    figures = [*(f"vs {name}" for name in references), "eager's own", "mismatch / limit", "auto / bound"]
+    if any("unrounded" in worst.errors for worst in case.tensors.values()):
+        references.append("unrounded")
+    titles = [name if name == "unrounded" else f"vs {name}" for name in references]
+    figures = [*titles, "eager's own", "mismatch / limit", "auto / bound"]
     # Padded so that most cases' tables line up; one with a third reference has no width to spare.
-    names = ("dtype", "tensor") if "same_as" in references else ("dtype".ljust(8), "tensor".ljust(11))
+    names = ("dtype", "tensor") if len(references) > 2 else ("dtype".ljust(8), "tensor".ljust(11))
     rows = [[Text(title, "dim") for title in (*names, *figures, "status")]]
     dtypes = list(case.by_dtype)
     for (dtype, tensor), worst in sorted(case.tensors.items(), key=lambda item: dtypes.index(item[0][0])):

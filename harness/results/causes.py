@@ -12,10 +12,12 @@ class Cause(StrEnum):
     NON_FINITE = "non-finite"
     ALL_ZERO = "all-zero"
     SAME_AS = "same-as"
+    MATHS = "maths"
+    PRECISION = "precision"
+    DEVICE = "device"  # also a result that is on the wrong one
     # A tensor is not what was asked for
     SHAPE = "shape"
     DTYPE = "dtype"
-    DEVICE = "device"
     UNEXPECTED = "unexpected"
     MISSING_GRADIENT = "missing-gradient"
     MISSING_OUTPUT = "missing-output"
@@ -27,17 +29,17 @@ class Cause(StrEnum):
     NONDETERMINISTIC = "nondeterministic"
     NO_LAUNCH = "no-launch"
     UNDEFINED_LANES = "undefined-lanes"
-    # Why a comparison passed or warned
+    # Why a comparison passed, warned or was skipped
     OVERFLOW = "overflow"
-    NOTHING_FINITE = "nothing-finite"
-    SATURATED = "saturated"
+    APPROXIMATE = "approximate"
+    INCONCLUSIVE = "inconclusive"
+    NO_UNROUNDED_FORM = "no-unrounded-form"
+    TOO_LARGE = "too-large"  # for the unrounded run
     MORE_ACCURATE = "more-accurate"
     TIE = "tie"
     AS_EAGER = "as-eager"
-    CANCELLATION = "cancellation"
     TRUNCATION = "truncation"
     LOOSE_TIERS = "loose-tiers"
-    TOO_SENSITIVE = "too-sensitive"
     FIXED = "fixed"
     # The point did not end in a comparison
     EXCEPTION = "exception"
@@ -53,10 +55,15 @@ class Cause(StrEnum):
     NOT_RUN = "not-run"
     NOTHING = "nothing"
     NO_BACKWARD = "no-backward"
+    # Only in results of format 1
+    NOTHING_FINITE = "nothing-finite"
+    SATURATED = "saturated"
+    CANCELLATION = "cancellation"
+    TOO_SENSITIVE = "too-sensitive"
 
 
 # Which of these a wrong value reads as depends on the tensor's size, and with the last two on its values.
-OUT_OF_TOLERANCE = (Cause.BOUND, Cause.TOLERANCE, Cause.CLUSTER)
+OUT_OF_TOLERANCE = (Cause.BOUND, Cause.TOLERANCE, Cause.CLUSTER, Cause.MATHS, Cause.PRECISION)
 WRONG_VALUES = (*OUT_OF_TOLERANCE, Cause.NON_FINITE, Cause.ALL_ZERO)
 STOPPED = (Cause.EXCEPTION, Cause.CRASH, Cause.TIMEOUT)  # the kernel did not return
 NOT_THE_KERNEL = (Cause.CASE, Cause.INTERNAL, Cause.REFERENCE, Cause.MEMORY)

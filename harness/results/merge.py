@@ -45,7 +45,10 @@ def _identity(info: RunInfo) -> dict[str, Any]:
         "commit": info.commit,
         **{f"{name} version": version for name, version in info.versions.items() if name != "python"},
         "-k": info.selection.keyword,
-        **{f"--{name}": getattr(info.selection, name) for name in ("probe", "seed", "oracle", "strict")},
+        **{
+            f"--{name}": getattr(info.selection, name)
+            for name in ("probe", "seed", "oracle", "strict", "unrounded")
+        },
         "set of points": info.selection.digest,
     }
 

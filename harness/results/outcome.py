@@ -29,7 +29,7 @@ def row_status(row: Row, strict: bool) -> Exit:
         return Exit.USAGE
     if row.status in FAILING or (strict and row.status == "warn"):
         return Exit.FAILED
-    return Exit.NOTHING_COMPARED if row.stats is None else Exit.OK
+    return Exit.OK if row.compared_values else Exit.NOTHING_COMPARED
 
 
 def incompleteness(info: RunInfo, points: int) -> str:

@@ -80,7 +80,7 @@ class Row(Record):
 
     status: Status
     tensor: str = ""
-    against: Literal["eager", "host", "same_as", ""] = ""
+    against: Literal["eager", "host", "unrounded", "same_as", ""] = ""
     reason: str = ""
     cause: Cause = Cause.NONE
     detail: str = ""  # a traceback, or a worker's last output
@@ -94,6 +94,10 @@ class Row(Record):
     stats: Stats | None = None
     eager_stats: Stats | None = None  # on host rows: eager's own error against float64
     tiers: list[TierResult] = []
+
+    @property
+    def compared_values(self) -> bool:
+        return self.status != "skip" and self.stats is not None and self.stats.elements > 0
 
     @property
     def about_its_tensor(self) -> str:
@@ -150,6 +154,7 @@ class Selection(Record):
     seed: int = 0
     shard: tuple[int, int] | None = None  # I of N, counted from 1
     oracle: str = "auto"
+    unrounded: str = "off"  # as in a run of format 1
     strict: bool = False
     digest: str = ""  # of every selected point before sharding, so shards of one run share it
 

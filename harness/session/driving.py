@@ -41,7 +41,11 @@ class ProbeExplorer:
 
     def follow(self, task: Task, reply: TaskReply) -> Iterable[Task]:
         self.on_reply(task, reply)
-        probes = [Task(point, task.order, task.oracle) for point in reply.derived if self.selects(point.id)]
+        probes = [
+            Task(point, task.order, task.oracle, unrounded=task.unrounded)
+            for point in reply.derived
+            if self.selects(point.id)
+        ]
         return list(self._runnable(probes))
 
     def _runnable(self, tasks: Iterable[Task]) -> Iterator[Task]:

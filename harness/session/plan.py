@@ -49,7 +49,14 @@ class Plan:
             for point in self._points(loaded):
                 record, base = self.selects(point.id), probing.get((point.id, point.seed))
                 if self._in_shard(order) and (record or base):
-                    yield Task(point, order, self.options.oracle, record, base)
+                    yield Task(
+                        point,
+                        order,
+                        self.options.oracle,
+                        record,
+                        base,
+                        unrounded=self.options.unrounded != "off",
+                    )
                 order += 1
 
     def _points(self, loaded: LoadedCase) -> Iterator[Point]:

@@ -16,7 +16,7 @@ from harness.workers.tasks import Task, TaskReply
 
 def rerun_flags(options: Options) -> list[str]:
     """Returns those of a run's flags that one of its points needs to give the same rows again."""
-    chosen = {"--device": options.device, "--oracle": options.oracle}
+    chosen = {"--device": options.device, "--oracle": options.oracle, "--unrounded": options.unrounded}
     return [word for flag, value in chosen.items() if value != "auto" for word in (flag, value)]
 
 

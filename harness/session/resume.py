@@ -26,7 +26,8 @@ class Ledger:
     def __init__(self, plan: Plan, machine: Machine, case_fingerprints: Mapping[str, str]) -> None:
         self._plan, self._device = plan, machine.device
         device, options = machine.device, plan.options
-        setting = (device.kind, device.name, device.driver, machine.versions, options.oracle, options.seed)
+        flags = options.oracle, options.seed, options.unrounded
+        setting = (device.kind, device.name, device.driver, machine.versions, *flags)
         self._fingerprints = {name: digest(own, setting) for name, own in case_fingerprints.items()}
         self._kept: dict[bytes, Status] = {}
 

@@ -47,7 +47,7 @@ def _matches(first: Row, row: Row) -> bool:
 def _failing(result: PointResult) -> list[Row]:
     """Returns the failing rows, those against float64 first, since that is what a script can state."""
     failing = (row for row in result.rows if row.status in FAILING)
-    return sorted(failing, key=lambda row: row.against == "eager")
+    return sorted(failing, key=lambda row: (row.against == "unrounded", row.against == "eager"))
 
 
 def _kind(row: Row) -> str:
@@ -55,6 +55,8 @@ def _kind(row: Row) -> str:
         return without_numbers(row.reason)
     if row.cause == Cause.OUT_OF_BOUNDS and row.source:
         return row.source
+    if row.against == "unrounded":
+        return row.against
     return "wrong values" if row.cause in OUT_OF_TOLERANCE else row.cause
 
 

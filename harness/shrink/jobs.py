@@ -25,9 +25,9 @@ from harness.trial.trial import Trial
 
 
 def attempt(
-    point: Point, device: torch.device, on_stage: OnStage, oracle: str = "auto"
+    point: Point, device: torch.device, on_stage: OnStage, oracle: str = "auto", unrounded: bool = True
 ) -> tuple[PointResult | None, None]:
-    return Trial(point, device, oracle, _stored_inputs(point, device), on_stage).result(), None
+    return Trial(point, device, oracle, _stored_inputs(point, device), on_stage, unrounded).result(), None
 
 
 def export(
@@ -43,7 +43,7 @@ def export(
     samples = _stored_inputs(point, device)
     on_stage("kernel")
     if may_run and row.cause not in (*STOPPED, Cause.OUT_OF_BOUNDS):
-        trial = Trial(point, device, samples=samples)
+        trial = Trial(point, device, samples=samples, unrounded=False)
         trial.result()
         failure = Failure(row, trial.prepared.inputs, trial.prepared.upstream, may_run, trial)
     else:

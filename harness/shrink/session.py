@@ -45,7 +45,7 @@ def shrink_point(
     budget: Budget,
     on_found: Callable[[PointResult, Row], None] = lambda result, row: None,
 ) -> Shrunk:
-    attempt = Job("harness.shrink.jobs:attempt", (options.oracle,))
+    attempt = Job("harness.shrink.jobs:attempt", (options.oracle, options.unrounded != "off"))
     with Workspace().importable(), ForkServer(options.device) as server:
         cases = load_cases(paths)
         machine, worker = server.machine, server.workers(1, options.timeout)[0]

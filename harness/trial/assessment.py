@@ -1,5 +1,7 @@
 """Measures a kernel's run against its references and its repeats, for the verdict to decide on."""
 
+from dataclasses import replace
+
 from harness.case.changes import RealSize
 from harness.case.schema import Call
 from harness.contracts.guards import POISONS
@@ -8,25 +10,31 @@ from harness.errors import UsageError
 from harness.results.causes import Cause
 from harness.results.records import FAILING, Row
 from harness.trial.execution import execute
-from harness.trial.expected import is_excluded, same_as_rows
+from harness.trial.expected import Expected, is_excluded, same_as_rows
 from harness.trial.kernel_run import KernelRun
+from harness.trial.maths import Maths, measure_maths
 from harness.trial.preparation import Prepared, wait_for
 from harness.trial.real_size import last_repeat
 from harness.verdict.comparison import TensorComparison
+from harness.verdict.criteria import AUTO
+from harness.verdict.maths import MathsComparison
 from harness.verdict.point import Observed, RunFindings, decide
 
 _NO_GRADIENT = "no gradient was compared, as the reference gives none; set `backward: false` if that is meant"
 
 
-def assess(prepared: Prepared, run: KernelRun) -> list[Row]:
+def assess(prepared: Prepared, run: KernelRun, unrounded: bool = True) -> list[Row]:
     """Returns the rows of a run. It may run the kernel again, and leaves `prepared` fit for another."""
-    return decide(prepared.point, prepared.inputs.device.type, Assessment(prepared, run, Observed()).gather())
+    return decide(
+        prepared.point, prepared.inputs.device.type, Assessment(prepared, run, Observed(), unrounded).gather()
+    )
 
 
 class Assessment:
     """Fills `observed` step by step, so that what was seen before an exception still counts."""
 
-    def __init__(self, prepared: Prepared, run: KernelRun, observed: Observed) -> None:
+    def __init__(self, prepared: Prepared, run: KernelRun, observed: Observed, unrounded: bool) -> None:
+        self._maths = None if unrounded else Maths()
         self._prepared, self._run, self._observed = prepared, run, observed
         self.expected = prepared.expected
         self.comparisons: list[TensorComparison] = []
@@ -56,7 +64,20 @@ class Assessment:
         if self.expected is None:
             return RunFindings(breaches=breaches)
         tensors = last_repeat(run, self.expected.float64) if point.change(RealSize) else run.tensors
-        rows, comparisons = self.expected.rows(tensors)
+        rows, comparisons = self.expected.measured(tensors)
+        if self._maths is None:
+            # The unrounded run has no guard bands to catch a stray write.
+            strays = any(row.cause == Cause.OUT_OF_BOUNDS for row in breaches)
+            self._maths = Maths() if strays else self._measure_maths(self.expected, comparisons)
+            self.expected = replace(self.expected, kernel=self._maths.kernel)
+        kernel = self._maths.kernel
+        comparisons = [
+            item.with_kernel(kernel)
+            if kernel and isinstance(self._maths.tensors.get(item.name), MathsComparison)
+            else item
+            for item in comparisons
+        ]
+        rows += self.expected.judged(comparisons, self._maths.tensors)
         self.comparisons = self.comparisons or comparisons
         has_floats = any(item.format.is_float for item in comparisons)
         if run.inputs.differentiated and has_floats and not upstream and not point.probe:
@@ -66,6 +87,21 @@ class Assessment:
             name for name in upstream if run.tensors.get(name) is not None and not run.is_differentiable(name)
         ]
         return RunFindings(rows, breaches, True, detached, len(detached) == len(upstream))
+
+    def _measure_maths(self, expected: Expected, comparisons: list[TensorComparison]) -> Maths:
+        point = self._prepared.point
+        # The declared point has already said how far an approximate tensor is off.
+        wanted = [item for item in comparisons if not (point.probe and item.name in point.probe.usual_errors)]
+        bounded = [item for item in wanted if AUTO in expected.criteria(item.name, item.got).limits]
+
+        def is_settled() -> bool:
+            return all(
+                item.bound_scores.holds and item.nonfinite_misses(bool(point.probe)) is None
+                for item in bounded
+            )
+
+        names = [] if expected.no_float64 else [item.name for item in wanted if item.got.numel()]
+        return measure_maths(self._prepared, expected, self._run, names, is_settled)
 
     def _repeat(self) -> None:
         prepared, first, observed = self._prepared, self._run, self._observed

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import torch
 
+from harness.backends.storage import flat_storage
 from harness.case.changes import Mode
 from harness.case.schema import Call
 from harness.inputs.assemble import Inputs, assemble
-from harness.inputs.copies import copy_tensors, flat_storage
+from harness.inputs.copies import copy_tensors
 from harness.reference.references import Tensors
 from harness.trial.kernel_run import KernelRun
 

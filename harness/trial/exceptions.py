@@ -26,9 +26,9 @@ _CULPRITS = {
 }
 
 
-def row_for(error: BaseException, stage: Stage, is_probe: bool) -> Row | None:
-    """Returns the row that an exception makes, or None for a probe whose inputs the reference refuses."""
-    summary, detail = _summary(error), _user_traceback(error)
+def row_for(error: BaseException, stage: Stage, is_probe: bool) -> Row:
+    """Returns the row that an exception makes."""
+    summary, detail = summary_of(error), _user_traceback(error)
     source = str(error.line or "") if isinstance(error, KernelFault) else ""
     row = partial(Row, stage=stage, exception=type(error).__name__, source=source)
     if torch_errors.is_out_of_memory(error):
@@ -45,7 +45,7 @@ def row_for(error: BaseException, stage: Stage, is_probe: bool) -> Row | None:
     if isinstance(error, OutOfBounds):
         return row(status="fail", cause=Cause.OUT_OF_BOUNDS, reason=str(error), detail=detail)
     if is_probe and stage in ("inputs", "reference"):
-        return None
+        return row(status="skip", cause=Cause.REFERENCE, reason=f"outside what the case takes: {summary}")
     if is_probe and stage == "kernel" and _is_refusal(error):
         return row(status="skip", cause=Cause.REFUSED, reason=f"refused: {summary}")
     if isinstance(error, UsageError):
@@ -67,7 +67,7 @@ def _is_refusal(error: BaseException) -> bool:
     return not is_bug and not torch_errors.is_device_fault(error)
 
 
-def _summary(error: BaseException) -> str:
+def summary_of(error: BaseException) -> str:
     lines = [line.strip() for line in str(error).splitlines() if line.strip(" ^")]
     # Triton's compiler quotes the source first, and says what is wrong last.
     text = lines[-1 if type(error).__name__.startswith("Compil") else 0] if lines else ""

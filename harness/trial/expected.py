@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -21,9 +21,10 @@ from harness.reference.ties import INDEX_DTYPES, TieBreakMode
 from harness.results.causes import Cause
 from harness.results.records import Row
 from harness.verdict.bound import far_ulps
-from harness.verdict.comparison import TensorComparison
-from harness.verdict.criteria import Criteria, criteria_for, same_as_criteria
+from harness.verdict.comparison import KernelInFloat64, TensorComparison
+from harness.verdict.criteria import Criteria, Verdict, criteria_for, same_as_criteria
 from harness.verdict.diagnosis import describe_worst
+from harness.verdict.maths import MathsComparison
 from harness.verdict.tensor import judge
 from harness.verdict.tiers import check_tier, describe_breach
 
@@ -34,6 +35,8 @@ class Expected:
     float64: dict[str, torch.Tensor]
     eager: dict[str, torch.Tensor]
     noise: Noise
+    no_float64: str = ""  # why it could not run, where the tiers ask for eager alone
+    kernel: KernelInFloat64 | None = None  # that of the run being judged
 
     def with_ties_as_in(self, tensors: Returned) -> "Expected":
         """Returns what is expected once the references break ties as the returned indices do."""
@@ -46,20 +49,38 @@ class Expected:
             and (got.shape, got.device) == (truth.shape, truth.device)
             and (got != truth).any()
         ]
-        if not choices or references.case.host_reference:
+        if not choices or references.case.host_reference or self.no_float64:
             return self
         references.ties = TieBreakMode(choices)
         float64 = references.float64()
         if not references.ties.followed:
             return self
-        return Expected(self.point, float64, references.eager(), Noise(references, float64))
+        return replace(self, float64=float64, eager=references.eager(), noise=Noise(references, float64))
 
     def rows(self, tensors: Returned) -> tuple[list[Row], list[TensorComparison]]:
+        rows, compared = self.measured(tensors)
+        return rows + self.judged(compared, {}), compared
+
+    def measured(self, tensors: Returned) -> tuple[list[Row], list[TensorComparison]]:
+        """Returns rows for what cannot be compared, and the comparisons of the rest."""
         rows, comparable = _sort_out(self.point, tensors, self.float64, self.eager)
-        compared = self.comparisons(comparable)
-        for item in compared:
-            rows += judge(item, self.criteria(item.name, item.got))
-        return rows, compared
+        return rows, self.comparisons(comparable)
+
+    def judged(
+        self, compared: list[TensorComparison], maths: Mapping[str, MathsComparison | Verdict]
+    ) -> list[Row]:
+        rows = [
+            row
+            for item in compared
+            for row in judge(item, self.criteria(item.name, item.got), maths.get(item.name))
+        ]
+        if not self.no_float64:
+            return rows
+        skipped = Row(status="skip", against="host", cause=Cause.REFERENCE, reason=self.no_float64)
+        return [
+            skipped.model_copy(update={"tensor": row.tensor}) if row.against == "host" else row
+            for row in rows
+        ]
 
     def criteria(self, name: str, got: torch.Tensor) -> Criteria:
         return criteria_for(self.point, name, got.is_floating_point(), name in self.eager)
@@ -75,9 +96,18 @@ class Expected:
             )
             for name, got in tensors.items()
         }
+        approximates = self.point.case.approximates.max_rel_rms if self.point.case.approximates else 0.0
         return [
             TensorComparison(
-                name, self.point.dtype, item.got, item.float64, item.eager, measurement, self.noise
+                name,
+                item.got,
+                item.float64,
+                measurement,
+                self.point.dtype,
+                item.eager,
+                self.noise,
+                self.kernel,
+                approximates,
             )
             for (name, item), measurement in zip(
                 comparisons.items(), measure(list(comparisons.values())), strict=True

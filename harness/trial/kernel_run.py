@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -18,7 +18,7 @@ from harness.case.schema import Call, Output
 from harness.contracts.allocations import AllocationWatch
 from harness.contracts.guards import POISONS, Guards, overwritten
 from harness.inputs.assemble import Inputs, blank_buffers, initialised_buffers, seed_torch
-from harness.inputs.copies import as_bits, storage_id
+from harness.inputs.copies import as_bits, copy_tensors, storage_id
 from harness.inputs.layouts import spread_past_int32
 from harness.results.causes import Cause
 from harness.results.records import Row
@@ -27,25 +27,28 @@ MOST_PROGRAMS_ON_A_PROBE = 300
 
 
 class KernelRun:
-    """`tensors` holds the outputs after `forward`, and the gradients too after `backward`."""
+    """`tensors` holds the results after `backward`. With no `poison`, no contract is checked."""
 
-    def __init__(self, inputs: Inputs, call: Call, poison: int = POISONS[0]) -> None:
+    def __init__(self, inputs: Inputs, call: Call, poison: int | None = POISONS[0]) -> None:
         self.inputs = inputs
         self.call = call
+        self._is_plain = poison is None
         self.case = inputs.point.case
         self.tensors: dict[str, torch.Tensor | None] = {}
-        self.log = LaunchLog(MOST_PROGRAMS_ON_A_PROBE if inputs.point.probe else math.inf)
+        self.log = LaunchLog(
+            MOST_PROGRAMS_ON_A_PROBE if inputs.point.probe and not self._is_plain else math.inf
+        )
         config = inputs.point.change(AutotuneConfig)
         self.autotuning = AutotuneChoice(config.index if config else None)
         self.undefined_lanes = UndefinedLanes() if CallMode(mode="masked") in inputs.point.changes else None
-        self.watch = AllocationWatch(poison)
-        self._writable = writable_names(self.case) | set(call.mutates)
+        self.watch = AllocationWatch(poison or 0)
+        self._writable = writable_names(self.case) | {*call.mutates, *inputs.updated}
         self._writable |= {
             spec.source or name
             for name, spec in filter(None, call.outputs)
             if spec.source or spec.shape is not None
         }
-        self._guards = Guards(poison, self._writable)
+        self._guards = Guards(poison or 0, self._writable)
         self._explicit = (
             self.case.backward if call is self.case and isinstance(self.case.backward, Call) else None
         )
@@ -59,8 +62,8 @@ class KernelRun:
 
     def forward(self) -> None:
         inputs, case = self.inputs, self.case
-        self._names = self._guards.copy(inputs.names) | self._buffers(self.call, made=self.call is case)
-        if spread := inputs.point.change(SpreadOffsets):
+        self._names = self._copy(inputs.names) | self._buffers(self.call, made=self.call is case)
+        if (spread := inputs.point.change(SpreadOffsets)) and not self._is_plain:
             self._names[spread.tensor] = spread_past_int32(inputs.names[spread.tensor])
         self._leaves = track(self._names, () if self._explicit else inputs.differentiated, self._writable)
         if not (inputs.device.type == "cuda" and torch.cuda.is_current_stream_capturing()):
@@ -79,6 +82,7 @@ class KernelRun:
                 [name for name in (*case.inputs, *buffers) if name not in held],
             )
         self._outputs = compared_outputs(self._returned, case, self._names)
+        self._outputs |= {name: self._names[name].detach().clone() for name in inputs.updated}
 
     def backward(self, upstream: Mapping[str, torch.Tensor]) -> None:
         """Collects the outputs, and then the gradients if there is an `upstream`."""
@@ -87,9 +91,7 @@ class KernelRun:
             return
         # A backward pass may use the forward's outputs as scratch space.
         self.tensors = {name: None if out is None else out.clone() for name, out in self.tensors.items()}
-        guarded = self._guards.copy(
-            {Role.UPSTREAM.name_for(name): gradient for name, gradient in upstream.items()}
-        )
+        guarded = self._copy({Role.UPSTREAM.name_for(name): gradient for name, gradient in upstream.items()})
         if self._explicit:
             self.tensors |= self._explicit_backward(self._explicit, guarded)
         else:
@@ -115,6 +117,11 @@ class KernelRun:
             rows.append(Row(status="warn", cause=Cause.NO_LAUNCH, reason=reason))
         return rows
 
+    def _copy(self, values: Mapping[str, Any], blank: bool = False) -> dict[str, Any]:
+        if self._is_plain:
+            return dict(values) if blank else copy_tensors(values)
+        return self._guards.copy(values, blank)
+
     def _fits(self, name: str, gradient: torch.Tensor) -> bool:
         output = self._outputs.get(name)
         return output is not None and output.shape == gradient.shape
@@ -122,7 +129,7 @@ class KernelRun:
     def _buffers(self, call: Call, made: bool = False) -> dict[str, torch.Tensor]:
         point = self.inputs.point
         initialised = {} if made else initialised_buffers(call, point, self.inputs.names)
-        return self._guards.copy(initialised) | self._guards.copy(
+        return self._copy(initialised) | self._copy(
             blank_buffers(call, point, self.inputs.device), blank=True
         )
 
@@ -174,8 +181,12 @@ class KernelRun:
 
     @contextmanager
     def _watched(self) -> Iterator[None]:
-        observers = self.log, self.autotuning, self.undefined_lanes
-        with cuda_stand_in(self.inputs.device), observing(*filter(None, observers)), self.watch:
+        observers = self.log, self.autotuning, None if self._is_plain else self.undefined_lanes
+        with (
+            cuda_stand_in(self.inputs.device),
+            observing(*filter(None, observers)),
+            nullcontext() if self._is_plain else self.watch,
+        ):
             yield
 
 

@@ -9,6 +9,7 @@ from harness.backends.triton import cuda_stand_in
 from harness.calling.calls import import_kernel
 from harness.calling.signatures import names_taken
 from harness.calling.targets import resolve
+from harness.calling.torch_errors import is_device_fault
 from harness.case.changes import RealSize
 from harness.case.point import Point
 from harness.errors import UsageError
@@ -16,11 +17,14 @@ from harness.inputs.assemble import Inputs, assemble
 from harness.inputs.upstream import draw_upstream
 from harness.reference.noise import Noise
 from harness.reference.references import References, Tensors
+from harness.reference.widening import widened
 from harness.results.records import Stage
+from harness.trial.exceptions import summary_of
 from harness.trial.expected import Expected
 from harness.trial.kernel_run import KernelRun
 from harness.trial.params import check_params_are_taken
 from harness.trial.real_size import independent_tensors
+from harness.verdict.criteria import criteria_for
 
 LARGEST_ON_HOST = 1 << 18  # input elements; above this, `--oracle auto` uses the GPU's float64
 OnStage = Callable[[Stage], None]  # hears whose code is about to run
@@ -32,6 +36,7 @@ class Prepared:
     upstream: Tensors
     expected: Expected | None  # None for a case with only `same_as`
     on_stage: OnStage
+    samples: Mapping[str, torch.Tensor] | None = None
 
     @property
     def point(self) -> Point:
@@ -67,7 +72,8 @@ def prepare(
     wait_for(device)
     if change := point.change(RealSize):
         expected = replace(expected, float64=independent_tensors(references, expected.float64, change.dim))
-    return Prepared(inputs, references.upstream or {}, expected, on_stage)
+    inputs = replace(inputs, updated=references.updated)
+    return Prepared(inputs, references.upstream or {}, expected, on_stage, samples)
 
 
 def wait_for(device: torch.device) -> None:
@@ -97,6 +103,16 @@ def _run_references(references: References) -> Expected:
         float64 = references.float64()
     except Exception as error:
         if eager and not references.case.host_reference:
+            point = references.inputs.point
+            criteria = [
+                criteria_for(point, name, value.is_floating_point(), True) for name, value in eager.items()
+            ]
+            if not any(each.against("host") for each in criteria) and not is_device_fault(error):
+                float64 = {name: widened(value, value.device) for name, value in eager.items()}
+                why = (
+                    f"float64 could not run, so eager alone judges: the reference raised {summary_of(error)}"
+                )
+                return Expected(point, float64, eager, Noise(references, float64), no_float64=why)
             error.add_note(
                 "It runs in the point's dtype but not in float64: leave dtype checks out, or "
                 "give a `host_reference`"

@@ -13,8 +13,8 @@ from harness.probes.derive import derive
 from harness.reference.references import References
 from harness.results.records import FAILING, PointResult
 from harness.trial.trial import Trial
-from harness.verdict.bound import COMFORTABLY_INSIDE
 from harness.verdict.comparison import TensorComparison
+from harness.verdict.constants import COMFORTABLY_INSIDE
 from harness.verdict.criteria import AUTO, Criteria
 
 MOST_AVERAGING = 4.0
@@ -70,7 +70,7 @@ def _is_approximate(item: TensorComparison, criteria: Criteria) -> bool:
     if not item.got.is_floating_point() or AUTO in criteria.limits:
         return False
     declared = any(limit.kind == "max_rel_rms" for limit in criteria.limits)
-    return declared or item.bound_scores().excess > COMFORTABLY_INSIDE
+    return declared or item.bound_scores.excess > COMFORTABLY_INSIDE
 
 
 class _Peak(TorchDispatchMode):

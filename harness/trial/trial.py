@@ -7,9 +7,10 @@ from typing import Any
 import torch
 
 from harness.backends.observers import LaunchLog, observing
-from harness.case.changes import CallMode, RealSize
+from harness.case.changes import CallMode, EditValues, RealSize
 from harness.case.point import Point
-from harness.results.records import PointResult, Stage
+from harness.results.causes import Cause
+from harness.results.records import PointResult, Row, Stage
 from harness.trial.assessment import Assessment
 from harness.trial.exceptions import row_for
 from harness.trial.execution import execute
@@ -33,12 +34,13 @@ class Trial:
         oracle: str = "auto",
         samples: Mapping[str, torch.Tensor] | None = None,
         on_stage: OnStage = lambda stage: None,
+        unrounded: bool = True,
     ) -> None:
         self.point, self.device = point, device
         self.run: KernelRun | None = None
         self.assessment: Assessment | None = None
         self.error: BaseException | None = None
-        self._oracle, self._samples = oracle, samples
+        self._oracle, self._samples, self._unrounded = oracle, samples, unrounded
         self._stages = _Stages(on_stage)
         self._log = LaunchLog()
 
@@ -50,8 +52,8 @@ class Trial:
     def expected(self) -> Expected | None:
         return self.assessment.expected if self.assessment else None
 
-    def result(self) -> PointResult | None:
-        """Runs the point and returns its result, or None for a probe that the reference rejects."""
+    def result(self) -> PointResult:
+        """Runs the point and returns its result."""
         point, started = self.point, time.perf_counter()
         observed = Observed(undefined_loads=[] if CallMode(mode="masked") in point.changes else None)
         try:
@@ -59,10 +61,9 @@ class Trial:
                 self._evaluate(observed)
         except (Exception, SystemExit) as error:
             self.error = error
-            observed.others += filter(None, [row_for(error, self._stages.current, point.probe is not None)])
-        if not (rows := decide(point, self.device.type, observed)):
-            return None
-        if point.probe and all(row.status == "pass" for row in rows):
+            observed.others.append(row_for(error, self._stages.current, point.probe is not None))
+        rows = decide(point, self.device.type, observed)
+        if point.probe and all(row.status in ("pass", "skip") for row in rows):
             for stats in filter(None, (row.stats for row in rows)):
                 stats.error_map = None  # most of a result's size, and nobody looks at these
         return point_result(point, rows, seconds=time.perf_counter() - started, **self._coverage())
@@ -72,12 +73,11 @@ class Trial:
         self.prepared = prepared = prepare(
             point, self.device, self._oracle, self._samples, self._stages.enter
         )
-        if point.probe and prepared.expected:
-            truths = prepared.expected.float64.values()
-            if not all(truth.isfinite().all() for truth in truths) or (point.change(RealSize) and not truths):
-                return
+        if prepared.expected and (why := _outside_the_domain(point, prepared.expected)):
+            observed.others.append(Row(status="skip", cause=Cause.INCONCLUSIVE, reason=why))
+            return
         self.run = execute(prepared, point.case)
-        self.assessment = Assessment(prepared, self.run, observed)
+        self.assessment = Assessment(prepared, self.run, observed, self._unrounded)
         self.assessment.gather()
 
     def _coverage(self) -> dict[str, Any]:
@@ -93,6 +93,20 @@ class Trial:
             "torch_ops": self.run.watch.computations,
             "repeatable": self.assessment.repeatable,
         }
+
+
+def _outside_the_domain(point: Point, expected: Expected) -> str:
+    """Says why a probe leaves nothing to hold the kernel to; empty if it does not."""
+    if point.change(RealSize) and not expected.float64:
+        return "no result repeats with the inputs, so none can be checked at this size"
+    edit = point.change(EditValues)
+    if (
+        edit
+        and edit.edit == "masked-start"
+        and any(truth.isnan().any() for truth in expected.float64.values())
+    ):
+        return "the reference has no result for inputs of -inf"
+    return ""
 
 
 class _Stages:

@@ -6,20 +6,23 @@ from dataclasses import dataclass
 
 import torch
 
-from harness.dtypes import FLOATS, dtype_name, number_format
+from harness.dtypes import number_format
 from harness.measure import row_blocks, ulp
 from harness.measure.measurement import Measurement
 from harness.reference.noise import WIDE_WEIGHT, weighted_eps
-
-WHOLE_BOUND = 4.0
-ELEMENT_BOUND = 64.0
-COMFORTABLY_INSIDE = 0.75  # of the bound; a kernel nearer than this would cross it on other inputs
-TENSOR_MEAN_SHARE = 1 / 64
-# An element this much noisier than its size explains sits on a tie or a threshold. A few such elements
-# would otherwise lend their noise to all the rest.
-DISCONTINUITY = 1000.0
-MOST_DISCONTINUOUS = 1 / 16
-FLUSHED = 2.0**-126  # fast float32 code flushes results below this to zero
+from harness.verdict.constants import (
+    DILUTION,
+    ELEMENT_BOUND,
+    FEWEST_IN_A_STRATUM,
+    FLUSHED,
+    GAP,
+    MOST_PEELS,
+    NEGLIGIBLE,
+    RIVALS_THE_SIGNAL,
+    SLOPE,
+    TENSOR_MEAN_SHARE,
+    WHOLE_BOUND,
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Scores:
     element: float | None  # None: known to be within the bound
     samples: float = math.inf  # how many elements carry the noise, in effect
     signal: float = math.inf  # the true result's own whole-tensor score: near 1, it is all cancellation
+    stratum: int = 0  # the one that scored worst; 0 is the whole tensor
 
     @property
     def whole_bound(self) -> float:
@@ -44,31 +48,58 @@ class Scores:
     def holds(self) -> bool:
         return self.excess <= 1
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether it holds with no allowance for few elements, and on noise that leaves a signal."""
+        return (
+            self.holds and self.whole <= WHOLE_BOUND and (self.signal > RIVALS_THE_SIGNAL or not self.whole)
+        )
+
+    def described(self, unit: float, noise: str) -> str:
+        subject, score, bound = "the error", self.whole, self.whole_bound
+        if self.whole <= self.whole_bound:
+            subject, score, bound = "one element's error", self.element or 0, ELEMENT_BOUND
+        among = "with the far larger values left out, " * bool(self.stratum)
+        return f"{among}{subject} is {score * unit:.3g} times {noise} (bound {bound * unit:.4g})"
+
+
+@dataclass(frozen=True)
+class LastRounding:
+    """The rounding of a result to its dtype, which is noise that every kernel has."""
+
+    dtype: torch.dtype
+    weight: float
+    eps: float  # of what comes before a cast to float8
+    negligible: float = NEGLIGIBLE
+    slope: float = SLOPE
+
+    @classmethod
+    def of(cls, dtype: torch.dtype, point_dtype: str) -> "LastRounding":
+        return cls(dtype, weight(dtype), weighted_eps(point_dtype))
+
 
 def weight(dtype: torch.dtype) -> int:
     return WIDE_WEIGHT if number_format(dtype).is_wide else 1
 
 
 def far_ulps(dtype: torch.dtype) -> float:
-    """An element within this many ulps meets the element bound on its own ulp term."""
+    """Returns the ulps within which an element meets the element bound on its last rounding alone."""
     return ELEMENT_BOUND * weight(dtype) / math.sqrt(12)
 
 
 def quick_scores(measurement: Measurement, dtype: torch.dtype) -> Scores | None:
-    """Settles most tensors from the statistics alone, on the ulp term. None when it cannot."""
-    errors = measurement.float64
-    if errors.squared_error == 0 or (number_format(dtype).is_storage_only and errors.stats.max_ulp <= 0.5):
+    """Scores most tensors from their statistics alone, on the last rounding. None when it cannot."""
+    errors, is_float8 = measurement.float64, number_format(dtype).is_storage_only
+    if errors.squared_error == 0 or (is_float8 and errors.stats.max_ulp <= 0.5):
         return Scores(0.0, None)
     noise = measurement.squared_ulp * weight(dtype) ** 2 / 12
-    if number_format(dtype).is_storage_only or not 0 < noise < math.inf:
+    if is_float8 or not 0 < noise < math.inf:
         return None
     whole = math.sqrt(errors.squared_error / noise)
     floor = math.sqrt(noise / errors.finite * TENSOR_MEAN_SHARE)
-    return (
-        Scores(whole, None)
-        if whole <= WHOLE_BOUND and measurement.far_max_abs <= ELEMENT_BOUND * floor
-        else None
-    )
+    negligible = NEGLIGIBLE * min(math.sqrt(errors.squared_reference / errors.finite), 1)
+    holds = whole <= WHOLE_BOUND and measurement.far_max_abs <= ELEMENT_BOUND * min(floor, negligible)
+    return Scores(whole, None) if holds else None
 
 
 @dataclass
@@ -77,94 +108,113 @@ class _Block:
     column: int
     truth: torch.Tensor
     squared_error: torch.Tensor
-    own: torch.Tensor  # the ulp term
     noise: torch.Tensor
 
 
 class Scorer:
-    """Scores `got` in blocks, with the variance from jittered reruns if there is one."""
+    """Scores `got` in blocks, against its last rounding and any further `variance`.
+
+    Large or noisy elements would hide the errors of the rest: a mask's fill values, a target's entry in a
+    gradient, a constant row under a norm. So wherever the noise falls by a gap, the elements below the gap
+    are a stratum that is scored again by itself, and the worst stratum counts.
+    """
 
     def __init__(
-        self,
-        got: torch.Tensor,
-        float64: torch.Tensor,
-        dtype: torch.dtype,
-        point_dtype: str,
-        variance: torch.Tensor | None,
+        self, got: torch.Tensor, truth: torch.Tensor, last: LastRounding, variance: torch.Tensor | None
     ) -> None:
-        self._tensors = (got, float64) if variance is None else (got, float64, variance)
-        self._dtype = dtype
-        self._eps = weighted_eps(point_dtype)
-        self._elements = max(float64.numel(), 1)
-        self._typical = math.inf
-        if variance is not None:
-            self._typical = (
-                sum(self._expected(block).sum().item() for block in self._blocks()) / self._elements
-            )
-            if (
-                sum(int(self._is_discontinuous(block).sum()) for block in self._blocks())
-                > MOST_DISCONTINUOUS * self._elements
-            ):
-                self._typical = math.inf
-        self._totals = torch.zeros(3, dtype=torch.float64, device=float64.device)
+        self._tensors, self._last = (got, truth) if variance is None else (got, truth, variance), last
+        self._limit = 1 << (22 if got.is_cuda else 18)
+        self._held = list(self._read()) if truth.numel() <= self._limit else None
+        # The first block stands for all in finding the strata, which are then sets of every block's elements.
+        first = next(iter(self._blocks()), None)
+        size = first.truth.square().mean().sqrt().clamp(max=1).item() if first else 0.0
+        self._negligible = (last.negligible * size) ** 2
+        self._ceilings = [math.inf, *(_ceilings(first.noise, self._negligible, last.slope) if first else ())]
+        self._totals = truth.new_zeros((len(self._ceilings), 4), dtype=torch.float64)
         for block in self._blocks():
-            smooth = ~self._is_discontinuous(block)
-            self._totals += torch.stack(
-                [(part * smooth).sum() for part in (block.squared_error, block.noise, block.truth.square())]
-            )
+            for stratum, (members, noise) in enumerate(self._strata(block)):
+                parts = block.squared_error, noise, block.truth.square(), torch.ones_like(noise)
+                self._totals[stratum] += torch.stack([part.where(members, 0).sum() for part in parts])
+        self._totals.clamp_(min=math.ulp(0) * 2**52)
 
     def scores(self) -> Scores:
-        squared_error, noise, signal = self._totals.tolist()
-        noise = max(noise, math.ulp(0))
-        element = concentration = 0.0
+        peaks, concentrations = torch.zeros_like(self._totals[:, :2]).unbind(1)
         for block in self._blocks():
-            element = max(element, self._element_scores(block).max().item())
-            concentration += ((block.noise / noise).square() * ~self._is_discontinuous(block)).sum().item()
-        samples = 1 / concentration if concentration else math.inf
-        return Scores(math.sqrt(squared_error / noise), element, samples, math.sqrt(signal / noise))
+            for stratum, (members, noise) in enumerate(self._strata(block)):
+                peaks[stratum] = peaks[stratum].maximum(
+                    self._element_scores(block, stratum, members, noise).max()
+                )
+                concentrations[stratum] += (noise.where(members, 0) / self._totals[stratum, 1]).square().sum()
+        totals = self._totals.tolist()
+        signal = max(math.sqrt(truth / noise) for _, noise, truth, _ in totals)
+        found = zip(totals, peaks.tolist(), concentrations.tolist(), strict=True)
+        by_stratum = [
+            Scores(math.sqrt(error / noise), peak, 1 / share if share else math.inf, signal, stratum)
+            for stratum, ((error, noise, _, _), peak, share) in enumerate(found)
+        ]
+        worst = max(by_stratum, key=lambda scores: scores.excess)
+        return by_stratum[0] if worst.holds or not by_stratum[0].holds else worst
 
-    def bulk(self) -> float:
-        """The whole-tensor score without squares, so that a few large elements do not drown many small."""
-        error = noise = 0.0
+    def beyond(self, score: float, stratum: int) -> Iterator[tuple[int, int, torch.Tensor]]:
+        """Yields blocks of a mask of the elements that score above `score`."""
         for block in self._blocks():
-            smooth = ~self._is_discontinuous(block)
-            error += (block.squared_error.sqrt() * smooth).sum().item()
-            noise += (block.noise.sqrt() * smooth).sum().item()
-        return error / max(noise, math.ulp(0))
+            yield (
+                block.row,
+                block.column,
+                self._element_scores(block, stratum, *self._strata(block)[stratum]) > score,
+            )
 
-    def beyond(self, score: float) -> Iterator[tuple[int, int, torch.Tensor]]:
-        """Blocks of a mask: the elements that score above `score`."""
-        for block in self._blocks():
-            yield block.row, block.column, self._element_scores(block) > score
+    def _strata(self, block: _Block) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        """Returns each stratum's members, and their noise in it."""
+        lifted = block.noise + self._negligible
+        return [
+            (block.noise <= ceiling, block.noise if ceiling == math.inf else lifted)
+            for ceiling in self._ceilings
+        ]
 
-    def _element_scores(self, block: _Block) -> torch.Tensor:
-        row_mean = (block.noise * ~self._is_discontinuous(block)).mean(-1, keepdim=True)
-        floor = self._totals[1] / self._elements * TENSOR_MEAN_SHARE + math.ulp(0)
-        return (block.squared_error / torch.maximum(block.noise, row_mean.clamp(min=floor))).sqrt()
+    def _element_scores(
+        self, block: _Block, stratum: int, members: torch.Tensor, noise: torch.Tensor
+    ) -> torch.Tensor:
+        row_mean = noise.where(members, 0).sum(-1, keepdim=True) / members.sum(-1, keepdim=True).clamp(min=1)
+        floor = self._totals[stratum, 1] / self._totals[stratum, 3] * TENSOR_MEAN_SHARE + math.ulp(0)
+        return (
+            (block.squared_error / torch.maximum(noise, row_mean.clamp(min=floor))).sqrt().where(members, 0)
+        )
 
-    def _expected(self, block: _Block) -> torch.Tensor:
-        return block.own + (block.truth * self._eps).square() / 12
+    def _blocks(self) -> Iterator[_Block] | list[_Block]:
+        return self._read() if self._held is None else self._held
 
-    def _is_discontinuous(self, block: _Block) -> torch.Tensor:
-        return block.noise > DISCONTINUITY * self._expected(block).clamp(min=self._typical)
-
-    def _blocks(self) -> Iterator[_Block]:
-        largest = FLOATS[dtype_name(self._dtype)].largest
-        for row, column, (got, truth, *variance) in row_blocks(
-            *self._tensors, limit=1 << (22 if self._tensors[0].is_cuda else 18)
-        ):
+    def _read(self) -> Iterator[_Block]:
+        last, number = self._last, number_format(self._last.dtype)
+        for row, column, (got, truth, *variance) in row_blocks(*self._tensors, limit=self._limit):
             got, truth = got.double(), truth.double()
             finite = got.isfinite() & truth.isfinite()
             truth = torch.where(finite, truth, 0)
             error = torch.where(finite, got - truth, 0).abs()
-            if number_format(self._dtype).is_storage_only:
+            if number.is_storage_only:
                 # float8 is only ever the last step. So its one rounding is taken off, and the rest must be
                 # noise at the point's precision; four float8 roundings would hide a 10% error.
-                error = torch.where(finite, got - truth.clamp(-largest, largest), 0).abs()
-                error = (error - ulp(truth, self._dtype) / 2).clamp(min=0)
-                spacing = truth.abs() * self._eps
+                error = torch.where(finite, got - truth.clamp(-number.largest, number.largest), 0).abs()
+                error = (error - ulp(truth, last.dtype) / 2).clamp(min=0)
+                spacing = truth.abs() * last.eps
             else:
-                spacing = ulp(truth, self._dtype) * weight(self._dtype)
-            own = spacing.square() / 12 + (0 if self._dtype == torch.float64 else FLUSHED**2)
-            noise = own + variance[0] * finite if variance else own
-            yield _Block(row, column, truth, error.square(), own, noise)
+                spacing = ulp(truth, last.dtype) * last.weight
+            own = spacing.square() / 12 + (0 if last.dtype == torch.float64 else FLUSHED**2)
+            yield _Block(row, column, truth, error.square(), own + variance[0] * finite if variance else own)
+
+
+def _ceilings(noise: torch.Tensor, negligible: float, slope: float) -> Iterator[float]:
+    """Yields the noise below each gap, found by peeling off the elements above the mean again and again."""
+    noise = noise.flatten()
+    noise = noise[:: max(len(noise) >> 16, 1) | 1].cpu() + negligible
+    top = level = noise.mean().item()
+    quarter = len(noise) / 4
+    for _ in range(MOST_PEELS):
+        ceiling, before, noise = level, len(noise), noise[noise < level]
+        if len(noise) < FEWEST_IN_A_STRATUM:
+            return
+        level = noise.mean().item()
+        gap = DILUTION if before == 4 * quarter and (before - len(noise)) * DILUTION <= before else GAP
+        if gap * level < ceiling or (slope * level < top and len(noise) >= quarter):
+            top = level
+            yield ceiling

@@ -1,96 +1,62 @@
 """One tensor's measurements. The statistics come first; costlier ones are taken only when a verdict asks."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Protocol
 
 import torch
 
 from harness.dtypes import NumberFormat, number_format
-from harness.measure import measure, row_blocks, ulp
-from harness.measure.measurement import Comparison, Measurement, Threshold
+from harness.errors import SourceLine
+from harness.measure import row_blocks, ulp
+from harness.measure.measurement import Measurement, Threshold
 from harness.measure.places import find_cluster, mask_from
 from harness.reference.noise import Arithmetic, Noise
-from harness.verdict.bound import WHOLE_BOUND, Scorer, Scores, far_ulps, quick_scores
+from harness.verdict.bound import LastRounding, Scorer, Scores, quick_scores
+from harness.verdict.constants import (
+    GROSS,
+    MOST_ULPS_TRUNCATED,
+    SAMPLE,
+    WHOLE_BOUND,
+)
 
-GROSS = 3.0  # a mismatch this many times its tolerance may count towards a cluster
-SAMPLE = 1 << 20
-MOST_ULPS_TRUNCATED = 4.0  # a result further inwards than this has lost terms, not low bits
-SMALLEST_FILL = 2.0**13  # masks fill with -1e4, -1e9 or the dtype's lowest number
-FILL_GAP = 64.0  # fill values agree to one part in this, and are this many times larger than any other
-NEGLIGIBLE_BESIDE_FILL = 2.0**-14  # what saturation leaves, and no mask's doing
+
+class KernelInFloat64(Protocol):
+    """The kernel's own runs in float64 at the point, each with some of its roundings switched back on."""
+
+    def exact(self, name: str) -> torch.Tensor: ...
+
+    def legal_variance(self, name: str) -> torch.Tensor | None:
+        """Returns the squared change that products' operands and the stores before them make, if any."""
+
+    def stand_in(self, name: str) -> torch.Tensor | None:
+        """Returns the result with every rounding on."""
+
+    def blame(self, name: str, excess: Callable[[torch.Tensor], float]) -> SourceLine | None:
+        """Returns the line whose rounding gives the largest `excess`."""
+
+    @property
+    def ran_on_a_gpu(self) -> bool:
+        """Whether the real run launched the same kernels on a GPU, in the same way."""
 
 
 @dataclass
-class TensorComparison:
+class Measured:
+    """A tensor beside its true values."""
+
     name: str
-    point_dtype: str
     got: torch.Tensor
     float64: torch.Tensor
-    eager: torch.Tensor | None
     measurement: Measurement
-    noise: Noise
-    left_out: torch.Tensor | None = None
-    _scores: dict[tuple[bool, Arithmetic], Scores] = field(default_factory=dict)
 
     @property
     def format(self) -> NumberFormat:
         return number_format(self.got.dtype)
 
-    def bound_scores(self) -> Scores:
-        """Reruns only add noise, so they are paid for only when the ulp term is not enough."""
-        scores = quick_scores(self.measurement, self.got.dtype) or self._scorer(self.got, None).scores()
-        return scores if scores.holds and scores.whole <= WHOLE_BOUND else self.scores()
-
-    def scores(self, arithmetic: Arithmetic = None, of_eager: bool = False) -> Scores:
-        if (of_eager, arithmetic) not in self._scores:
-            tensor = self.eager if of_eager else self.got
-            assert tensor is not None
-            scorer = self._scorer(tensor, self._variance(arithmetic))
-            self._scores[of_eager, arithmetic] = scorer.scores()
-        return self._scores[of_eager, arithmetic]
-
-    def without_fill(self) -> "TensorComparison | None":
-        """The same, with zeros for a mask's fill values. None if there are no such values."""
-        fill = (
-            _fill_values(self.float64)
-            if self.measurement.float64.squared_reference > SMALLEST_FILL**2
-            else None
-        )
-        if fill is None:
-            return None
-        got, float64 = self.got.masked_fill(fill, 0), self.float64.masked_fill(fill, 0)
-        eager = None if self.eager is None else self.eager.masked_fill(fill, 0)
-        (measured,) = measure([Comparison(got, float64, eager, (), far_ulps(got.dtype))])
-        return replace(
-            self, got=got, float64=float64, eager=eager, measurement=measured, left_out=fill, _scores={}
-        )
-
-    def bulk_score(self, of_eager: bool = False) -> float:
-        tensor = self.eager if of_eager else self.got
-        assert tensor is not None
-        return self._scorer(tensor, self._variance()).bulk()
-
-    def summed_error(self) -> float:
-        """The sum of the errors' sizes, as a share of that of the true values'."""
-        sums = self.float64.new_zeros(2, dtype=torch.float64)
-        for _, _, (got, float64) in row_blocks(self.got, self.float64, limit=1 << 22):
-            sums += torch.stack([part.abs().nan_to_num_(0, 0, 0).sum() for part in (got - float64, float64)])
-        error, size = sums.tolist()
-        return error / size if size else 0.0
-
-    def agrees_with_eager(self) -> bool:
-        """For when float64 cannot be trusted: the bound, with eager taken as the truth."""
-        assert self.eager is not None
-        variance = self._variance("narrow-steps")
-        return Scorer(self.got, self.eager, self.got.dtype, self.point_dtype, variance).scores().holds
-
-    def beyond_noise(self) -> torch.Tensor:
-        """A mask of the elements that stand out; rounding's own outliers are left out beside gross errors."""
-        scorer = self._scorer(self.got, self._variance())
-        return mask_from(scorer.beyond(min(max(4.0, (self.scores().element or 0) / 32), 64.0)), self.got)
-
     def mask(self, marks: Callable[..., torch.Tensor], *references: torch.Tensor) -> torch.Tensor:
-        """`marks` is given float64 blocks of the tensor and of each reference."""
+        """Returns what `marks` says of float64 blocks of the tensor and of each reference."""
         blocks = row_blocks(self.got, *references, limit=1 << 22)
         return mask_from(
             ((row, column, marks(*(t.double() for t in block))) for row, column, block in blocks), self.got
@@ -104,15 +70,80 @@ class TensorComparison:
 
         return self.mask(marks, reference)
 
+    def nonfinite(self) -> torch.Tensor:
+        return self.mask(lambda got, float64: nonfinite_apart(got, float64, self.got.dtype), self.float64)
+
+    def nonfinite_misses(self, is_probe: bool) -> torch.Tensor | None:
+        """Marks where one side alone is not finite, if anywhere. At a probe, a true NaN is undefined."""
+        errors = self.measurement.float64
+        if not (errors.unexpected_nonfinite or errors.missing_nonfinite):
+            return None
+        wrong = self.nonfinite() & ~self.float64.isnan() if is_probe else self.nonfinite()
+        return wrong if wrong.any() else None
+
+    def sample(self, mask: torch.Tensor | None = None) -> tuple[torch.Tensor, torch.Tensor]:
+        """Returns the leading rows of the tensor and of float64, or the first elements that `mask` marks."""
+        if mask is None:
+            _, _, (got, float64) = next(row_blocks(self.got, self.float64, limit=SAMPLE))
+            return got.double(), float64.double()
+        for _, _, (got, float64, marked) in row_blocks(self.got, self.float64, mask, limit=SAMPLE):
+            if marked.any():
+                return got.double()[marked], float64.double()[marked]
+        return self.float64.new_zeros(0), self.float64.new_zeros(0)
+
+
+@dataclass
+class TensorComparison(Measured):
+    point_dtype: str
+    eager: torch.Tensor | None
+    noise: Noise
+    kernel: KernelInFloat64 | None = None
+    approximates: float = 0.0  # the relative RMS by which its maths may differ
+    _scores: dict[tuple[bool, Arithmetic], Scores] = field(default_factory=dict)
+
+    def with_kernel(self, kernel: KernelInFloat64) -> "TensorComparison":
+        return replace(self, kernel=kernel, _scores={})
+
+    @cached_property
+    def bound_scores(self) -> Scores:
+        """The scores on as little noise as settles them. Each further kind costs runs."""
+        if scores := quick_scores(self.measurement, self.got.dtype):
+            return scores
+        scores = self._scorer(self.got, None).scores()
+        if not scores.is_settled and (variance := self._kernel_variance()) is not None:
+            scores = self._scorer(self.got, variance).scores()
+        return scores if scores.is_settled else self.scores()
+
+    def scores(self, arithmetic: Arithmetic = None, of_eager: bool = False) -> Scores:
+        if (of_eager, arithmetic) not in self._scores:
+            tensor = self.eager if of_eager else self.got
+            assert tensor is not None
+            self._scores[of_eager, arithmetic] = self._scorer(tensor, self._variance(arithmetic)).scores()
+        return self._scores[of_eager, arithmetic]
+
+    def excess_of(self, other: torch.Tensor) -> float:
+        """Returns how far past the bound another result would be."""
+        if not self.format.is_float:
+            return float(self.noise.unexplained(self.name, other).count_nonzero())
+        if nonfinite_apart(other.double(), self.float64, self.got.dtype).any():
+            return math.inf
+        return self._scorer(other, self._variance()).scores().excess
+
+    def agrees_with_eager(self) -> bool:
+        """Whether the bound holds with eager taken as the truth, for when float64 cannot be trusted."""
+        assert self.eager is not None
+        last = LastRounding.of(self.got.dtype, self.point_dtype)
+        return Scorer(self.got, self.eager, last, self._variance("narrow-steps")).scores().holds
+
+    def beyond_noise(self) -> torch.Tensor:
+        return standing_out(self._scorer(self.got, self._variance()), self.scores(), self.got)
+
     def cluster(self, reference: torch.Tensor, threshold: Threshold, rate: float) -> torch.Tensor | None:
         gross = self.mismatching(reference, threshold, GROSS)
         return find_cluster(gross, rate) if gross.any() else None
 
-    def nonfinite(self) -> torch.Tensor:
-        return self.mask(lambda got, float64: nonfinite_apart(got, float64, self.got.dtype), self.float64)
-
     def nonfinite_is_excused(self, inaccuracy: float) -> bool:
-        """Eager overflows at each such element too, or rounding or the relative `inaccuracy` may make it."""
+        """Whether eager overflows at each such element too, or rounding or `inaccuracy` may make it."""
         number = self.format
         edge = number.largest * (1 - min(max(4 * number.eps, inaccuracy), 1 / 16))
 
@@ -130,7 +161,7 @@ class TensorComparison:
         ).any()
 
     def zero_mismatches(self, reference: torch.Tensor, threshold: Threshold, enough: float) -> int:
-        """The mismatches that an all-zero result would have. It stops counting at `enough`."""
+        """Counts the mismatches that an all-zero result would have, up to `enough`."""
         count = 0
         for _, _, (block,) in row_blocks(reference, limit=1 << 20):
             block = block.double()
@@ -139,18 +170,8 @@ class TensorComparison:
                 break
         return count
 
-    def sample(self, mask: torch.Tensor | None = None) -> tuple[torch.Tensor, torch.Tensor]:
-        """The tensor and float64 in step: the leading rows, or the leading elements that `mask` marks."""
-        if mask is None:
-            _, _, (got, float64) = next(row_blocks(self.got, self.float64, limit=SAMPLE))
-            return got.double(), float64.double()
-        for _, _, (got, float64, marked) in row_blocks(self.got, self.float64, mask, limit=SAMPLE):
-            if marked.any():
-                return got.double()[marked], float64.double()[marked]
-        return self.float64.new_zeros(0), self.float64.new_zeros(0)
-
     def looks_truncated(self) -> bool:
-        """Errors point towards zero and fill one ulp. A scale that was rounded once spills outside it."""
+        """Whether errors point towards zero and fill one ulp. A scale rounded once spills outside it."""
         finite = self.measurement.float64.finite
         if self.format.is_wide or finite < 32 or self.measurement.ulps_toward_zero < 0.3 * finite:
             return False
@@ -164,23 +185,30 @@ class TensorComparison:
         fills_one = within_one > 0.98 and (inward > 0.55).double().mean() > 0.2 and len(got.unique()) >= 16
         return bool(fills_one or (len(inward) >= 256 and inward.clamp(-1, 1).mean() > 0.8))
 
+    def _kernel_variance(self) -> torch.Tensor | None:
+        """Returns what the kernel's own form adds: its legal roundings, and its stated approximation."""
+        parts = [self.kernel.legal_variance(self.name)] if self.kernel else []
+        if self.approximates and self.kernel:
+            parts.append((self.kernel.exact(self.name).double() - self.float64).square().nan_to_num(0, 0, 0))
+        elif self.approximates:
+            squares = self.float64.square().nan_to_num(0, 0, 0)
+            parts.append((squares + squares.mean()) * (self.approximates / WHOLE_BOUND) ** 2 / 2)
+        found = [part for part in parts if part is not None]
+        return sum(found[1:], found[0]) if found else None
+
     def _variance(self, arithmetic: Arithmetic = None) -> torch.Tensor:
-        variance = self.noise.variance(self.name, arithmetic)
-        return variance if self.left_out is None else variance.masked_fill(self.left_out, 0)
+        if not (arithmetic or self.kernel or self.noise.declared) and number_format(self.point_dtype).is_half:
+            arithmetic = "operands"  # the kernel cannot be asked, so the reference's products stand in
+        variance, own = self.noise.variance(self.name, arithmetic), self._kernel_variance()
+        return variance if own is None else variance + own
 
     def _scorer(self, tensor: torch.Tensor, variance: torch.Tensor | None) -> Scorer:
-        return Scorer(tensor, self.float64, self.got.dtype, self.point_dtype, variance)
+        return Scorer(tensor, self.float64, LastRounding.of(self.got.dtype, self.point_dtype), variance)
 
 
-def _fill_values(truth: torch.Tensor) -> torch.Tensor | None:
-    if torch.linalg.vector_norm(truth, torch.inf) < SMALLEST_FILL:  # the usual case, and it needs no copy
-        return None
-    sizes = truth.abs().nan_to_num_(0, 0, 0)
-    largest = sizes.max().item()
-    fill = sizes > largest / FILL_GAP
-    is_constant = 1 < int(fill.count_nonzero()) == int((sizes > largest - largest / FILL_GAP).count_nonzero())
-    is_rest_real = sizes.masked_fill_(fill, 0).max() > NEGLIGIBLE_BESIDE_FILL
-    return fill if largest >= SMALLEST_FILL and is_constant and is_rest_real else None
+def standing_out(scorer: Scorer, scores: Scores, like: torch.Tensor) -> torch.Tensor:
+    """Marks the elements past their noise. Rounding's own outliers are left out beside gross errors."""
+    return mask_from(scorer.beyond(min(max(4.0, (scores.element or 0) / 32), 64.0), scores.stratum), like)
 
 
 def tolerance(expected: torch.Tensor, threshold: Threshold) -> torch.Tensor:
@@ -189,7 +217,7 @@ def tolerance(expected: torch.Tensor, threshold: Threshold) -> torch.Tensor:
 
 
 def nonfinite_apart(got: torch.Tensor, expected: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    """Elements where one side is not finite and the other does not match it."""
+    """Marks the elements where one side is not finite and the other does not match it."""
     if dtype.is_floating_point:
         overflowed = expected.to(dtype).double()
         expected = torch.where(got.isfinite() | overflowed.isfinite(), expected, overflowed)

@@ -3,13 +3,22 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.case.changes import EditValues
+from harness.case.changes import EditValues, Probe
 from harness.case.point import APPROXIMATE_MARGIN, Point
-from harness.case.roles import direction_of, is_gradient
+from harness.case.roles import direction_of
 from harness.case.schema import Tier
 from harness.measure.measurement import Threshold
+from harness.results.causes import Cause
+from harness.results.records import Status
 
 Against = Literal["eager", "host", "same_as"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Status = "pass"
+    cause: Cause = Cause.NONE
+    reason: str = ""
 
 
 @dataclass(frozen=True)
@@ -22,16 +31,17 @@ class Limit:
     threshold: Threshold | None = None
 
 
-SATURATED = 0.1
 AUTO = Limit("auto", ("host",))
 
 
 @dataclass(frozen=True)
 class Criteria:
     limits: tuple[Limit, ...]
-    # Saturating inputs make sound kernels erratic: a finite excess passes up to this share of the RMS.
-    excess_allowed: float = 0.0
     is_probe: bool = False
+    has_other_values: bool = False  # than those that the case declares
+    has_tiers: bool = False  # the case sets limits of its own for it, if only at the declared points
+    approximates: float = 0.0
+    approximation: str = ""  # its reason
 
     @property
     def thresholds(self) -> tuple[Threshold, ...]:
@@ -42,15 +52,23 @@ class Criteria:
 
 
 def criteria_for(point: Point, tensor: str, is_float: bool, has_eager: bool) -> Criteria:
-    """Against eager and host."""
+    """Returns what a tensor is held to against eager and float64."""
     available: tuple[Against, ...] = ("eager", "host") if has_eager else ("host",)
     limits = []
     for tier in _selecting(point, tensor, is_float):
         against = tuple(reference for reference in available if reference in (tier.against or available))
         if against and (has_eager or tier.eager_factor is None):
             limits.append(_limit(tier, point, against))
-    criteria = Criteria(tuple(limits) or (AUTO if is_float else Limit("exact", ("host",)),))
-    return _on_derived_point(criteria, point, tensor, is_float) if point.probe else criteria
+    declared = tuple(limits) or (AUTO if is_float else Limit("exact", ("host",)),)
+    approximation = point.case.approximates
+    return Criteria(
+        _on_a_probe(point.probe, tensor) if point.probe and is_float else declared,
+        is_probe=point.probe is not None,
+        has_other_values=point.change(EditValues) is not None,
+        has_tiers=any(limit is not AUTO for limit in limits),
+        approximates=approximation.max_rel_rms if approximation else 0.0,
+        approximation=approximation.reason if approximation else "",
+    )
 
 
 def same_as_criteria(point: Point, tensor: str, is_float: bool) -> Criteria:
@@ -61,24 +79,14 @@ def same_as_criteria(point: Point, tensor: str, is_float: bool) -> Criteria:
     return Criteria(tuple(limits) or (Limit("exact", ("same_as",)),))
 
 
-def _on_derived_point(declared: Criteria, point: Point, tensor: str, is_float: bool) -> Criteria:
-    """Declared tolerances were chosen for the declared sizes and values, and do not carry over.
+def _on_a_probe(probe: Probe, tensor: str) -> tuple[Limit, ...]:
+    """Returns a float's limits at a probe. Declared tiers were chosen for other sizes and values.
 
     A tensor that met the automatic bound there is held to it. An approximate one, such as an int8
     product's, is held to its own accuracy there.
     """
-    assert point.probe
-    allowed, usual_error = point.probe.excess_allowed, point.probe.usual_errors.get(tensor)
-    if not is_float:
-        return Criteria(declared.limits, allowed, is_probe=True)
-    if usual_error is None:
-        # Only gradients vanish under saturation, and leave nothing to measure an excess against.
-        return Criteria((AUTO,), allowed if is_gradient(tensor) else min(allowed, SATURATED), is_probe=True)
-    if point.change(EditValues):
-        allowed = float("inf")
-    return Criteria(
-        (Limit("max_rel_rms", ("host",), APPROXIMATE_MARGIN * usual_error),), allowed, is_probe=True
-    )
+    usual = probe.usual_errors.get(tensor)
+    return (AUTO if usual is None else Limit("max_rel_rms", ("host",), APPROXIMATE_MARGIN * usual),)
 
 
 def _selecting(point: Point, tensor: str, is_float: bool) -> list[Tier]:

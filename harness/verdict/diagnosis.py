@@ -7,17 +7,25 @@ import torch
 from harness.dtypes import FLOATS, dtype_name, number_format
 from harness.measure.places import EVERYWHERE, describe_place
 from harness.results.records import Stats
-from harness.verdict.comparison import TensorComparison
+from harness.verdict.comparison import Measured, TensorComparison
+from harness.verdict.constants import (
+    FEWEST_FOR_A_FIT,
+    SPREAD_OF_A_CONSTANT,
+    UNEXPLAINED_SHARE,
+)
 
-FEWEST_FOR_A_FIT = 8
-UNEXPLAINED_SHARE = 0.25  # of the error's RMS, that a fitted pattern may leave over
-SPREAD_OF_A_CONSTANT = 1 / 16  # a factor that varies by more than this share of itself is not one
 
-
-def diagnose(comparison: TensorComparison, wrong: torch.Tensor, stats: Stats) -> str:
-    """The clauses that follow a failure: where, what it looks like, and the worst element."""
+def diagnose(comparison: Measured, wrong: torch.Tensor, stats: Stats, among_small: bool = False) -> str:
+    """Returns the clauses that follow a failure: where, what it looks like, and the worst element."""
     place = describe_place(wrong)
     clauses = [f"wrong {place}"] if place else []
+    if among_small:  # the tensor's largest errors, and any fit to all of it, are those of sound elements
+        got, truth = comparison.sample(wrong)
+        clauses += filter(
+            None, ["those elements are zero" if len(got) and not got.any() else _constant(got, truth)]
+        )
+        clauses += [f"one is {got[0]:.7g}, expected {truth[0]:.7g}"] if len(got) else []
+        return "".join(f"; {clause}" for clause in clauses)
     if comparison.got.is_floating_point():
         clauses += filter(None, [_likeness(comparison, wrong, is_local=place not in ("", EVERYWHERE))])
     return "".join(f"; {clause}" for clause in clauses) + describe_worst(stats)
@@ -30,7 +38,7 @@ def describe_worst(stats: Stats) -> str:
     return f"; worst at {worst.index}: {worst.got:.7g}, expected {worst.expected:.7g}"
 
 
-def _likeness(comparison: TensorComparison, wrong: torch.Tensor, is_local: bool) -> str:
+def _likeness(comparison: Measured, wrong: torch.Tensor, is_local: bool) -> str:
     got, float64 = comparison.sample(wrong)
     if len(got) and not got.any():
         return "those elements are zero"
@@ -39,12 +47,11 @@ def _likeness(comparison: TensorComparison, wrong: torch.Tensor, is_local: bool)
     whole = [tensor.nan_to_num(0, 0, 0) for tensor in comparison.sample()]
     patterns: list[Callable[[], str]] = [
         lambda: _constant(*whole) or (_constant(got, float64) if is_local else ""),
-        lambda: _narrower_dtype(comparison, *whole),
-        lambda: _truncated(comparison),
         lambda: _factor_per_row(*whole),
-        lambda: _narrow_arithmetic(comparison, *whole),
-        lambda: _narrow_step(comparison),
     ]
+    if isinstance(real := comparison, TensorComparison):  # only that was ever rounded
+        patterns[1:1] = [lambda: _narrower_dtype(real, *whole), lambda: _truncated(real)]
+        patterns += [lambda: _narrow_arithmetic(real, *whole), lambda: _narrow_step(real)]
     return next(filter(None, (pattern() for pattern in patterns)), "")
 
 
@@ -105,7 +112,7 @@ def _truncated(comparison: TensorComparison) -> str:
 
 
 def _narrow_step(comparison: TensorComparison) -> str:
-    """For a float32 result of 16-bit inputs, such as a loss or a log-sum-exp."""
+    """Names a 16-bit step behind a float32 result, such as a loss or a log-sum-exp, if that fits."""
     if not comparison.format.is_wide or not number_format(comparison.point_dtype).is_half:
         return ""
     scores = comparison.scores("narrow-steps")
@@ -142,7 +149,7 @@ def _narrow_arithmetic(comparison: TensorComparison, got: torch.Tensor, float64:
             "errors of this size fit TF32 products. Ask for IEEE precision in the kernel, "
             "or declare `arithmetic: tf32`"
         )
-    if not noise.has_sums or noise.declared == "float16":
+    if not noise.has_sums or noise.declared in ("float16", "bfloat16"):
         return ""
     # Size alone cannot tell these from a wrong count or mask.
     if number_format(comparison.point_dtype).is_half and fits("narrow-sums", 0.1):

@@ -53,7 +53,7 @@ def decide(point: Point, device: str, observed: Observed) -> list[Row]:
     if observed.second:
         rows = with_repeat(point, rows, observed.second.rows, observed.differences)
     rows = [_under_its_probe(row, point, observed) for row in (*rows, *observed.others)]
-    if not rows and not point.probe:
+    if not rows:
         rows = [Row(status="skip", cause=Cause.NOTHING, reason="the case leaves no tensor to compare")]
     return _with_known_failures(point, rows, device)
 

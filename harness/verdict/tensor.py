@@ -1,34 +1,41 @@
-"""Judges one tensor against eager and float64: a rule and the evidence in, rows out."""
+"""Judges one tensor against eager and float64: measurements and criteria in, rows out."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import replace
+from itertools import permutations
+from typing import Any
 
-from harness.dtypes import dtype_name, number_format
+from harness.dtypes import number_format
+from harness.errors import SourceLine
 from harness.measure.measurement import Errors, Threshold
 from harness.measure.places import describe_place
-from harness.reference.noise import weighted_eps
 from harness.results.causes import Cause
-from harness.results.records import SEVERITY, Row, Status, TierResult
-from harness.verdict.bound import ELEMENT_BOUND, WHOLE_BOUND, Scores, weight
-from harness.verdict.comparison import GROSS, TensorComparison
-from harness.verdict.criteria import AUTO, Against, Criteria, Limit
+from harness.results.records import FAILING, SEVERITY, Row, TierResult
+from harness.verdict.bound import weight
+from harness.verdict.comparison import TensorComparison
+from harness.verdict.constants import (
+    BLAMED_SHARE,
+    ELEMENT_BOUND,
+    FEW_SAMPLES,
+    GROSS,
+    MOST_EXCESS_IN_CANCELLATION,
+    REFERENCE_APART,
+    RIVALS_THE_SIGNAL,
+    TIMES_EAGER,
+    WHOLE_BOUND,
+)
+from harness.verdict.criteria import AUTO, Against, Criteria, Limit, Verdict
 from harness.verdict.diagnosis import describe_worst, diagnose
+from harness.verdict.maths import MathsComparison, judge_maths
 from harness.verdict.tiers import check_tier, describe_breach, fraction_holds
 
-ALL_CANCELLATION = 4.0  # a true result within this many units of its own noise
-MOST_EXCESS_IN_CANCELLATION = 64.0
-FEW_SAMPLES = 32
-FEWEST_FOR_BULK = 256
-LEAST_BULK_ERROR = 0.01
+_UNTOLD = (Cause.BOUND, Cause.NON_FINITE, Cause.ALL_ZERO)  # these do not say why a result is wrong
 
 
-@dataclass(frozen=True)
-class Verdict:
-    status: Status = "pass"
-    cause: Cause = Cause.NONE
-    reason: str = ""
-
-
-def judge(comparison: TensorComparison, criteria: Criteria) -> list[Row]:
+def judge(
+    comparison: TensorComparison, criteria: Criteria, maths: MathsComparison | Verdict | None = None
+) -> list[Row]:
+    """Returns a tensor's rows. In place of its `maths` may stand the reason why that was not compared."""
     measured = comparison.measurement
     errors: dict[Against, Errors] = {"eager": measured.eager} if measured.eager else {}
     errors["host"] = measured.float64
@@ -42,20 +49,28 @@ def judge(comparison: TensorComparison, criteria: Criteria) -> list[Row]:
     verdicts = {
         reference: _verdict(comparison, criteria, reference, tiers[reference], safety) for reference in errors
     }
-    for unjudged, judged in (("eager", "host"), ("host", "eager")):
-        # A row with no tier of its own must not read as a pass beside a failure of the same size.
-        if len(errors) == 2 and not tiers[unjudged] and verdicts[unjudged].status == "pass":  # type: ignore[index]
-            shares_error = errors[unjudged].squared_error >= errors[judged].squared_error / 4  # type: ignore[index]
-            if shares_error and verdicts[judged].status in ("fail", "error"):  # type: ignore[index]
-                verdicts[unjudged] = verdicts[judged]  # type: ignore[index]
-    return [
-        Row(
-            status=verdict.status,
-            tensor=comparison.name,
-            against=reference,
-            reason=verdict.reason and f"{comparison.name}: {verdict.reason}",
-            cause=verdict.cause,
-            tensor_dtype=dtype_name(comparison.got.dtype),
+    for unjudged, judged in permutations(errors, 2):
+        # A row with no tier of its own must not read as a pass beside a failure of the same size, or a skip.
+        if not tiers[unjudged] and verdicts[unjudged].status == "pass":
+            shares_error = errors[unjudged].squared_error >= errors[judged].squared_error / 4
+            if verdicts[judged].status == "skip" or (shares_error and verdicts[judged].status in FAILING):
+                verdicts[unjudged] = verdicts[judged]
+    of_maths, maths_tiers = (
+        judge_maths(maths, criteria) if isinstance(maths, MathsComparison) else (maths, [])
+    )
+    is_here = isinstance(maths, MathsComparison) and not maths.elsewhere
+    cause, source = _why_wrong(comparison, verdicts["host"], of_maths, is_here)
+
+    def row(against: Any, verdict: Verdict, **figures: Any) -> Row:
+        reason = verdict.reason and f"{comparison.name}: {verdict.reason}"
+        named = {"tensor": comparison.name, "against": against, "tensor_dtype": comparison.format.name}
+        return Row(status=verdict.status, cause=verdict.cause, reason=reason, **named, **figures)
+
+    rows = [
+        row(
+            reference,
+            _with_cause(verdict, cause, source) if verdict is verdicts["host"] else verdict,
+            source=str(source or "") if verdict is verdicts["host"] else "",
             oracle=comparison.noise.references.oracle if reference == "host" else "",
             stats=errors[reference].stats,
             eager_stats=measured.eager_own.stats if reference == "host" and measured.eager_own else None,
@@ -63,12 +78,68 @@ def judge(comparison: TensorComparison, criteria: Criteria) -> list[Row]:
         )
         for reference, verdict in verdicts.items()
     ]
+    if of_maths:
+        verdict = _beside_the_real_result(of_maths, criteria, verdicts.values())
+        stats = (
+            maths.measurement.float64.stats
+            if isinstance(maths, MathsComparison) and verdict.status != "skip"
+            else None
+        )
+        # A map of float64's own rounding says nothing, and is most of a row's size.
+        bare = {"ulp_histogram": None} | ({"error_map": None} if verdict.status == "pass" else {})
+        rows.append(
+            row("unrounded", verdict, stats=stats and stats.model_copy(update=bare), tiers=maths_tiers)
+        )
+    return rows
+
+
+def _why_wrong(
+    comparison: TensorComparison, real: Verdict, maths: Verdict | None, is_here: bool
+) -> tuple[Cause | None, SourceLine | None]:
+    """Returns whether the maths, the precision or the device made a result wrong, and the line if known."""
+    is_exact_integer = (
+        real.cause == Cause.TOLERANCE and not comparison.format.is_float and maths and maths.status == "pass"
+    )
+    if real.status != "fail" or maths is None or not (real.cause in _UNTOLD or is_exact_integer):
+        return None, None
+    if maths.status == "fail":
+        return Cause.MATHS if real.cause == Cause.BOUND else None, None
+    kernel, name = comparison.kernel, comparison.name
+    if maths.status != "pass" or not (is_here and kernel) or (rounded := kernel.stand_in(name)) is None:
+        return None, None
+    if (
+        comparison.excess_of(rounded)
+        > min(comparison.excess_of(comparison.got), 1 / BLAMED_SHARE) * BLAMED_SHARE / 2
+    ):
+        return Cause.PRECISION, kernel.blame(name, comparison.excess_of)
+    return Cause.DEVICE if kernel.ran_on_a_gpu else None, None
+
+
+def _with_cause(verdict: Verdict, cause: Cause | None, source: SourceLine | None) -> Verdict:
+    note = {
+        Cause.MATHS: ". It is wrong with no rounding too",
+        Cause.PRECISION: ". The maths is right"
+        + (f", and rounding at {source} adds most of the error" if source else ""),
+        Cause.DEVICE: ". The source gives a right result on a CPU, so suspect a race or the compiler",
+    }
+    return replace(verdict, cause=cause, reason=verdict.reason + note.get(cause, "")) if cause else verdict
+
+
+def _beside_the_real_result(maths: Verdict, criteria: Criteria, real: Collection[Verdict]) -> Verdict:
+    if maths.status != "fail":
+        return maths
+    if any(verdict.cause == Cause.REFERENCE for verdict in real):
+        return Verdict("skip", Cause.INCONCLUSIVE, "the reference computes something else in float64")
+    if criteria.has_tiers and not any(verdict.status in FAILING for verdict in real):
+        advice = "The tiers hold; if this is meant, say so under `approximates`"
+        return Verdict("warn", Cause.MATHS, f"{maths.reason}. {advice}")
+    return maths
 
 
 def _check(limit: Limit, criteria: Criteria, comparison: TensorComparison, errors: Errors) -> TierResult:
     if limit.kind != "auto":
         return check_tier(limit, criteria, errors, comparison.measurement.eager_own)
-    scores, unit = comparison.bound_scores(), weight(comparison.got.dtype)
+    scores, unit = comparison.bound_scores, weight(comparison.got.dtype)
     return TierResult(
         kind="auto",
         measured=scores.whole * unit,
@@ -87,29 +158,31 @@ def _verdict(
     tiers: list[TierResult],
     safety: Verdict | None,
 ) -> Verdict:
-    if safety and safety.status == "fail":
+    if safety and safety.status in ("fail", "skip"):
         return safety
     verdicts = [safety] if safety else []
     for limit, tier in zip(criteria.against(reference), tiers, strict=True):
         if tier.holds:
             verdicts += filter(None, [_cluster(comparison, limit, tier, reference)])
+            verdicts += filter(None, [_without_signal(comparison) if limit is AUTO else None])
         elif not (safety and safety.cause == Cause.OVERFLOW and _only_nonfinite_miss(comparison, tier)):
             verdicts.append(_breach(comparison, criteria, limit, tier, reference))
     if reference == "host" and comparison.got.is_floating_point():
-        if AUTO in criteria.limits and not any(verdict.status == "fail" for verdict in verdicts):
-            verdicts += filter(None, [_beside_fill(comparison, criteria) or _drowned(comparison, criteria)])
         verdicts += _cautions(comparison, criteria)
-    return max(verdicts, key=lambda verdict: SEVERITY[verdict.status], default=Verdict())
+    # A skip says that nothing could be told, so it outweighs a pass.
+    return max(
+        verdicts, key=lambda verdict: SEVERITY[verdict.status] or SEVERITY["pass"] + 0.5, default=Verdict()
+    )
 
 
 def _safety(comparison: TensorComparison, criteria: Criteria) -> Verdict | None:
-    """What fails whatever the tiers allow."""
+    """Returns a verdict that holds whatever the tiers allow, if there is one."""
     measured = comparison.measurement
     errors, elements = measured.float64, measured.float64.stats.elements
-    if errors.unexpected_nonfinite or errors.missing_nonfinite:
-        place = describe_place(comparison.nonfinite())
+    if (wrong := comparison.nonfinite_misses(criteria.is_probe)) is not None:
+        place = describe_place(wrong)
         where = (f", {place}" if place else "") + describe_worst(errors.stats)
-        if errors.missing_nonfinite:
+        if errors.missing_nonfinite and not (criteria.is_probe and errors.unexpected_nonfinite):
             # A reference may mask with -inf or give up with NaN where eager, in its own dtype, does not.
             as_eager = measured.eager and not (
                 measured.eager.missing_nonfinite or measured.eager.unexpected_nonfinite
@@ -134,17 +207,17 @@ def _safety(comparison: TensorComparison, criteria: Criteria) -> Verdict | None:
     if (
         not measured.any_nonzero
         and measured.reference_any_nonzero
-        and comparison.scores().signal > ALL_CANCELLATION
+        and comparison.scores().signal > RIVALS_THE_SIGNAL
     ):
         as_eager = criteria.is_probe and comparison.eager is not None and not comparison.eager.double().any()
-        if not as_eager and not criteria.excess_allowed > 1:
+        if not as_eager:
             return Verdict(
                 "fail",
                 Cause.ALL_ZERO,
                 f"the result is all zeros, and the reference is not{describe_worst(errors.stats)}",
             )
     if elements and not errors.finite:
-        return Verdict("warn", Cause.NOTHING_FINITE, "no element is finite, so no value was compared")
+        return Verdict("skip", Cause.INCONCLUSIVE, "no element is finite, so no value was compared")
     return None
 
 
@@ -182,11 +255,6 @@ def _breach(
     comparison: TensorComparison, criteria: Criteria, limit: Limit, tier: TierResult, reference: Against
 ) -> Verdict:
     measured = comparison.measurement
-    size = tier.measured if limit.kind == "exact" else measured.float64.stats.rel_rms
-    if criteria.excess_allowed and size <= criteria.excess_allowed:
-        return Verdict(
-            "pass", Cause.SATURATED, "past the bound, but finite and close enough for inputs this extreme"
-        )
     if limit.kind == "exact":
         return _inexact_integers(comparison, tier)
     if limit.kind == "auto":
@@ -194,8 +262,8 @@ def _breach(
     errors = measured.eager if reference == "eager" else measured.float64
     assert errors is not None
     reason = describe_breach(tier, errors.stats.elements)
-    if criteria.is_probe and errors.stats.elements < FEW_SAMPLES:
-        return Verdict("warn", Cause.TOLERANCE, f"{reason}, over too few elements to tell")
+    if criteria.is_probe and (criteria.has_other_values or errors.stats.elements < FEW_SAMPLES):
+        return Verdict("skip", Cause.INCONCLUSIVE, f"{reason}, a limit that suits other values and sizes")
     own = measured.eager_own
     eager_breaks_it = (
         own is not None and limit.kind != "eager_factor" and not check_tier(limit, criteria, own).holds
@@ -243,18 +311,31 @@ def _inexact_integers(comparison: TensorComparison, tier: TierResult) -> Verdict
     return Verdict("fail", Cause.TOLERANCE, reason + diagnose(comparison, wrong, stats))
 
 
+def _without_signal(comparison: TensorComparison) -> Verdict | None:
+    scores = comparison.bound_scores
+    if scores.signal > RIVALS_THE_SIGNAL or not comparison.measurement.float64.squared_error:
+        return None
+    return Verdict("skip", Cause.INCONCLUSIVE, "the true result is no larger than its rounding noise")
+
+
 def _past_the_bound(comparison: TensorComparison, criteria: Criteria) -> Verdict:
     scores = comparison.scores()
-    reason = _describe_scores(scores, weight(comparison.got.dtype))
-    if scores.signal <= ALL_CANCELLATION and scores.excess <= MOST_EXCESS_IN_CANCELLATION:
-        return Verdict("warn", Cause.CANCELLATION, f"{reason}, but the true result is all cancellation")
-    if comparison.eager is not None:
-        eager = comparison.scores(of_eager=True)
-        whole_is_near = scores.whole <= max(2 * eager.whole, scores.whole_bound)
-        if whole_is_near and (scores.element or 0) <= max(2 * (eager.element or 0), ELEMENT_BOUND):
-            return _blame_reference(comparison, criteria) or Verdict(
-                "warn", Cause.AS_EAGER, f"{reason}, but within twice eager's error{_suspects(comparison)}"
+    reason = scores.described(weight(comparison.got.dtype), "the rounding noise")
+    if scores.excess <= MOST_EXCESS_IN_CANCELLATION and (verdict := _without_signal(comparison)):
+        return verdict
+    if (
+        comparison.eager is not None
+        and scores.excess <= TIMES_EAGER * comparison.scores(of_eager=True).excess
+    ):
+        as_eager = Verdict(
+            "warn", Cause.AS_EAGER, f"{reason}, but within twice eager's error{_suspects(comparison)}"
+        )
+        own = comparison.measurement.eager_own
+        if own and own.stats.rel_rms * TIMES_EAGER >= 1:
+            as_eager = Verdict(
+                "skip", Cause.INCONCLUSIVE, f"{reason}, but eager's error is as large as the result"
             )
+        return _blame_reference(comparison, criteria) or as_eager
     # Over a few elements eager's own error is a matter of luck, so its expected error stands in.
     if (
         scores.samples < FEW_SAMPLES
@@ -269,58 +350,13 @@ def _past_the_bound(comparison: TensorComparison, criteria: Criteria) -> Verdict
                 f"{reason}, but rounding each step to {comparison.point_dtype} would explain it",
             )
     stats = comparison.measurement.float64.stats
-    reason += diagnose(comparison, comparison.beyond_noise(), stats)
+    reason += diagnose(comparison, comparison.beyond_noise(), stats, scores.stratum > 0)
     # An error this small may be the reference's own, if it holds something that cannot be widened.
     return Verdict("fail", Cause.BOUND, reason + (_suspects(comparison) if stats.rel_rms < 1e-3 else ""))
 
 
-def _beside_fill(comparison: TensorComparison, criteria: Criteria) -> Verdict | None:
-    """One rounding of a mask's -1e9 outweighs any error in the elements that it keeps."""
-    if (
-        criteria.excess_allowed
-        or comparison.format.is_storage_only
-        or (rest := comparison.without_fill()) is None
-    ):
-        return None
-    if rest.bound_scores().holds:
-        return None
-    verdict = _past_the_bound(rest, criteria)
-    return replace(verdict, reason=f"with the far larger values left out, {verdict.reason}")
-
-
-def _drowned(comparison: TensorComparison, criteria: Criteria) -> Verdict | None:
-    """In a cross-entropy gradient, one rounding of the target's entry outweighs all the other entries."""
-    errors = comparison.measurement.float64
-    if (
-        criteria.is_probe  # the probes try small sizes, where nothing drowns
-        or not comparison.format.is_half
-        or errors.finite < FEWEST_FOR_BULK
-        or not comparison.measurement.far_max_abs
-        or (share := comparison.summed_error()) < LEAST_BULK_ERROR
-        or (score := comparison.bulk_score()) <= WHOLE_BOUND
-        or comparison.scores().signal <= ALL_CANCELLATION
-        or (comparison.eager is not None and score <= 2 * comparison.bulk_score(of_eager=True))
-    ):
-        return None
-    reason = (
-        f"many small elements are wrong: the errors add up to {100 * share:.2g}% of the values, and to "
-        f"{score:.3g} times the rounding noise (bound {WHOLE_BOUND:g})"
-    )
-    wrong = comparison.mismatching(comparison.float64, Threshold(0, share / 2))
-    place = describe_place(wrong)
-    return Verdict("fail", Cause.BOUND, reason + (f"; wrong {place}" if place else ""))
-
-
-def _describe_scores(scores: Scores, unit: int) -> str:
-    if scores.whole > scores.whole_bound:
-        subject, score, bound = "the error", scores.whole, scores.whole_bound
-    else:
-        subject, score, bound = "one element's error", scores.element or 0, ELEMENT_BOUND
-    return f"{subject} is {score * unit:.3g} times the rounding noise (bound {bound * unit:.4g})"
-
-
 def _blame_reference(comparison: TensorComparison, criteria: Criteria) -> Verdict | None:
-    """When eager and float64 differ by far more than rounding, they compute different things."""
+    """Returns a verdict on the reference, if eager and float64 differ by far more than rounding."""
     measured = comparison.measurement
     own = measured.eager_own
     if (
@@ -329,7 +365,7 @@ def _blame_reference(comparison: TensorComparison, criteria: Criteria) -> Verdic
     ):
         return None
     if (
-        comparison.scores("narrow-steps", of_eager=True).excess < 8
+        comparison.scores("narrow-steps", of_eager=True).excess < REFERENCE_APART
         or comparison.scores("narrow-sums", of_eager=True).holds
     ):
         return None
@@ -364,40 +400,20 @@ def _cautions(comparison: TensorComparison, criteria: Criteria) -> list[Verdict]
         and comparison.measurement.reference_any_nonzero
         and accepts_zeros(comparison, criteria)
     ):
-        reason = (
-            "these tiers would accept all zeros; add `auto: true` or `max_rel_rms`, or see `harness audit`"
-        )
-        cautions.append(Verdict("warn", Cause.LOOSE_TIERS, reason))
-    if not criteria.is_probe and AUTO in criteria.limits and (error := _hidden_by_noise(comparison)):
-        reason = (
-            f"off by {100 * error:.2g}%, far more than eager, but the reference is so sensitive to rounding "
-            "here that the bound allows it. If it compares an input with a threshold, mark that `exact: true`"
-        )
-        cautions.append(Verdict("warn", Cause.TOO_SENSITIVE, reason))
+        cautions.append(_behind_loose_tiers(comparison))
     return cautions
 
 
-def _hidden_by_noise(comparison: TensorComparison) -> float:
-    """A large relative error that passes only because the reruns vary even more; otherwise zero."""
-    large = max(0.02, 8 * weighted_eps(comparison.point_dtype))
-    if (
-        comparison.eager is None
-        or comparison.format.is_storage_only
-        or comparison.measurement.float64.stats.rel_rms < large
-    ):
-        return 0.0
-    scores = comparison.scores()
-    is_hidden = scores.holds and scores.whole > max(
-        large * scores.signal, 32 * comparison.scores(of_eager=True).whole
-    )
-    # Where the true result is next to nothing, any error is a large share of it.
-    is_resolved = (
-        comparison.measurement.eager_own is not None
-        and comparison.measurement.eager_own.stats.rel_rms < large
-    )
-    return (
-        comparison.measurement.float64.stats.rel_rms if is_hidden and is_resolved and scores.signal else 0.0
-    )
+def _behind_loose_tiers(comparison: TensorComparison) -> Verdict:
+    """Holds a tensor to the bound too. The case asked for its tiers alone, so a miss only warns."""
+    loose = "these tiers would accept all zeros"
+    if comparison.bound_scores.holds and not _without_signal(comparison):
+        return Verdict(
+            "pass", Cause.LOOSE_TIERS, f"{loose}, so the automatic bound was checked too, and holds"
+        )
+    found = "cannot tell either" if comparison.bound_scores.holds else "does not hold"
+    advice = "add `approximates` or `max_rel_rms`, or see `harness audit`"
+    return Verdict("warn", Cause.LOOSE_TIERS, f"{loose}, and the automatic bound {found}; {advice}")
 
 
 def accepts_zeros(comparison: TensorComparison, criteria: Criteria) -> bool:

@@ -30,13 +30,13 @@ class CrashReport:
     output: str
     timeout: float | None = None  # the limit, if that is why it was killed
 
-    def row(self, is_probe: bool) -> Row | None:
-        """Returns the running point's row, or None for a probe that the reference cannot take."""
+    def row(self, is_probe: bool) -> Row:
+        """Returns the running point's row. A probe is skipped if the kernel is not to blame."""
         cause, what = self._ending()
-        if is_probe and cause != Cause.MEMORY and self.stage in ("inputs", "reference"):
-            return None
         return Row(
-            status="skip" if is_probe and cause == Cause.MEMORY else "error",
+            status="skip"
+            if is_probe and (cause == Cause.MEMORY or self.stage in ("inputs", "reference"))
+            else "error",
             cause=cause,
             stage=self.stage,
             exit_code=self.exit_code,

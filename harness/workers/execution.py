@@ -24,10 +24,10 @@ def carry_out(task: Task, device: torch.device, on_stage: OnStage = lambda stage
         result, payload = resolve(task.job.function)(task.point, device, on_stage, *task.job.arguments)
         is_lost = device.type == "cuda" and not _context_is_sound()
         return TaskReply(result, payload=payload, gpu_context_lost=is_lost)
-    trial = Trial(task.point, device, task.oracle, on_stage=on_stage)
+    trial = Trial(task.point, device, task.oracle, on_stage=on_stage, unrounded=task.unrounded)
     result = trial.result()
     derived = []
-    if task.probing and result:
+    if task.probing:
         derived = derived_points(trial, result, task.probing.thorough, task.probing.narrowest)
     raised = trial.error is not None
     del trial

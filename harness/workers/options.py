@@ -23,6 +23,7 @@ class Options:
     resume: bool = False
     shard: tuple[int, int] | None = None
     ray: str | None = None
+    unrounded: str = "auto"
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> Self:
@@ -38,6 +39,7 @@ _LIMITS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "keyword": ("an expression", lambda value: isinstance(value, str)),
     "device": ("auto, cpu or cuda", lambda value: value in ("auto", "cpu", "cuda")),
     "oracle": ("auto, host or device", lambda value: value in ("auto", "host", "device")),
+    "unrounded": ("auto or off", lambda value: value in ("auto", "off")),
     "probe": ("True or False", lambda value: value in (True, False)),
     "jobs": ("1 or more", lambda value: value is None or (isinstance(value, Integral) and int(value) > 0)),
     "timeout": ("0.01 to 1e6 seconds", lambda value: isinstance(value, Real) and 0.01 <= float(value) <= 1e6),

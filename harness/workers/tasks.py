@@ -41,11 +41,12 @@ class Task:
     probing: Probing | None = None
     alone: bool = False  # it ran out of memory beside others, and gets the device to itself
     job: Job | None = None
+    unrounded: bool = True
 
 
 @dataclass(frozen=True)
 class TaskReply:
-    result: PointResult | None  # None for a derived point that the reference rejects
+    result: PointResult | None  # None from a job that has none, or a point that was not run
     derived: list[Point] = field(default_factory=list)
     gpu_context_lost: bool = False  # so the worker must be replaced
     payload: Any = None  # a job's answer; None if the worker died

@@ -31,24 +31,24 @@ def point_of(kernel, reference, inputs=MATRIX, shape=None, dtype="float32", seed
     yield next(expand(build_case(case), seed))
 
 
-def trial_of(point, device="cpu"):
-    trial = Trial(point, prepare_device(device))
+def trial_of(point, device="cpu", unrounded=True):
+    trial = Trial(point, prepare_device(device), unrounded=unrounded)
     result = trial.result()
     assert not [row.detail for row in (result.rows if result else ()) if row.cause == "internal"]
     return trial, result
 
 
-def run(*args, device="cpu", **keys):
+def run(*args, device="cpu", unrounded=True, **keys):
     with point_of(*args, **keys) as point:
-        return trial_of(point, device)[1]
+        return trial_of(point, device, unrounded)[1]
 
 
-def probe(*args, device="cpu", **keys):
+def probe(*args, device="cpu", unrounded=True, **keys):
     """The derived points' results, by probe name."""
     with point_of(*args, **keys) as point:
-        trial, result = trial_of(point, device)
+        trial, result = trial_of(point, device, unrounded)
         assert result.status in ("pass", "warn"), reasons(result)
-        results = (trial_of(derived, device)[1] for derived in derived_points(trial, result))
+        results = (trial_of(derived, device, unrounded)[1] for derived in derived_points(trial, result))
         return {result.probe: result for result in results if result}
 
 

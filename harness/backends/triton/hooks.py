@@ -1,6 +1,6 @@
 """Sends each Triton launch to the GPU or to the interpreter, counts it, and picks its autotune config."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cache, partial, partialmethod
 from typing import Any
 
@@ -12,6 +12,7 @@ from triton.runtime.interpreter import InterpretedFunction
 from triton.runtime.jit import JITFunction
 
 from harness.backends.observers import Backend, Launch, observers, tell_launch
+from harness.backends.shadows import shadow_memory
 from harness.backends.triton.interpreter import launch, self_check
 from harness.errors import Unsupported
 
@@ -25,11 +26,11 @@ def install() -> None:
     _hook(JITFunction, _run_kernel, "cuda")
     _hook(InterpretedFunction, _run_kernel, "triton-interpreter")  # `triton.jit` under TRITON_INTERPRET=1
     _hook(Autotuner, _run_autotuned)
+    self_check.refusals()  # once here, rather than in each forked worker
 
 
 def interpret_cpu_launches() -> None:
     global _interpreting
-    self_check.refusals()  # once here, rather than in each forked worker
     _interpreting = True
 
 
@@ -53,7 +54,15 @@ def _run_kernel(
     if _is_interpreted(args, kwargs):
         if not warmup:
             told = partial(tell, "triton-interpreter")
-            launch.interpret(kernel, grid, args, kwargs, refused=self_check.refusals(), before_running=told)
+            launch.interpret(
+                kernel,
+                grid,
+                args,
+                kwargs,
+                refused=self_check.refusals(),
+                memory=shadow_memory(),
+                before_running=told,
+            )
         return launch.CompiledStandIn(kernel, kwargs)
 
     def counted_grid(arguments: dict[str, Any]) -> Any:
@@ -66,20 +75,12 @@ def _run_kernel(
 
 
 def _is_interpreted(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    if shadow_memory():
+        return True
     if not _interpreting:
         return False
-    on_cpu = [tensor.is_cpu for tensor in _tensors_in((*args, *kwargs.values()))]
+    on_cpu = [tensor.is_cpu for tensor in launch.tensors_in((*args, *kwargs.values()))]
     return all(on_cpu) if on_cpu else not torch.cuda.is_available()
-
-
-def _tensors_in(values: Iterable[Any]) -> Iterator[torch.Tensor]:
-    for value in values:
-        if isinstance(value, torch.Tensor):
-            yield value
-        elif isinstance(value, tuple):
-            yield from _tensors_in(value)
-        elif hasattr(value, "base"):  # a tensor descriptor, or `triton.reinterpret`
-            yield from _tensors_in([value.base])
 
 
 def _run_autotuned(tuner: Autotuner, run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -101,6 +102,8 @@ def _run_autotuned(tuner: Autotuner, run: Callable[..., Any], /, *args: Any, **k
             raise Unsupported(f"the autotuner never picks {descriptions[index]}: {error}") from error
     if not interpreted:
         return run(tuner, *args, **kwargs)
+    if shadow_memory() and getattr(tuner, "best_config", None) in configs:
+        return _run_config(tuner, tuner.best_config, args, kwargs)  # the one that the real run took
     for config in configs[:-1]:
         try:
             return _run_config(tuner, config, args, kwargs)
@@ -110,7 +113,7 @@ def _run_autotuned(tuner: Autotuner, run: Callable[..., Any], /, *args: Any, **k
 
 
 def _run_config(tuner: Autotuner, config: Config, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """As a launch after tuning: `reset_to_zero` and `restore_value` act only while benchmarking."""
+    """Launches one config as after tuning, when `reset_to_zero` and `restore_value` no longer act."""
     tuner.best_config = config
     if config.pre_hook is not None:
         config.pre_hook(dict(zip(tuner.arg_names, args, strict=False)) | kwargs | config.all_kwargs())

@@ -40,7 +40,7 @@ def cuda_stand_in(device: torch.device | None = None) -> Iterator[None]:
     if device and device.type == "cuda":
         yield
         return
-    with _replaced([*_torch_replacements(), *_driver_replacements()]):
+    with replaced([*_torch_replacements(), *_driver_replacements()]):
         _depth += 1
         try:
             yield
@@ -50,12 +50,12 @@ def cuda_stand_in(device: torch.device | None = None) -> Iterator[None]:
 
 @contextmanager
 def driver_stand_in() -> Iterator[None]:
-    with _replaced(_driver_replacements()):
+    with replaced(_driver_replacements()):
         yield
 
 
 @contextmanager
-def _replaced(replacements: list[Replacement]) -> Iterator[None]:
+def replaced(replacements: list[Replacement]) -> Iterator[None]:
     originals = [(owner, name, vars(owner).get(name, _MISSING)) for owner, name, _ in replacements]
     for owner, name, value in replacements:
         setattr(owner, name, value)

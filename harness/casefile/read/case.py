@@ -5,12 +5,19 @@ from dataclasses import replace
 from typing import Any
 
 from harness.case.schema import FORMAT_VERSION, Case
+from harness.case.spelling import canonical_dtype
 from harness.casefile.read import values
 from harness.casefile.read.calls import CALL_KEYS, read_backward, read_call, read_same_as
 from harness.casefile.read.checks import check_names, check_points
 from harness.casefile.read.op_files import tidied, with_op
 from harness.casefile.read.rows import declare_scalars, read_dim_limits, read_params, read_shapes
-from harness.casefile.read.rules import read_exclusion, read_known_failure, read_probes, read_tier
+from harness.casefile.read.rules import (
+    read_approximation,
+    read_exclusion,
+    read_known_failure,
+    read_probes,
+    read_tier,
+)
 from harness.casefile.read.scope import Scope, target
 from harness.casefile.read.tensors import output_entries, read_inputs
 from harness.casefile.text.node import Node
@@ -38,6 +45,7 @@ def read_case(written: Node) -> Case:
         **dict.fromkeys(("reference", "host_reference", "setup", "canonicalize"), target),
         "tolerances": values.each(lambda item: read_tier(item, scope)),
         "arithmetic": _arithmetic,
+        "approximates": read_approximation,
         "deterministic": values.flag,
         "seeds": values.whole(1),
         "exclude": values.each(lambda item: read_exclusion(item, scope)),
@@ -100,6 +108,6 @@ def _version(node: Node) -> None:
 
 
 def _arithmetic(node: Node) -> str:
-    if node.text.lower() in ("fp16", "half", "f16", "torch.float16"):
-        return "float16"
-    return values.choice("`tf32` or `float16`", ("tf32", "float16"))(node)
+    if (dtype := canonical_dtype(node.text)) in ("float16", "bfloat16"):
+        return str(dtype)
+    return values.choice("`tf32`, `float16` or `bfloat16`", ("tf32", "float16", "bfloat16"))(node)

@@ -8,7 +8,7 @@ from typing import Any
 from harness.case.changes import PROBE_FAMILIES
 from harness.case.ids import family_of
 from harness.case.roles import Role, is_gradient
-from harness.case.schema import KnownFailure, Match, ProbeChoice, Tier
+from harness.case.schema import Approximation, KnownFailure, Match, ProbeChoice, Tier
 from harness.case.spelling import suggest
 from harness.casefile.read import values
 from harness.casefile.read.calls import forward_outputs
@@ -113,6 +113,19 @@ def _written(reader: values.Reader[Any], marker: str) -> values.Reader[Any]:
         return value
 
     return read
+
+
+def read_approximation(node: Node) -> Approximation:
+    def share(item: Node) -> float:
+        size = values.percentage(item) or values.numeric(item)
+        if size is None or not 0 < size < 1:
+            raise item.expected("a share above 0 and below 1, such as 0.001 or 0.1%")
+        return size
+
+    if not isinstance(node.value, dict):
+        raise node.expected("a size and a reason", "write `{max_rel_rms: 0.1%, reason: a polynomial exp}`")
+    fields = values.fields(node, {"max_rel_rms": share, "reason": values.text}, ["max_rel_rms", "reason"])
+    return Approximation(**{"max_rel_rms": 0, "reason": "", **fields})
 
 
 def read_exclusion(node: Node, scope: Scope) -> Match:

@@ -17,6 +17,7 @@ async function detailsOf({ chunk, place }) {
 }
 
 function referenceName({ against, oracle }) {
+  if (against === "unrounded") return "unrounded, vs float64";
   if (against !== "host") return `vs ${against}`;
   return oracle === "device" ? "vs host (float64 on the GPU)" : "vs host (float64)";
 }

@@ -110,7 +110,8 @@ class Pass:
         return named_results(self.body, source, self.scope, naming, declared=len(call.outputs))
 
     def _canonicalize(self) -> None:
-        self.results = dict(self._returned)
+        updated = {name: self.scope[name] for name in self.failure.inputs.updated}
+        self.results = self._returned | updated
         if not (target := self.case.canonicalize):
             return
         name = copied_or_imported(self.module, str(target), "canonicalize")
@@ -120,7 +121,7 @@ class Pass:
             case = self.case.replaced(canonicalize=Live(lambda: returned))
             return compared_outputs({name: names[name] for name in self._returned}, case, {})
 
-        self.results = named_results(self.body, source, self._returned, naming, suffix="_compared")
+        self.results = named_results(self.body, source, self._returned, naming, suffix="_compared") | updated
 
     def _buffers(
         self, call: Call, only: Collection[str] | None = None, fill: float | None = None

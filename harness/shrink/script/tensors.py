@@ -8,7 +8,8 @@ from textwrap import fill
 import torch
 from safetensors.torch import save
 
-from harness.inputs.copies import flat_storage, storage_id
+from harness.backends.storage import flat_storage
+from harness.inputs.copies import storage_id
 from harness.inputs.layouts import span, spread_past_int32
 from harness.reference.references import Tensors
 from harness.shrink.files import FORMAT_VERSION, MARK

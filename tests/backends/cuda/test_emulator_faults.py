@@ -2,7 +2,7 @@ import pytest
 import torch
 from support.cuda_sources import kernel_from
 
-from harness.backends.extents import mark_guarded
+from harness.backends.storage import mark_guarded
 from harness.errors import KernelFault, OutOfBounds, RaceWarning, Unsupported
 
 RACES = """#include <cuda_fp16.h>

@@ -8,8 +8,8 @@ import triton.language as tl
 from support.launches import observed
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from harness.backends.extents import mark_guarded
 from harness.backends.observers import UndefinedLanes
+from harness.backends.storage import mark_guarded
 from harness.backends.triton import prepare
 from harness.errors import OutOfBounds
 

@@ -11,7 +11,7 @@ from harness.backends.cuda.emulator.sites import lines_of_site
 from harness.backends.cuda.geometry import Geometry
 from harness.backends.cuda.signature import Signature
 from harness.backends.cuda.source import KernelSource
-from harness.backends.extents import legal_extent
+from harness.backends.storage import legal_extent
 from harness.errors import KernelFault, OutOfBounds, SourceLine, Unsupported
 
 _FAULTS = {1: KernelFault, 2: OutOfBounds}  # by runtime.h's Outcome

@@ -2,7 +2,6 @@
 
 import ctypes
 import numbers
-import random
 from collections.abc import Sequence
 from enum import IntEnum
 
@@ -70,10 +69,10 @@ class UnroundedKernel:
         """
         # The compiler folds literals into constants and tables, so moving them takes another build.
         literals = self._inexact_literals if rounding.literals else []
-        build, library = self._built({value: _moved(value, rounding) for value in literals})
+        build, library = self._built({value: rounding.literal(value) for value in literals})
         contents = self._contents(args, dtypes)
         flags = np.zeros(1 + max(map(max, build.sites.values()), default=0), np.uint8)
-        for line in rounding.lines:
+        for line in build.sites if rounding.everywhere else rounding.lines:
             flags[build.sites.get(line, [])] = _ROUNDS
 
         launch = _WidenedLaunch()
@@ -118,10 +117,4 @@ class UnroundedKernel:
 
 
 def _moved_scalar(arg: object, rounding: Rounding) -> object:
-    return _moved(float(arg), rounding) if isinstance(arg, numbers.Real) and is_inexact(float(arg)) else arg
-
-
-def _moved(value: float, rounding: Rounding) -> float:
-    """Moves a constant by up to half of `rounding.literals`. Its sign has no say, so x and -x cancel."""
-    offset = random.Random(f"{rounding.key} {abs(value)}").random() - 0.5
-    return value + value * rounding.literals * offset
+    return rounding.literal(float(arg)) if isinstance(arg, numbers.Real) and is_inexact(float(arg)) else arg

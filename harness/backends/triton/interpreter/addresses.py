@@ -7,11 +7,12 @@ A pointer made from an integer has no tag.
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
-from harness.backends.extents import legal_extent
+from harness.backends.storage import legal_extent
 from harness.backends.triton.interpreter.rewrite import current_line, current_place
 from harness.errors import OutOfBounds
 
@@ -62,8 +63,17 @@ class AddressSpace:
                 message = f"out-of-bounds {access} {fault}, in program {program}, at {current_place()}"
                 raise OutOfBounds(message, current_line())
 
+    def owners(self, pointers: np.ndarray) -> list[tuple[torch.Tensor | None, Any]]:
+        """Returns each tensor that checked pointers came from, with an index of its lanes."""
+        tags = pointers >> np.uint64(_TAG_SHIFT)
+        is_one = tags.size and tags.min() == tags.max()
+        found = [(int(tags[0]), ...)] if is_one else [(tag, tags == tag) for tag in np.unique(tags).tolist()]
+        return [
+            (self._arguments[tag].tensor if tag in self._arguments else None, lanes) for tag, lanes in found
+        ]
+
     def _stray(self, addresses: np.ndarray, itemsize: int) -> str | None:
-        """An address from a pointer table may be in any tensor, so only what is surely wrong is refused."""
+        """Describes an untagged address that is surely wrong. One from a table may be in any tensor."""
         for tag, argument in self._arguments.items():
             storage = argument.tensor.untyped_storage()
             inside = (addresses >= storage.data_ptr()) & (addresses < storage.data_ptr() + storage.nbytes())

@@ -13,9 +13,7 @@ from harness.backends.triton.interpreter.addresses import AddressSpace, untagged
 from harness.backends.triton.interpreter.formats import (
     TRITON_FLOATS,
     decode,
-    encode,
     float_to_integer,
-    numpy_type,
     round_toward_zero,
 )
 from harness.backends.triton.interpreter.memory import MemoryBuilder
@@ -29,10 +27,6 @@ class NeedsTrueScalars(Exception):
 
 def _values(handle: TensorHandle) -> np.ndarray:
     return decode(handle.data, handle.dtype.scalar)
-
-
-def _rounded(values: np.ndarray, dtype: tl.dtype) -> TensorHandle:
-    return TensorHandle(encode(values, dtype.scalar), dtype.scalar)
 
 
 def _unsupported(what: str) -> NoReturn:
@@ -60,43 +54,49 @@ class Builder(MemoryBuilder):
             raise ValueError(f"an H100 has no type {dtype}")
         return dtype
 
+    def rounded(self, values: np.ndarray, dtype: tl.dtype) -> TensorHandle:
+        return TensorHandle(self.encode(values, dtype.scalar), dtype.scalar)
+
+    def scalar(self, value: Any, dtype: tl.dtype) -> TensorHandle:
+        return self.rounded(np.array([value]), dtype)
+
     # Casts
 
     def get_bf16(self, value: float) -> TensorHandle:
-        return _rounded(np.array([value], np.float32), tl.bfloat16)
+        return self.rounded(np.array([value], np.float32), tl.bfloat16)
 
     def get_fp8e4nv(self, value: float) -> TensorHandle:
-        return _rounded(np.array([value], np.float32), tl.float8e4nv)
+        return self.rounded(np.array([value], np.float32), tl.float8e4nv)
 
     def get_fp8e5(self, value: float) -> TensorHandle:
-        return _rounded(np.array([value], np.float32), tl.float8e5)
+        return self.rounded(np.array([value], np.float32), tl.float8e5)
 
     def cast_impl(self, source: TensorHandle, target: tl.dtype) -> TensorHandle:
         if source.dtype.scalar.is_floating() and target.scalar.is_int():
             return TensorHandle(float_to_integer(_values(source), target.scalar), target.scalar)
-        return _rounded(_values(source), target)
+        return self.rounded(_values(source), target)
 
     def create_fp_to_fp(self, source: TensorHandle, target: tl.dtype, rounding: Any) -> TensorHandle:
         if rounding == ir.ROUNDING_MODE.RTZ:
-            return _rounded(round_toward_zero(_values(source), target.scalar), target)
+            return self.rounded(round_toward_zero(_values(source), target.scalar), target)
         return self.cast_impl(source, target)
 
     def create_ptr_to_int(self, pointer: TensorHandle, target: tl.dtype) -> TensorHandle:
-        return _rounded(untagged(pointer.data), target)
+        return self.rounded(untagged(pointer.data), target)
 
     def create_int_to_ptr(self, address: TensorHandle, target: tl.dtype) -> TensorHandle:
-        return _rounded(address.data, target)
+        return self.rounded(address.data, target)
 
     # Arithmetic
 
     def unary_op(self, operand: TensorHandle, op: Callable[..., np.ndarray]) -> TensorHandle:
-        return _rounded(op(_values(operand)), operand.dtype)
+        return self.rounded(op(_values(operand)), operand.dtype)
 
     def binary_op(self, lhs: TensorHandle, rhs: TensorHandle, op: Callable[..., np.ndarray]) -> TensorHandle:
         if lhs.data.dtype == bool:  # one-bit integers wrap, where NumPy's saturate
-            return _rounded(op(lhs.data.astype(np.int8), rhs.data.astype(np.int8)) & 1, tl.int1)
+            return self.rounded(op(lhs.data.astype(np.int8), rhs.data.astype(np.int8)) & 1, tl.int1)
         result = op(_values(lhs), _values(rhs))
-        return TensorHandle(result, tl.int1) if result.dtype == bool else _rounded(result, lhs.dtype)
+        return TensorHandle(result, tl.int1) if result.dtype == bool else self.rounded(result, lhs.dtype)
 
     def create_minnumf(self, lhs: TensorHandle, rhs: TensorHandle) -> TensorHandle:
         return self.binary_op(lhs, rhs, np.fmin)
@@ -113,12 +113,12 @@ class Builder(MemoryBuilder):
 
     def create_fma(self, x: TensorHandle, y: TensorHandle, z: TensorHandle) -> TensorHandle:
         wide = np.longdouble if z.data.dtype == np.float64 else np.float64
-        return _rounded(_values(x).astype(wide) * _values(y) + _values(z), z.dtype)
+        return self.rounded(_values(x).astype(wide) * _values(y) + _values(z), z.dtype)
 
     def create_umulhi(self, lhs: TensorHandle, rhs: TensorHandle) -> TensorHandle:
         bits = 8 * lhs.data.itemsize
         x, y = (h.data.view(f"uint{bits}").astype(np.uint64 if bits < 64 else object) for h in (lhs, rhs))
-        return _rounded(((x * y) >> bits).astype(np.uint64), lhs.dtype)
+        return self.rounded(((x * y) >> bits).astype(np.uint64), lhs.dtype)
 
     def create_erf(self, operand: TensorHandle) -> TensorHandle:
         return self.create_extern_elementwise("", "", "__nv_erf", [operand], operand.dtype, True)
@@ -127,17 +127,17 @@ class Builder(MemoryBuilder):
         self, a: TensorHandle, b: TensorHandle, total: TensorHandle, precision: Any, *_: Any
     ) -> Any:
         product = dot.product(_values(a), _values(b), a.dtype.scalar, precision.name)
-        return _rounded(product + total.data, total.dtype)
+        return self.rounded(product + total.data, total.dtype)
 
     def create_histogram(self, values: TensorHandle, bins: int, mask: TensorHandle | None) -> TensorHandle:
         counted = (values.data >= 0) & (values.data < bins) & (True if mask is None else mask.data)
-        return _rounded(np.bincount(values.data[counted].astype(np.int64), minlength=bins), tl.int32)
+        return self.rounded(np.bincount(values.data[counted].astype(np.int64), minlength=bins), tl.int32)
 
     def create_splat(self, block: tl.block_type, scalar: TensorHandle) -> TensorHandle:
         if scalar.data.size > 1:
             raise NeedsTrueScalars
         dtype = scalar.dtype.scalar
-        return TensorHandle(np.full(block.shape, scalar.data, numpy_type(dtype)), dtype)
+        return TensorHandle(np.full(block.shape, scalar.data, self.numpy_type(dtype)), dtype)
 
     def create_unsplat(self, block: TensorHandle) -> TensorHandle:
         return TensorHandle(block.data.reshape(1), block.dtype.scalar)

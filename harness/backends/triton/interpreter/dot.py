@@ -18,22 +18,22 @@ def product(a: np.ndarray, b: np.ndarray, dtype: tl.dtype, precision: str) -> np
     if not dtype.is_fp32():
         return a.astype(np.float32, copy=False) @ b.astype(np.float32, copy=False)
     if precision == "TF32":
-        return _truncate_to_tf32(a) @ _truncate_to_tf32(b)
+        return truncate_to_tf32(a) @ truncate_to_tf32(b)
     if precision == "TF32x3":
         return _product_of_parts(_tf32_parts(a), _tf32_parts(b))
     count = _BFLOAT16_PARTS[precision]
     return _product_of_parts(_bfloat16_parts(a, count), _bfloat16_parts(b, count))
 
 
-def _truncate_to_tf32(values: np.ndarray) -> np.ndarray:
+def truncate_to_tf32(values: np.ndarray) -> np.ndarray:
     """Triton hands float32 registers to the tensor cores, which ignore the low 13 bits."""
     return (values.view(np.uint32) & _TF32_BITS).view(np.float32)
 
 
 def _tf32_parts(values: np.ndarray) -> list[np.ndarray]:
-    nearest = _truncate_to_tf32((values.view(np.uint32) + _TF32_HALF_ULP).view(np.float32))
+    nearest = truncate_to_tf32((values.view(np.uint32) + _TF32_HALF_ULP).view(np.float32))
     nearest = np.where(np.isnan(values), values, nearest)
-    return [nearest, _truncate_to_tf32(values - nearest)]
+    return [nearest, truncate_to_tf32(values - nearest)]
 
 
 def _bfloat16_parts(values: np.ndarray, count: int) -> list[np.ndarray]:

@@ -13,7 +13,7 @@ from triton.runtime.interpreter import _get_np_dtype
 from harness.dtypes import FLOATS, NumberFormat
 
 TRITON_FLOATS = {name: getattr(tl, number.triton) for name, number in FLOATS.items()}
-_FORMATS = {dtype.name: FLOATS[name] for name, dtype in TRITON_FLOATS.items()}
+FORMATS = {dtype.name: FLOATS[name] for name, dtype in TRITON_FLOATS.items()}
 _FP8_VALUES = {
     dtype.name: torch.from_numpy(np.arange(256, dtype=np.uint8)).view(getattr(torch, name)).float().numpy()
     for name, dtype in TRITON_FLOATS.items()
@@ -34,7 +34,7 @@ def _scalar_numpy_type(name: str) -> np.dtype:
 
 def decode(stored: np.ndarray, dtype: tl.dtype) -> np.ndarray:
     """The numbers that `stored` stands for, in a type that NumPy can compute with."""
-    if dtype.name == "bf16":
+    if dtype.name == "bf16" and stored.dtype.kind == "u":
         return (stored.astype(np.uint32) << 16).view(np.float32)
     if dtype.name in _FP8_VALUES:
         return _FP8_VALUES[dtype.name][stored]
@@ -51,7 +51,7 @@ def encode(values: np.ndarray, dtype: tl.dtype) -> np.ndarray:
 
 
 def round_toward_zero(values: np.ndarray, dtype: tl.dtype) -> np.ndarray:
-    form = _FORMATS[dtype.name]
+    form = FORMATS[dtype.name]
     rounded = np.clip(_round(values, form, np.trunc), -form.largest, form.largest)
     return np.where(np.isfinite(values), rounded, values)
 
@@ -85,7 +85,7 @@ def _to_bfloat16(values: np.ndarray) -> np.ndarray:
 
 
 def _to_fp8(values: np.ndarray, dtype: tl.dtype) -> np.ndarray:
-    form = _FORMATS[dtype.name]
+    form = FORMATS[dtype.name]
     magnitudes = np.minimum(np.abs(_round(values, form, np.rint)), form.largest)
     codes = np.searchsorted(_FP8_VALUES[dtype.name][:128], magnitudes) | (np.signbit(values) << 7)
     return np.where(np.isnan(values), _FP8_NAN, codes).astype(np.uint8)

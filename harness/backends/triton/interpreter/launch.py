@@ -3,7 +3,8 @@
 import dataclasses
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from functools import cache
 from itertools import product
 from types import FunctionType, SimpleNamespace
@@ -15,17 +16,18 @@ import triton.language as tl
 from torch.utils._python_dispatch import _disable_current_modes
 from triton import knobs
 from triton.compiler import make_backend
-from triton.runtime import driver
-from triton.runtime.interpreter import InterpretedFunction, TensorHandle
+from triton.runtime import driver, interpreter
+from triton.runtime.interpreter import InterpretedFunction
 from triton.runtime.jit import JITFunction, create_function_from_signature, mangle_type
 
+from harness.backends.shadows import ShadowMemory
 from harness.backends.triton.interpreter.addresses import AddressSpace
 from harness.backends.triton.interpreter.builder import Builder
-from harness.backends.triton.interpreter.formats import encode
 from harness.backends.triton.interpreter.replay import Recordings
 from harness.backends.triton.interpreter.runtime import Runtime, as_jit_function
 from harness.backends.triton.interpreter.substitutes import SUBSTITUTES
-from harness.backends.triton.stand_in import driver_stand_in
+from harness.backends.triton.interpreter.unrounded import UnroundedBuilder
+from harness.backends.triton.stand_in import driver_stand_in, replaced
 from harness.errors import KernelFault
 
 _LARGEST_GRID = (2**31 - 1, 65535, 65535)
@@ -40,21 +42,30 @@ def interpret(
     kwargs: dict[str, Any],
     *,
     refused: Mapping[str, str],
+    memory: ShadowMemory | None = None,
     before_running: Callable[[tuple[int, ...]], None] = lambda sizes: None,
 ) -> None:
-    """Meeting a dtype in `refused` raises `Unsupported` with the reason given there."""
+    """Runs a launch, in float64 if given a `memory`. A dtype in `refused` raises `Unsupported`."""
     _let_types_reach_the_builder()
     if isinstance(kernel, InterpretedFunction):
         _undo_leaked_patches()
     for hook in kernel.pre_run_hooks:
         hook(*args, **kwargs)
     kernel = as_jit_function(kernel)
-    with _disable_current_modes(), driver_stand_in(), np.errstate(all="ignore"):
+    with _disable_current_modes(), driver_stand_in(), np.errstate(all="ignore"), ExitStack() as stack:
         arguments, specializations, settings = _binder(kernel)(*args, **kwargs)
         debug = bool(settings.pop("debug", kernel.debug) or knobs.runtime.debug)
         options = _options(debug, settings)
         addresses = AddressSpace()
-        builder = Builder(addresses, options, _backend().get_codegen_implementation(options), refused)
+        parts = addresses, options, _backend().get_codegen_implementation(options), refused
+        if memory is None:
+            builder = Builder(*parts)
+        else:
+            tensors = list({id(each): each for each in tensors_in(arguments.values())}.values())
+            staged = stack.enter_context(memory.staged(kernel.fn.__code__, tensors))
+            builder = UnroundedBuilder(memory, staged, tensors, *parts)
+            # Triton refuses values that are wider than their type.
+            stack.enter_context(replaced([(interpreter, "_validate_np_data_size", lambda *_: True)]))
         recordings = _recordings[debug, options.num_warps, knobs.language.fp32_default, *refused]
         runtime = Runtime(builder, recordings, SUBSTITUTES)
         values = {
@@ -69,6 +80,16 @@ def interpret(
         for z, y, x in product(*map(range, reversed(sizes))):
             builder.set_grid_idx(x, y, z)
             runtime.call_JitFunction(kernel, (), values)
+
+
+def tensors_in(values: Iterable[Any]) -> Iterator[torch.Tensor]:
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            yield value
+        elif isinstance(value, tuple):
+            yield from tensors_in(value)
+        elif hasattr(value, "base"):  # a tensor descriptor, or `triton.reinterpret`
+            yield from tensors_in([value.base])
 
 
 class CompiledStandIn:
@@ -155,7 +176,7 @@ def _kernel_value(runtime: Runtime, addresses: AddressSpace, name: str, value: A
     if hasattr(value, "data_ptr"):
         tensor = value if isinstance(value, torch.Tensor) else getattr(value, "base", None)
         value = value.data_ptr() if tensor is None else addresses.admit(name, tensor)
-    return tl.tensor(TensorHandle(encode(np.array([value]), dtype), dtype), dtype)
+    return tl.tensor(runtime.builder.scalar(value, dtype), dtype)
 
 
 def _descriptor(runtime: Runtime, base: tl.tensor, host: Any) -> Any:

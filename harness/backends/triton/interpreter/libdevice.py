@@ -101,8 +101,12 @@ _FUNCTIONS: dict[str, Any] = {
 }
 
 
+def is_bitwise(symbol: str) -> bool:
+    return "_as_" in symbol or "nextafter" in symbol
+
+
 def evaluate(symbol: str, args: list[np.ndarray], dtype: tl.dtype) -> np.ndarray | None:
-    """None for a function that is not modelled."""
+    """Returns a function's values, or None if it is not modelled."""
     if not symbol.startswith("__nv_"):
         return None
     name = symbol.removeprefix("__nv_").removeprefix("fast_")

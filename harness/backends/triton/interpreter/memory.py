@@ -30,6 +30,13 @@ _ATOMICS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
 
 
 class MemoryBuilder(InterpreterBuilder):
+    # How values are held, which the unrounded run changes.
+    def numpy_type(self, dtype: tl.dtype) -> np.dtype:
+        return numpy_type(dtype)
+
+    def encode(self, values: np.ndarray, dtype: tl.dtype) -> np.ndarray:
+        return encode(values, dtype)
+
     def __init__(self, addresses: AddressSpace) -> None:
         super().__init__()
         self._addresses = addresses
@@ -39,17 +46,20 @@ class MemoryBuilder(InterpreterBuilder):
         dtype, active = pointers.get_element_ty(), _lanes(mask, pointers)
         undefined = bool(self._watchers) and other is None and not active.all()
         if other is not None:
-            result = _lanes(other, pointers).copy()
+            result = _lanes(other, pointers).astype(self.numpy_type(dtype))
         elif undefined and any(watcher.poisons_undefined_lanes for watcher in self._watchers):
-            result = _poison(active.shape, dtype)
+            result = self._poison(active.shape, dtype)
         else:
-            result = np.zeros(active.shape, numpy_type(dtype))
+            result = np.zeros(active.shape, self.numpy_type(dtype))
         result[active] = _read(self._checked("load", pointers, active, undefined), result.dtype)
         return TensorHandle(result, dtype)
 
     def create_masked_store(self, pointers: TensorHandle, values: TensorHandle, mask: Any, *_: Any) -> None:
         active = _lanes(mask, pointers)
-        _write(self._checked("store", pointers, active), _lanes(values, pointers)[active])
+        stored = _lanes(values, pointers)[active].astype(
+            self.numpy_type(pointers.get_element_ty()), copy=False
+        )
+        _write(self._checked("store", pointers, active), stored)
 
     def create_atomic_rmw(
         self, op: Any, pointers: TensorHandle, values: TensorHandle, mask: Any, *_: Any
@@ -57,7 +67,7 @@ class MemoryBuilder(InterpreterBuilder):
         dtype, combine = pointers.get_element_ty(), _ATOMICS[op.name]
 
         def update(old: np.ndarray, new: np.ndarray) -> np.ndarray:
-            return encode(combine(decode(old, dtype), decode(new, dtype)), dtype)
+            return self.encode(combine(decode(old, dtype), decode(new, dtype)), dtype)
 
         return self._atomically(update, pointers, _lanes(mask, pointers), values)
 
@@ -75,13 +85,13 @@ class MemoryBuilder(InterpreterBuilder):
     def create_descriptor_load(self, descriptor: Any, indices: Any, *hints: Any) -> TensorHandle:
         block = super().create_descriptor_load(descriptor, indices, *hints)
         if descriptor.padding == ir.PADDING_OPTION.PAD_NAN:
-            return _padded_with_nan(block, descriptor.materialize_pointers(indices)[1])
+            return self._padded_with_nan(block, descriptor.materialize_pointers(indices)[1])
         return block
 
     def create_tensor_pointer_load(self, pointer: Any, checked_dims: Any, padding: Any, *hints: Any) -> Any:
         block = super().create_tensor_pointer_load(pointer, checked_dims, padding, *hints)
         if padding == ir.PADDING_OPTION.PAD_NAN:
-            return _padded_with_nan(block, pointer.materialize_pointers(checked_dims)[1])
+            return self._padded_with_nan(block, pointer.materialize_pointers(checked_dims)[1])
         return block
 
     def _checked(
@@ -101,13 +111,23 @@ class MemoryBuilder(InterpreterBuilder):
         dtype = pointers.get_element_ty()
         addresses = self._checked("atomic", pointers, active)
         values = [_lanes(operand, pointers)[active] for operand in operands]
-        found = np.empty(addresses.size, numpy_type(dtype))
+        found = np.empty(addresses.size, self.numpy_type(dtype))
         for turn in _turns(addresses):
             found[turn] = _read(addresses[turn], found.dtype)
             _write(addresses[turn], update(found[turn], *(value[turn] for value in values)))
         result = np.zeros(active.shape, found.dtype)
         result[active] = found
         return TensorHandle(result, dtype)
+
+    def _poison(self, shape: tuple[int, ...], dtype: tl.dtype) -> np.ndarray:
+        if dtype.is_floating():
+            return self.encode(np.full(shape, np.nan, np.float32), dtype)
+        return np.full(shape, np.iinfo(numpy_type(dtype)).max, numpy_type(dtype))
+
+    def _padded_with_nan(self, block: TensorHandle, mask: Any) -> TensorHandle:
+        """Pads a block. Triton's own padding casts NaN to the integer that holds a bfloat16 or an fp8."""
+        padded = np.where(_lanes(mask, block), block.data, self._poison(block.data.shape, block.dtype))
+        return TensorHandle(padded, block.dtype)
 
 
 def _turns(addresses: np.ndarray) -> list[np.ndarray]:
@@ -130,15 +150,3 @@ def _read(addresses: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 def _write(addresses: np.ndarray, values: np.ndarray) -> None:
     raw_memory.store(addresses, values, np.ones(addresses.size, bool))
-
-
-def _poison(shape: tuple[int, ...], dtype: tl.dtype) -> np.ndarray:
-    if dtype.is_floating():
-        return encode(np.full(shape, np.nan, np.float32), dtype)
-    return np.full(shape, np.iinfo(numpy_type(dtype)).max, numpy_type(dtype))
-
-
-def _padded_with_nan(block: TensorHandle, mask: Any) -> TensorHandle:
-    """Triton's own padding casts NaN to the integer that holds a bfloat16 or an fp8."""
-    padded = np.where(_lanes(mask, block), block.data, _poison(block.data.shape, block.dtype))
-    return TensorHandle(padded, block.dtype)

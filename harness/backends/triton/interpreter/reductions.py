@@ -12,7 +12,7 @@ import triton.language as tl
 from triton.runtime.interpreter import TensorHandle
 
 from harness.backends.triton.interpreter.builder import NeedsTrueScalars
-from harness.backends.triton.interpreter.formats import decode, encode
+from harness.backends.triton.interpreter.formats import decode
 from harness.backends.triton.interpreter.runtime import Runtime
 
 Arrays = list[np.ndarray]
@@ -76,7 +76,9 @@ def _combiner(runtime: Runtime, function: Any, tensors: Sequence[tl.tensor]) -> 
     function, dtypes = runtime.constant(function), [tensor.dtype for tensor in tensors]
     if (ufunc := _UFUNCS.get(function.fn)) and not dtypes[0].is_bool():
         (dtype,) = dtypes
-        return lambda arrays: [encode(ufunc(decode(arrays[0], dtype), decode(arrays[1], dtype)), dtype)]
+        return lambda arrays: [
+            runtime.builder.encode(ufunc(decode(arrays[0], dtype), decode(arrays[1], dtype)), dtype)
+        ]
     apply = partial(_apply, runtime, function, dtypes * 2)
     return lambda arrays: [handle.data for handle in apply(arrays)]
 

@@ -1,0 +1,193 @@
+"""Decides where a point's maths can be afforded, and measures the unrounded run there."""
+
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+
+import torch
+
+from harness.backends.rounding import NoUnroundedForm
+from harness.case.changes import CallMode, RealSize, SpreadOffsets
+from harness.case.expand import combinations
+from harness.case.formulas import Formulas
+from harness.case.point import Point
+from harness.case.schema import Call
+from harness.measure import measure
+from harness.measure.measurement import Comparison
+from harness.probes.sizes import input_elements, size_of, with_size
+from harness.reference.noise import Noise
+from harness.reference.references import Tensors
+from harness.reference.rounding import MEANT_ROUNDING
+from harness.results.causes import Cause
+from harness.results.records import FAILING
+from harness.trial.expected import Expected
+from harness.trial.kernel_run import KernelRun
+from harness.trial.preparation import Prepared, prepare
+from harness.trial.unrounded import TooLarge, UnroundedRuns
+from harness.verdict.criteria import Verdict
+from harness.verdict.maths import MathsComparison
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Counted and not timed, so that every run of a point has the same rows."""
+
+    elements: int
+    programs: int
+
+    def covers(self, run: KernelRun) -> bool:
+        return run.inputs.elements <= self.elements and run.log.programs <= self.programs
+
+
+ROUTINE = Budget(1 << 18, 128)  # on a GPU, where a point's other work is far quicker than interpreting it
+TO_SETTLE = Budget(1 << 22, 1 << 13)  # for a point that would fail without its kernel's own noise
+TWIN = Budget(1 << 15, 1 << 10)
+TILE = 64  # a twin's sizes keep their remainders by this
+
+
+@dataclass
+class Maths:
+    """By tensor, its unrounded comparison or why there is none. `kernel` is set if that is at the point."""
+
+    tensors: dict[str, MathsComparison | Verdict] = field(default_factory=dict)
+    kernel: UnroundedRuns | None = None
+
+
+def measure_maths(
+    prepared: Prepared,
+    expected: Expected,
+    run: KernelRun,
+    names: Collection[str],
+    is_settled: Callable[[], bool],
+) -> Maths:
+    """`is_settled` says whether the real result passes with no help from the unrounded run."""
+    point = prepared.point
+    if not names or point.change(RealSize):
+        return Maths()
+    repeats_its_parent = point.change(CallMode) or point.change(SpreadOffsets)
+    on_cpu, is_first_draw = prepared.inputs.device.type == "cpu", point.seed % point.case.seeds == 0
+    is_routine = on_cpu or (is_first_draw and ROUTINE.covers(run))
+    try:
+        if (is_routine and not repeats_its_parent) or (TO_SETTLE.covers(run) and not is_settled()):
+            kernel = UnroundedRuns(prepared, run.call)
+            return Maths(_compared(expected, kernel, names, lambda: run.tensors), kernel)
+        if repeats_its_parent:
+            return Maths()
+        if not is_first_draw:
+            raise TooLarge("on a GPU it is made for one of a point's seeds")
+        return Maths(_at_a_smaller_shape(prepared, run, names))
+    except NoUnroundedForm as refusal:
+        cause = Cause.TOO_LARGE if isinstance(refusal, TooLarge) else Cause.NO_UNROUNDED_FORM
+        return Maths(dict.fromkeys(names, Verdict("skip", cause, f"no unrounded run: {refusal}")))
+
+
+def _at_a_smaller_shape(
+    prepared: Prepared, run: KernelRun, names: Collection[str]
+) -> dict[str, MathsComparison | Verdict]:
+    if prepared.point.probe or _has_smaller_points(prepared.point):
+        raise TooLarge("it is too large to interpret, and the case has smaller points")
+    if not (point := _twin(prepared.point)):
+        raise TooLarge("it is too large to interpret, and its sizes cannot shrink")
+    try:
+        twin = prepare(point, prepared.inputs.device, samples=prepared.samples, on_stage=prepared.on_stage)
+    except Exception:
+        raise TooLarge(f"it is too large to interpret, and the case does not hold at {point.shape}") from None
+    finally:
+        prepared.on_stage("comparison")
+    assert twin.expected
+    kernel = UnroundedRuns(twin, run.call, TWIN.programs)
+    return _compared(twin.expected, kernel, names, cache(partial(_if_right, twin, run.call)), point.shape)
+
+
+def _if_right(twin: Prepared, call: Call) -> Tensors:
+    """Returns the real results at a twin, or none if they fail: its shape may be one that is not meant."""
+    assert twin.expected
+    with suppress(Exception):
+        run = KernelRun(twin.inputs, call).complete(twin.upstream)
+        if not any(row.status in FAILING for row in twin.expected.rows(run.tensors)[0]):
+            return {name: value for name, value in run.tensors.items() if value is not None}
+    return {}
+
+
+def _compared(
+    expected: Expected,
+    kernel: UnroundedRuns,
+    names: Collection[str],
+    real: Callable[[], Mapping[str, torch.Tensor | None]],
+    elsewhere: str = "",
+) -> dict[str, MathsComparison | Verdict]:
+    expected = expected.with_ties_as_in(kernel.tensors)
+    references, truths = expected.noise.references, expected.float64
+    if references.rounds:
+        with MEANT_ROUNDING.off():
+            truths = references.float64()
+    # Nothing can be moved inside a NumPy function, which may well compute in float32.
+    noise = Noise(references, truths, None if references.case.host_reference else "literals")
+
+    def variance(name: str) -> torch.Tensor:
+        with MEANT_ROUNDING.off():
+            return noise.variance(name) + kernel.literal_variance(name)
+
+    def unexplained(name: str) -> torch.Tensor:
+        with MEANT_ROUNDING.off():
+            return Noise(references, truths).unexplained(name, kernel.tensors[name])
+
+    fitting = [
+        name
+        for name in names
+        if name in kernel.tensors and name in truths and kernel.tensors[name].shape == truths[name].shape
+    ]
+    measured = measure([Comparison(kernel.tensors[name], truths[name]) for name in fitting])
+    missing = Verdict("skip", Cause.NO_UNROUNDED_FORM, "the unrounded run gave no such tensor")
+    return dict.fromkeys(names, missing) | {
+        name: MathsComparison(
+            name,
+            kernel.tensors[name],
+            truths[name],
+            measurement,
+            cache(partial(variance, name)),
+            partial(unexplained, name),
+            partial(lambda name: real().get(name), name),
+            references.is_exact,
+            elsewhere,
+        )
+        for name, measurement in zip(fitting, measured, strict=True)
+    }
+
+
+def _has_smaller_points(point: Point) -> bool:
+    """Whether the case declares a point with this one's dtype that is no larger than a twin."""
+    for row, scalars in combinations(point.case):
+        other = replace(
+            point,
+            dims={name: scalars[name] for name in row.dims},
+            params={name: scalars[name] for name in row.params},
+        )
+        if (
+            scalars["dtype"] == point.dtype
+            and other.dims != point.dims
+            and 0 < input_elements(other) <= TWIN.elements
+        ):
+            return True
+    return False
+
+
+def _twin(point: Point) -> Point | None:
+    """Returns the point with its largest sizes about halved until it is cheap, or None if none can shrink."""
+    formulas, twin = Formulas(point), point
+    while twin is point or input_elements(twin) > TWIN.elements:
+        sizes = {name: size_of(dim) for name, dim in twin.dims.items() if not formulas.computes(name)}
+        for name in sorted(sizes, key=lambda name: -sizes[name]):
+            size = sizes[name]
+            smaller = with_size(
+                twin, name, size // (2 * TILE) * TILE + size % TILE if size >= 2 * TILE else size // 2
+            )
+            if 0 < size_of(smaller) < size and (
+                found := formulas.applied(replace(twin, dims={**twin.dims, name: smaller}))
+            ):
+                twin = found
+                break
+        else:
+            return None
+    return twin

@@ -1,0 +1,151 @@
+"""A kernel's runs in float64: with no rounding at all, and with chosen roundings switched back on."""
+
+import math
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+
+import torch
+
+from harness.backends.observers import Launch, Observer, observing
+from harness.backends.rounding import TF32_EPS, NoUnroundedForm, Rounding
+from harness.backends.shadows import ShadowMemory
+from harness.calling.torch_errors import is_device_fault
+from harness.case.changes import CallMode, SpreadOffsets
+from harness.case.schema import Call
+from harness.dtypes import FLOATS, number_format
+from harness.errors import SourceLine
+from harness.reference.noise import UNROUNDED
+from harness.reference.references import Tensors
+from harness.trial.exceptions import summary_of
+from harness.trial.kernel_run import KernelRun
+from harness.trial.preparation import Prepared
+from harness.trial.shadowed_ops import ShadowedOps
+from harness.verdict.constants import BLAMED_SHARE
+
+LITERAL_RUNS = 2
+
+
+class TooLarge(NoUnroundedForm):
+    pass
+
+
+class _ProgramBudget(Observer):
+    def __init__(self, programs: float) -> None:
+        self._left = self._most = programs
+
+    def on_launch(self, launch: Launch) -> None:
+        self._left -= math.prod(launch.grid)
+        if self._left < 0:
+            raise TooLarge(f"it launches more than {self._most} programs")
+
+
+class UnroundedRuns:
+    """Makes the unrounded run at once, or raises `NoUnroundedForm`. The others are made on demand."""
+
+    def __init__(self, prepared: Prepared, call: Call, most_programs: float = math.inf) -> None:
+        self._prepared, self._call, self._most_programs = prepared, call, most_programs
+        self.tensors, memory = self._run(Rounding())
+        point, declared = prepared.point, prepared.point.case.arithmetic
+        is_plain = not (point.change(CallMode) or point.change(SpreadOffsets))
+        self.ran_on_a_gpu = prepared.inputs.device.type == "cuda" and memory.launches > 0 and is_plain
+        declared_eps = TF32_EPS if declared == "tf32" else FLOATS[declared].eps if declared else 0.0
+        self._legal = memory.has_products and Rounding(
+            operands=max(declared_eps, self._coarsest_input()),
+            stores=frozenset(memory.on_the_way),
+            declared=declared_eps,
+        )
+        self._others: dict[Rounding, Tensors] = {}
+        self._lines: list[SourceLine] = []
+
+    def exact(self, name: str) -> torch.Tensor:
+        return self.tensors[name]
+
+    def legal_variance(self, name: str) -> torch.Tensor | None:
+        return (
+            self._squared_change(name, self._legal)
+            if self._legal and self._legal.operands >= TF32_EPS
+            else None
+        )
+
+    def literal_variance(self, name: str) -> torch.Tensor:
+        roundings = (Rounding(UNROUNDED.literals, UNROUNDED.steps, key) for key in range(LITERAL_RUNS))
+        return torch.stack([self._squared_change(name, rounding) for rounding in roundings]).mean(0)
+
+    def stand_in(self, name: str) -> torch.Tensor | None:
+        return self._result(name, Rounding(everywhere=True))
+
+    def blame(self, name: str, excess: Callable[[torch.Tensor], float]) -> SourceLine | None:
+        """Bisects for the line whose rounding gives the largest `excess`. None if none stands out."""
+
+        def excess_with(rounding: Rounding) -> float:
+            result = self._result(name, rounding)
+            return 0.0 if result is None else excess(result)
+
+        whole = part = excess_with(Rounding(everywhere=True))
+        lines = self._lines
+        while len(lines) > 1:
+            first, second = lines[: len(lines) // 2], lines[len(lines) // 2 :]
+            lines, own = first, excess_with(Rounding(lines=frozenset(first)))
+            # Errors add in squares, so a half with less than that may still be the larger.
+            if (
+                own < part * math.sqrt(0.5)
+                and (other := excess_with(Rounding(lines=frozenset(second)))) > own
+            ):
+                lines, own = second, other
+            part = own
+        return lines[0] if lines and part >= min(whole * BLAMED_SHARE, 1 / BLAMED_SHARE) else None
+
+    def _coarsest_input(self) -> float:
+        """Returns the eps of the narrowest float that the kernel is given, which its products may use."""
+        given = [
+            value.dtype for value in self._prepared.inputs.names.values() if isinstance(value, torch.Tensor)
+        ]
+        formats = [FLOATS["bfloat16"] if each.is_storage_only else each for each in map(number_format, given)]
+        return max((each.eps for each in formats if each.is_float), default=0.0)
+
+    def _squared_change(self, name: str, rounding: Rounding) -> torch.Tensor:
+        exact, moved = self.tensors[name].double(), self._result(name, rounding)
+        return (
+            torch.zeros_like(exact)
+            if moved is None
+            else (moved.double() - exact).square().nan_to_num(0, 0, 0)
+        )
+
+    def _result(self, name: str, rounding: Rounding) -> torch.Tensor | None:
+        if rounding not in self._others:
+            self._others[rounding] = {}
+            with suppress(NoUnroundedForm):
+                self._others[rounding], memory = self._run(rounding)
+                self._lines = list(memory.rounded_lines) if rounding.everywhere else self._lines
+        result = self._others[rounding].get(name)
+        return result if result is not None and result.shape == self.tensors[name].shape else None
+
+    def _run(self, rounding: Rounding) -> tuple[Tensors, ShadowMemory]:
+        inputs, upstream = self._prepared.inputs, self._prepared.upstream
+        given = [
+            value for value in (*inputs.names.values(), *upstream.values()) if isinstance(value, torch.Tensor)
+        ]
+        memory = ShadowMemory(rounding, exact=given)
+        self._prepared.on_stage("kernel")
+        try:
+            with (
+                warnings.catch_warnings(action="ignore"),  # the real run has given them
+                torch.compiler.set_stance("force_eager"),
+                torch.autograd.set_multithreading_enabled(False),
+                observing(memory, _ProgramBudget(self._most_programs)),
+                ShadowedOps(memory),
+            ):
+                run = KernelRun(inputs, self._call, poison=None).complete(upstream)
+            tensors = {name: memory.result(value) for name, value in run.tensors.items() if value is not None}
+        except NoUnroundedForm:
+            raise
+        except Exception as error:
+            if is_device_fault(error):
+                raise
+            raise memory.refusal or NoUnroundedForm(f"in float64 it raised {summary_of(error)}") from None
+        finally:
+            self._prepared.on_stage("comparison")
+        if memory.refusal:
+            raise memory.refusal
+        return tensors, memory
