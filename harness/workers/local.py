@@ -46,7 +46,7 @@ class ForkServer:
         self._requests = Connection(os.dup(self._control.fileno()))
         program = _SERVER.format(search_path_without(Path.cwd()), theirs.fileno(), wanted_device)
         # Threads that spin while they wait make a large point many times slower on cores that others share.
-        environment = {"OMP_WAIT_POLICY": "PASSIVE", **os.environ}
+        environment = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1", **os.environ}
         if wanted_device == "cpu":
             environment["CUDA_VISIBLE_DEVICES"] = ""
         with theirs:
