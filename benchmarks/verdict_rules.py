@@ -23,7 +23,9 @@ from harness.verdict.tiers import fraction_holds
 from harness.workers.footprint import usable_cores
 from harness.workers.machine import describe_machine, prepare_device
 
-OURS = "the automatic bound"
+OURS = "the harness"
+SAME_MATHS = "no different in exact arithmetic"
+EXACT = 1e-12  # relative RMS
 VALUE_PROBES = ("size", "values", "indices", "upstream")
 NOT_VALUES = ("overwrites", "out of bounds", "missing gradient", "no launch", "state kept", "unwritten")
 
@@ -72,10 +74,14 @@ RULES: dict[str, Callable[[TensorComparison], bool]] = {
 }
 
 
-def _rejecting(trial: Trial, result: PointResult | None) -> set[str]:
+def _rejecting(trial: Trial, result: PointResult) -> set[str]:
     rules = {name for name, holds in RULES.items() if not all(map(holds, trial.comparisons))}
-    rows = result.rows if result else []
-    return rules | ({OURS} if any(row.against and row.status == "fail" for row in rows) else set())
+    return rules | ({OURS} if any(row.against and row.status == "fail" for row in result.rows) else set())
+
+
+def _has_the_same_maths(result: PointResult) -> bool:
+    rows = [row for row in result.rows if row.against == "unrounded"]
+    return bool(rows) and all(row.stats and row.stats.rel_rms < EXACT for row in rows)
 
 
 def rejections(point: Point, device_kind: str) -> tuple[set[str], set[str]]:
@@ -84,7 +90,6 @@ def rejections(point: Point, device_kind: str) -> tuple[set[str], set[str]]:
     device = prepare_device(device_kind)
     trial = Trial(point, device)
     result = trial.result()
-    assert result is not None
     declared = _rejecting(trial, result)
     anywhere = set(declared)
     # Every rule meets the same inputs, so a failure here must not keep the others from being derived.
@@ -92,6 +97,8 @@ def rejections(point: Point, device_kind: str) -> tuple[set[str], set[str]]:
         if derived.probe and derived.probe.name.startswith(VALUE_PROBES) and len(anywhere) <= len(RULES):
             probed = Trial(derived, device)
             anywhere |= _rejecting(probed, probed.result())
+    if OURS not in declared and _has_the_same_maths(result):
+        declared.add(SAME_MATHS)
     return declared, anywhere
 
 
@@ -136,6 +143,15 @@ def main() -> None:
             for wanted in (True, False)
         ]
         print(f"| {rule} | {' | '.join(map(str, counts))} |")
+    labelled = list(zip(points, is_sound, outcomes, strict=True))
+    passing = [(point, first) for point, right, (first, _) in labelled if not right and OURS not in first]
+    same = sum(SAME_MATHS in first for _, first in passing)
+    print(f"\nOf the {len(passing)} faults that pass as declared, {same} are {SAME_MATHS} there.")
+    for point, right, (first, anywhere) in labelled:
+        if right == (OURS in anywhere):
+            print(f"{'False alarm' if right else 'Never rejected'}: {point.id}")
+        elif not right and not {OURS, SAME_MATHS} & first:
+            print(f"Passes as declared, and may differ there: {point.id}")
 
 
 if __name__ == "__main__":

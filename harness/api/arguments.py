@@ -123,14 +123,15 @@ def _popped_in_order(parameters: Sequence[Parameter], kwargs: dict[str, Any]) ->
 class Modules:
     """Where the kernel and the reference are both modules, both run on the kernel's parameters."""
 
-    def __init__(self, *functions: Any) -> None:
-        owners = (getattr(function, "__self__", function) for function in functions)
+    def __init__(self, kernel: Any, reference: Any) -> None:
+        owners = [getattr(function, "__self__", function) for function in (kernel, reference)]
         modules = (getattr(owner, "_orig_mod", owner) for owner in owners if isinstance(owner, nn.Module))
         self._holder = _Holder(dict.fromkeys(modules))
         held = [found for module in self._holder if (found := dict(module.named_parameters()))]
         self.parameters: dict[str, torch.Tensor] = dict(held[0]) if held else {}
         # A buffer that starts alike in both is one input, so that what each side makes of it is compared.
-        kept = [dict(module.named_buffers()) for module in self._holder] or [{}]
+        kept = [dict(module.named_buffers()) for module in self._holder]
+        kept = kept if isinstance(owners[-1], nn.Module) else [{}]  # the kernel's own are its own affair
         self.buffers = {
             name: buffer for name, buffer in kept[0].items() if _is_alike(buffer, kept[-1].get(name))
         }

@@ -68,6 +68,15 @@ def observing(*added: Observer) -> Iterator[None]:
         del observers[len(observers) - len(added) :]
 
 
+@contextmanager
+def unobserved() -> Iterator[None]:
+    held, observers[:] = list(observers), []
+    try:
+        yield
+    finally:
+        observers[:] = held
+
+
 def tell_launch(launch: Launch) -> None:
     for observer in observers:
         observer.on_launch(launch)

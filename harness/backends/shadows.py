@@ -153,9 +153,9 @@ class ShadowMemory(Observer):
                     _flat(tensors[index]).copy_(homes[index])
                     self._shadows[tensors[index].untyped_storage()].is_foreign = False
             written = [((kernel, index), tensors[index]) for index in sorted(staged.written)]
-            read = [
-                (tensors[at], staged.has_product and at not in staged.read_as_tiles) for at in staged.read
-            ]
+            # What a product's launch both reads and writes is an accumulator, not an operand.
+            operands = staged.read - staged.written if staged.has_product else staged.read
+            read = [(tensors[at], staged.has_product and at not in staged.read_as_tiles) for at in operands]
             self.flow(read, written, staged.has_product)
 
     def _shadow(self, tensor: torch.Tensor) -> _Shadow:

@@ -1,6 +1,7 @@
 """Measures a kernel's run against its references and its repeats, for the verdict to decide on."""
 
 from dataclasses import replace
+from functools import cache
 
 from harness.case.changes import RealSize
 from harness.case.schema import Call
@@ -17,7 +18,6 @@ from harness.trial.preparation import Prepared, wait_for
 from harness.trial.real_size import last_repeat
 from harness.verdict.comparison import TensorComparison
 from harness.verdict.criteria import AUTO
-from harness.verdict.maths import MathsComparison
 from harness.verdict.point import Observed, RunFindings, decide
 
 _NO_GRADIENT = "no gradient was compared, as the reference gives none; set `backward: false` if that is meant"
@@ -69,14 +69,9 @@ class Assessment:
             # The unrounded run has no guard bands to catch a stray write.
             strays = any(row.cause == Cause.OUT_OF_BOUNDS for row in breaches)
             self._maths = Maths() if strays else self._measure_maths(self.expected, comparisons)
-            self.expected = replace(self.expected, kernel=self._maths.kernel)
-        kernel = self._maths.kernel
-        comparisons = [
-            item.with_kernel(kernel)
-            if kernel and isinstance(self._maths.tensors.get(item.name), MathsComparison)
-            else item
-            for item in comparisons
-        ]
+            if not self._maths.is_at_a_twin:
+                self.expected = replace(self.expected, kernel=self._maths.kernel)
+        comparisons = [self._maths.informing(item) for item in comparisons]
         rows += self.expected.judged(comparisons, self._maths.tensors)
         self.comparisons = self.comparisons or comparisons
         has_floats = any(item.format.is_float for item in comparisons)
@@ -92,12 +87,14 @@ class Assessment:
         point = self._prepared.point
         # The declared point has already said how far an approximate tensor is off.
         wanted = [item for item in comparisons if not (point.probe and item.name in point.probe.usual_errors)]
-        bounded = [item for item in wanted if AUTO in expected.criteria(item.name, item.got).limits]
+        judged = [(item, expected.criteria(item.name, item.got)) for item in wanted]
 
+        @cache
         def is_settled() -> bool:
             return all(
-                item.bound_scores.holds and item.nonfinite_misses(bool(point.probe)) is None
-                for item in bounded
+                item.bound_scores.holds and item.nonfinite_misses(criteria) is None
+                for item, criteria in judged
+                if AUTO in criteria.limits
             )
 
         names = [] if expected.no_float64 else [item.name for item in wanted if item.got.numel()]

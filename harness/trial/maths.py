@@ -25,6 +25,7 @@ from harness.trial.expected import Expected
 from harness.trial.kernel_run import KernelRun
 from harness.trial.preparation import Prepared, prepare
 from harness.trial.unrounded import TooLarge, UnroundedRuns
+from harness.verdict.comparison import TensorComparison
 from harness.verdict.criteria import Verdict
 from harness.verdict.maths import MathsComparison
 
@@ -48,10 +49,19 @@ TILE = 64  # a twin's sizes keep their remainders by this
 
 @dataclass
 class Maths:
-    """By tensor, its unrounded comparison or why there is none. `kernel` is set if that is at the point."""
+    """By tensor, its unrounded comparison or why there is none, and the runs behind them."""
 
     tensors: dict[str, MathsComparison | Verdict] = field(default_factory=dict)
     kernel: UnroundedRuns | None = None
+    is_at_a_twin: bool = False
+
+    def informing(self, item: TensorComparison) -> TensorComparison:
+        """Returns a comparison of the real result that can ask the kernel for its own noise."""
+        if not (self.kernel and isinstance(self.tensors.get(item.name), MathsComparison)):
+            return item
+        if self.is_at_a_twin:
+            return item.with_kernel(None, partial(self.kernel.legal_share, item.name))
+        return item.with_kernel(self.kernel, None)
 
 
 def measure_maths(
@@ -68,25 +78,34 @@ def measure_maths(
     repeats_its_parent = point.change(CallMode) or point.change(SpreadOffsets)
     on_cpu, is_first_draw = prepared.inputs.device.type == "cpu", point.seed % point.case.seeds == 0
     is_routine = on_cpu or (is_first_draw and ROUTINE.covers(run))
+
+    def at_the_point() -> Maths:
+        kernel = UnroundedRuns(prepared, run.call)
+        return Maths(_compared(expected, kernel, names, lambda: run.tensors), kernel)
+
     try:
         if (is_routine and not repeats_its_parent) or (TO_SETTLE.covers(run) and not is_settled()):
-            kernel = UnroundedRuns(prepared, run.call)
-            return Maths(_compared(expected, kernel, names, lambda: run.tensors), kernel)
-        if repeats_its_parent:
-            return Maths()
-        if not is_first_draw:
-            raise TooLarge("on a GPU it is made for one of a point's seeds")
-        return Maths(_at_a_smaller_shape(prepared, run, names))
+            return at_the_point()
+        if is_settled():
+            if repeats_its_parent:
+                return Maths()
+            if not is_first_draw:
+                raise TooLarge("on a GPU it is made for one of a point's seeds")
+            if point.probe or _has_smaller_points(point):
+                raise TooLarge("it is too large to interpret, and the case has smaller points")
+        at_a_twin = _at_a_twin(prepared, run, names)
+        # A wrong tail grows as the shape shrinks, and so does the error of a hard-coded width.
+        is_wrong_there = any(
+            isinstance(each, MathsComparison) and not each.scores.holds and each.real() is None
+            for each in at_a_twin.tensors.values()
+        )
+        return at_the_point() if is_wrong_there and TO_SETTLE.covers(run) else at_a_twin
     except NoUnroundedForm as refusal:
         cause = Cause.TOO_LARGE if isinstance(refusal, TooLarge) else Cause.NO_UNROUNDED_FORM
         return Maths(dict.fromkeys(names, Verdict("skip", cause, f"no unrounded run: {refusal}")))
 
 
-def _at_a_smaller_shape(
-    prepared: Prepared, run: KernelRun, names: Collection[str]
-) -> dict[str, MathsComparison | Verdict]:
-    if prepared.point.probe or _has_smaller_points(prepared.point):
-        raise TooLarge("it is too large to interpret, and the case has smaller points")
+def _at_a_twin(prepared: Prepared, run: KernelRun, names: Collection[str]) -> Maths:
     if not (point := _twin(prepared.point)):
         raise TooLarge("it is too large to interpret, and its sizes cannot shrink")
     try:
@@ -97,15 +116,17 @@ def _at_a_smaller_shape(
         prepared.on_stage("comparison")
     assert twin.expected
     kernel = UnroundedRuns(twin, run.call, TWIN.programs)
-    return _compared(twin.expected, kernel, names, cache(partial(_if_right, twin, run.call)), point.shape)
+    real = cache(partial(_if_right, twin, run.call, kernel))
+    return Maths(_compared(twin.expected, kernel, names, real, point.shape), kernel, is_at_a_twin=True)
 
 
-def _if_right(twin: Prepared, call: Call) -> Tensors:
+def _if_right(twin: Prepared, call: Call, kernel: UnroundedRuns) -> Tensors:
     """Returns the real results at a twin, or none if they fail: its shape may be one that is not meant."""
     assert twin.expected
     with suppress(Exception):
         run = KernelRun(twin.inputs, call).complete(twin.upstream)
-        if not any(row.status in FAILING for row in twin.expected.rows(run.tensors)[0]):
+        rows, _ = replace(twin.expected, kernel=kernel).rows(run.tensors)
+        if not any(row.status in FAILING for row in rows):
             return {name: value for name, value in run.tensors.items() if value is not None}
     return {}
 

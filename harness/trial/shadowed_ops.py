@@ -94,6 +94,8 @@ class ShadowedOps(TorchDispatchMode):
                 return WIDER.get(value, value)
             return self._rounding.literal(value) if type(value) is float else twins.get(id(value), value)
 
+        if "cudnn_attention" in func.__name__:  # it takes doubles without a word, and reads them as halves
+            raise self._memory.refuse(f"`{func.overloadpacket}` has no float64 form", line)
         function, args, kwargs = float64_form(func, args, kwargs)
         default = torch.get_default_dtype()
         torch.set_default_dtype(torch.float64)

@@ -99,6 +99,8 @@ def _outside_the_domain(point: Point, expected: Expected) -> str:
     """Says why a probe leaves nothing to hold the kernel to; empty if it does not."""
     if point.change(RealSize) and not expected.float64:
         return "no result repeats with the inputs, so none can be checked at this size"
+    if point.probe and any(truth.numel() and truth.isnan().all() for truth in expected.float64.values()):
+        return "the reference has no result for these inputs"
     edit = point.change(EditValues)
     if (
         edit

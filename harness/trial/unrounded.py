@@ -68,6 +68,12 @@ class UnroundedRuns:
             else None
         )
 
+    def legal_share(self, name: str) -> float:
+        """Returns the relative RMS of the legal roundings."""
+        variance = self.legal_variance(name)
+        squares = self.exact(name).double().nan_to_num(0, 0, 0).square().sum().item()
+        return math.sqrt(variance.sum().item() / squares) if variance is not None and squares else 0.0
+
     def literal_variance(self, name: str) -> torch.Tensor:
         roundings = (Rounding(UNROUNDED.literals, UNROUNDED.steps, key) for key in range(LITERAL_RUNS))
         return torch.stack([self._squared_change(name, rounding) for rounding in roundings]).mean(0)

@@ -21,6 +21,7 @@ from harness.verdict.constants import (
     SAMPLE,
     WHOLE_BOUND,
 )
+from harness.verdict.criteria import Criteria
 
 
 class KernelInFloat64(Protocol):
@@ -73,12 +74,14 @@ class Measured:
     def nonfinite(self) -> torch.Tensor:
         return self.mask(lambda got, float64: nonfinite_apart(got, float64, self.got.dtype), self.float64)
 
-    def nonfinite_misses(self, is_probe: bool) -> torch.Tensor | None:
+    def nonfinite_misses(self, criteria: Criteria) -> torch.Tensor | None:
         """Marks where one side alone is not finite, if anywhere. At a probe, a true NaN is undefined."""
         errors = self.measurement.float64
         if not (errors.unexpected_nonfinite or errors.missing_nonfinite):
             return None
-        wrong = self.nonfinite() & ~self.float64.isnan() if is_probe else self.nonfinite()
+        wrong = self.nonfinite() & ~self.float64.isnan() if criteria.is_probe else self.nonfinite()
+        if criteria.has_infinite_inputs:  # a sum on tensor cores multiplies each by zero too
+            wrong &= ~(self.got.float().isnan() & self.float64.isinf())
         return wrong if wrong.any() else None
 
     def sample(self, mask: torch.Tensor | None = None) -> tuple[torch.Tensor, torch.Tensor]:
@@ -99,10 +102,13 @@ class TensorComparison(Measured):
     noise: Noise
     kernel: KernelInFloat64 | None = None
     approximates: float = 0.0  # the relative RMS by which its maths may differ
+    legal_share: Callable[[], float] | None = None  # its legal roundings' relative RMS at a smaller shape
     _scores: dict[tuple[bool, Arithmetic], Scores] = field(default_factory=dict)
 
-    def with_kernel(self, kernel: KernelInFloat64) -> "TensorComparison":
-        return replace(self, kernel=kernel, _scores={})
+    def with_kernel(
+        self, kernel: KernelInFloat64 | None, legal_share: Callable[[], float] | None
+    ) -> "TensorComparison":
+        return replace(self, kernel=kernel, legal_share=legal_share, _scores={})
 
     @cached_property
     def bound_scores(self) -> Scores:
@@ -191,13 +197,19 @@ class TensorComparison(Measured):
         if self.approximates and self.kernel:
             parts.append((self.kernel.exact(self.name).double() - self.float64).square().nan_to_num(0, 0, 0))
         elif self.approximates:
-            squares = self.float64.square().nan_to_num(0, 0, 0)
-            parts.append((squares + squares.mean()) * (self.approximates / WHOLE_BOUND) ** 2 / 2)
+            parts.append(self._spread(self.approximates / WHOLE_BOUND))
+        if self.legal_share and (share := self.legal_share()):
+            parts.append(self._spread(share))
         found = [part for part in parts if part is not None]
         return sum(found[1:], found[0]) if found else None
 
+    def _spread(self, relative_rms: float) -> torch.Tensor:
+        squares = self.float64.square().nan_to_num(0, 0, 0)
+        return (squares + squares.mean()) * relative_rms**2 / 2
+
     def _variance(self, arithmetic: Arithmetic = None) -> torch.Tensor:
-        if not (arithmetic or self.kernel or self.noise.declared) and number_format(self.point_dtype).is_half:
+        is_asked = self.kernel or self.legal_share
+        if not (arithmetic or is_asked or self.noise.declared) and number_format(self.point_dtype).is_half:
             arithmetic = "operands"  # the kernel cannot be asked, so the reference's products stand in
         variance, own = self.noise.variance(self.name, arithmetic), self._kernel_variance()
         return variance if own is None else variance + own

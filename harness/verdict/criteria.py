@@ -39,6 +39,7 @@ class Criteria:
     limits: tuple[Limit, ...]
     is_probe: bool = False
     has_other_values: bool = False  # than those that the case declares
+    has_infinite_inputs: bool = False
     has_tiers: bool = False  # the case sets limits of its own for it, if only at the declared points
     approximates: float = 0.0
     approximation: str = ""  # its reason
@@ -60,11 +61,12 @@ def criteria_for(point: Point, tensor: str, is_float: bool, has_eager: bool) -> 
         if against and (has_eager or tier.eager_factor is None):
             limits.append(_limit(tier, point, against))
     declared = tuple(limits) or (AUTO if is_float else Limit("exact", ("host",)),)
-    approximation = point.case.approximates
+    approximation, edit = point.case.approximates, point.change(EditValues)
     return Criteria(
         _on_a_probe(point.probe, tensor) if point.probe and is_float else declared,
         is_probe=point.probe is not None,
-        has_other_values=point.change(EditValues) is not None,
+        has_other_values=edit is not None,
+        has_infinite_inputs=edit is not None and edit.edit == "masked-start",
         has_tiers=any(limit is not AUTO for limit in limits),
         approximates=approximation.max_rel_rms if approximation else 0.0,
         approximation=approximation.reason if approximation else "",

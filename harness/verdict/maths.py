@@ -59,7 +59,7 @@ def judge_maths(comparison: MathsComparison, criteria: Criteria) -> tuple[Verdic
         return _differs(
             comparison, criteria, lambda: difference + diagnose(comparison, untied, errors.stats)
         ), tiers
-    if (wrong := comparison.nonfinite_misses(criteria.is_probe)) is not None:
+    if (wrong := comparison.nonfinite_misses(criteria)) is not None:
         place, worst = describe_place(wrong), describe_worst(errors.stats)
         difference = f"{int(wrong.count_nonzero())} elements are NaN or infinite on one side only"
         return _differs(
@@ -91,6 +91,9 @@ def judge_maths(comparison: MathsComparison, criteria: Criteria) -> tuple[Verdic
 def _differs(
     comparison: MathsComparison, criteria: Criteria, described: Callable[[], str], finite: bool = True
 ) -> Verdict:
+    if comparison.real() is None:
+        reason = f"it is wrong at {comparison.elsewhere}, the smaller shape that was tried for its maths"
+        return Verdict("warn", Cause.INCONCLUSIVE, f"{reason}; declare a small shape that it is meant for")
     if why := _why_unfaithful(comparison):
         return Verdict("skip", Cause.NO_UNROUNDED_FORM, why)
     where = f" and at {comparison.elsewhere}" if comparison.elsewhere else ""
@@ -106,8 +109,7 @@ def _why_unfaithful(comparison: MathsComparison) -> str:
     A wrong formula shows in the real result too, unless rounding hides it.
     """
     real = comparison.real()
-    if real is None:
-        return f"the kernel itself is not right at {comparison.elsewhere}, the smaller shape that was tried"
+    assert real is not None
     exact, truth, dtype, real = (
         comparison.got.double(),
         comparison.float64.double(),

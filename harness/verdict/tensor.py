@@ -179,7 +179,7 @@ def _safety(comparison: TensorComparison, criteria: Criteria) -> Verdict | None:
     """Returns a verdict that holds whatever the tiers allow, if there is one."""
     measured = comparison.measurement
     errors, elements = measured.float64, measured.float64.stats.elements
-    if (wrong := comparison.nonfinite_misses(criteria.is_probe)) is not None:
+    if (wrong := comparison.nonfinite_misses(criteria)) is not None:
         place = describe_place(wrong)
         where = (f", {place}" if place else "") + describe_worst(errors.stats)
         if errors.missing_nonfinite and not (criteria.is_probe and errors.unexpected_nonfinite):

@@ -11,7 +11,7 @@ from triton.runtime.errors import OutOfResources, PTXASError
 from triton.runtime.interpreter import InterpretedFunction
 from triton.runtime.jit import JITFunction
 
-from harness.backends.observers import Backend, Launch, observers, tell_launch
+from harness.backends.observers import Backend, Launch, observers, tell_launch, unobserved
 from harness.backends.shadows import shadow_memory
 from harness.backends.triton.interpreter import launch, self_check
 from harness.errors import Unsupported
@@ -26,6 +26,7 @@ def install() -> None:
     _hook(JITFunction, _run_kernel, "cuda")
     _hook(InterpretedFunction, _run_kernel, "triton-interpreter")  # `triton.jit` under TRITON_INTERPRET=1
     _hook(Autotuner, _run_autotuned)
+    Autotuner._bench = unobserved()(Autotuner._bench)  # the tuner's many trials are not the kernel's work
     self_check.refusals()  # once here, rather than in each forked worker
 
 
