@@ -6,10 +6,10 @@ A set of points is an integer with one bit for each, so trying a condition is a 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import combinations
-from operator import gt, lt, or_
+from operator import ge, le, or_
 from typing import TypeVar
 
 from harness.case.changes import PROBE_FAMILIES
@@ -19,6 +19,7 @@ Value = TypeVar("Value", int, str)
 
 _TILES = tuple(2**power for power in range(2, 14))
 _MAX_THRESHOLDS = 24  # per dimension; keeps the search over pairs of conditions small
+_BREADTHS = ("narrow", "wider", "widest")  # of the phrases for one probe
 _MAX_CONDITIONS = 4
 _MAX_NAMED_PROBES = 3
 _NEARLY_EVERYWHERE = 0.8
@@ -39,7 +40,18 @@ class Condition:
     text: str
     points: int  # where it holds
     is_exact_size: bool = False
-    alone: str = ""  # how it reads as the only clause, if not as "whenever ..."
+    alone: str = ""  # how it reads as the whole story, if not as "whenever ..."
+    wording: Callable[[int], str] | None = None  # for a text that depends on which points bear it out
+
+    def borne_out_by(self, failing: int) -> "Condition":
+        """Returns the condition in words that reach no further than these points do."""
+        return replace(self, text=self.wording(failing & self.points)) if self.wording else self
+
+    def __and__(self, other: "Condition") -> "Condition":
+        def wording(failing: int) -> str:
+            return f"{self.borne_out_by(failing).text} and {other.borne_out_by(failing).text}"
+
+        return Condition("", self.points & other.points, wording=wording)
 
 
 def members(points: int) -> list[int]:
@@ -50,10 +62,10 @@ class Explainer:
     def __init__(self, traits: Sequence[Traits]) -> None:
         self._traits = traits
         self._settings = _index([point.settings for point in traits])
-        everywhere = (1 << len(traits)) - 1
+        self._everywhere = (1 << len(traits)) - 1
         plainest: dict[int, Condition] = {}
         for condition in self._candidates():
-            if condition.points in (0, everywhere):
+            if condition.points in (0, self._everywhere):
                 continue
             first = plainest.setdefault(condition.points, condition)
             # Sizes that only ever occur together cannot be told apart, so none is singled out.
@@ -64,11 +76,12 @@ class Explainer:
     def partition(self, failing: int, passing: int, given: tuple[Condition, ...] = ()) -> Iterator[Condition]:
         """Splits the failing points into groups, each with a phrase such as `whenever hidden is odd`."""
         if not passing and failing.bit_count() > 1:
-            yield Condition(_whenever(*given) if given else "at every point", failing)
+            everywhere = "at every point" if failing == self._everywhere else "at every point compared"
+            yield Condition(_whenever(*given) if given else everywhere, failing)
             return
         best = self._best(failing, passing)
         if best and not failing & ~best.points:
-            yield Condition(_whenever(*given, best), failing)
+            yield Condition(best.alone if best.alone and not given else _whenever(*given, best), failing)
         elif failing.bit_count() >= _NEARLY_EVERYWHERE * (failing | passing).bit_count():
             yield Condition(_where(given), failing)
         elif variants := self._variants(failing, passing):
@@ -94,13 +107,14 @@ class Explainer:
         single = max((each for each in relevant if not each.points & passing), key=covered, default=None)
         broad = [each for each in relevant if each.points & passing and covered(each) > covered(single)]
         pairs = (
-            Condition(f"{first.text} and {second.text}", first.points & second.points)
+            first & second
             for first, second in combinations(broad, 2)
             if not first.points & second.points & passing
         )
         pair = max(pairs, key=covered, default=None)
         # Two clauses fit by chance more easily than one, so they must explain clearly more.
-        return pair if covered(pair) >= max(3, 1.5 * covered(single)) else single
+        best = pair if covered(pair) >= max(3, 1.5 * covered(single)) else single
+        return best and best.borne_out_by(failing)
 
     def _variants(self, failing: int, passing: int) -> list[Condition]:
         """A param that spares some of its values selects between code paths, each with faults of its own."""
@@ -128,8 +142,9 @@ class Explainer:
 
     def _candidates(self) -> Iterator[Condition]:
         """Every condition worth trying, plainest first."""
-        probes = _index([[("", phrase) for phrase in _probe_phrases(point.probe)] for point in self._traits])
-        yield from (Condition(phrase, points) for phrase, points in probes[""].items())
+        probes = _index([zip(_BREADTHS, _probe_phrases(each.probe), strict=False) for each in self._traits])
+        for breadth in _BREADTHS:
+            yield from (Condition(phrase, points) for phrase, points in probes[breadth].items())
         dtypes = _index([[("dtype", point.dtype)] for point in self._traits])
         for dtype, points in dtypes["dtype"].items():
             yield Condition(f"dtype is {dtype}", points, alone=f"in {dtype} only")
@@ -150,8 +165,7 @@ def _index(points: Sequence[Iterable[tuple[str, Value]]]) -> dict[str, dict[Valu
 
 
 def _whenever(*clauses: Condition) -> str:
-    alone = clauses[0].alone if len(clauses) == 1 else ""
-    return alone or f"whenever {' and '.join(each.text for each in clauses)}"
+    return f"whenever {' and '.join(each.text for each in clauses)}"
 
 
 def _where(clauses: tuple[Condition, ...]) -> str:
@@ -169,7 +183,12 @@ def _probe_phrases(probe: str) -> Iterator[str]:
 
 def _size_conditions(name: str, sizes: Mapping[int, int]) -> Iterator[Condition]:
     def where(phrase: str, holds: Callable[[int], object]) -> Condition:
-        return Condition(f"{name} {phrase}", reduce(or_, (sizes[n] for n in sizes if holds(n)), 0))
+        def wording(failing: int) -> str:
+            tried = [size for size in ordered if sizes[size] & failing]
+            ends = {"least": tried[0], "most": tried[-1]}
+            return f"{name} {phrase.format_map(ends)}" if len(tried) > 1 else f"{name} is {tried[0]}"
+
+        return Condition("", reduce(or_, (sizes[n] for n in sizes if holds(n)), 0), wording=wording)
 
     ordered = sorted(sizes)
     thresholds = ordered[:: math.ceil(len(ordered) / _MAX_THRESHOLDS)]
@@ -180,5 +199,5 @@ def _size_conditions(name: str, sizes: Mapping[int, int]) -> Iterator[Condition]
     for tile in _TILES:
         yield where(f"is not a multiple of {tile}", tile.__rmod__)
     for size in thresholds:
-        yield where(f"is above {size}", partial(lt, size))
-        yield where(f"is below {size}", partial(gt, size))
+        yield where("is {least} or more", partial(le, size))
+        yield where("is {most} or less", partial(ge, size))

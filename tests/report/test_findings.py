@@ -1,7 +1,7 @@
 from itertools import product
 
 import pytest
-from support.results import point, row
+from support.results import point, row, skipped
 
 from harness.report import findings
 from harness.report.summary import Summary
@@ -37,12 +37,13 @@ def sweep(fails):
         (lambda hidden, dtype: hidden & (hidden - 1), "whenever hidden is not a power of two"),
         (lambda hidden, dtype: hidden % 2, "whenever hidden is odd"),
         (lambda hidden, dtype: hidden % 64, "whenever hidden is not a multiple of 64"),
-        (lambda hidden, dtype: hidden > 4096, "whenever hidden is above 4096"),
+        (lambda hidden, dtype: hidden > 4096, "whenever hidden is 5000 or more"),
+        (lambda hidden, dtype: hidden < 60, "whenever hidden is 48 or less"),
         (lambda hidden, dtype: hidden == 1, "whenever hidden is 1"),
         (lambda hidden, dtype: dtype == "bfloat16", "in bfloat16 only"),
         (
             lambda hidden, dtype: hidden > 192 and dtype == "bfloat16",
-            "whenever dtype is bfloat16 and hidden is above 192",
+            "whenever dtype is bfloat16 and hidden is 4096 or more",
         ),
         (lambda hidden, dtype: True, "at every point"),
     ],
@@ -150,3 +151,45 @@ def test_exceptions_group_by_message_whatever_its_numbers():
 def test_past_the_limit_on_evidence_failures_still_count_and_nothing_is_claimed(monkeypatch):
     monkeypatch.setattr(findings, "_MAX_EVIDENCE", 5)
     assert headlines(sweep(lambda hidden, dtype: hidden % 2)) == ["out wrong (16 points)"]
+
+
+def sized(status, *sizes, **fields):
+    return [point(row(status), dims={"heads": size}, **fields) for size in sizes]
+
+
+@pytest.mark.parametrize(
+    ("others", "condition"),
+    [
+        ([], "heads is 17 or more"),
+        ([skipped(dims={"heads": 8})], "heads is 17 or more"),
+        (sized("pass", 8, 17, 31, 64, dtype="float32"), "dtype is bfloat16 and heads is 17 or more"),
+    ],
+)
+def test_a_threshold_starts_at_a_size_that_failed(others, condition):
+    results = [*sized("pass", 1, 2, 3, 4), *sized("fail", 17, 31, 64), *others]
+    assert headlines(results) == [f"out wrong whenever {condition} (3 points)"]
+
+
+def test_one_failing_size_is_not_made_into_a_rule():
+    results = [*sized("pass", 4), *sized("fail", 33), *sized("fail", 33, dtype="float32")]
+    results.append(skipped(dims={"heads": 35}))
+    assert headlines(results) == ["out wrong whenever heads is 33 (2 points)"]
+
+
+def test_a_layout_that_was_refused_is_not_said_to_fail():
+    results = [point(), skipped(probe="layout:x=strided")]
+    results += [
+        point(row("fail"), probe="layout:x=transposed", dtype=each) for each in ("float16", "float32")
+    ]
+    assert headlines(results) == ["out wrong whenever x is transposed (2 points)"]
+
+
+def test_every_point_means_no_more_than_those_compared():
+    results = [*sized("fail", 2, 3), skipped(dims={"heads": 4096})]
+    assert headlines(results) == ["out wrong at every point compared (2 points)"]
+
+
+def test_a_dtype_is_not_the_only_one_to_fail_when_another_does():
+    results = [*sized("fail", 2, 3, 4, 6, 8), *sized("pass", 2, 3, 6, 8, dtype="float32")]
+    results += sized("fail", 4, dtype="float32")
+    assert headlines(results) == ["out wrong whenever dtype is bfloat16 (5 points)", "out wrong (1 point)"]
