@@ -57,9 +57,9 @@ class PointRunner:
             worker.release()
             raise
         results: list[PointResult] = []
-        for task, reply in replies:
+        for _, reply in replies:
             if reply.result:
-                reply.result.rerun = rerun_command(task.point, rerun_flags(self.options))
+                reply.result.rerun = rerun_command(reply.result, rerun_flags(self.options))
                 results.append(reply.result)
         return Checked(results, self.options.strict)
 

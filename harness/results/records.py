@@ -73,6 +73,14 @@ class TierResult(Record):
     arithmetic: str | None = None  # auto: the narrow arithmetic that the case allows
 
 
+class Excerpt(Record):
+    """The code around a blamed line, as it was when the point ran."""
+
+    first: int  # the number of the first of `lines`
+    blamed: int
+    lines: list[str]
+
+
 class Row(Record):
     """A tensor against a reference, or a finding that belongs to no comparison (`against` is empty)."""
 
@@ -85,6 +93,7 @@ class Row(Record):
     cause: Cause = Cause.NONE
     detail: str = ""  # a traceback, or a worker's last output
     source: str = ""  # `file:line` in the kernel, where one is known
+    excerpt: Excerpt | None = None  # around `source`
     stage: Stage | None = None  # that an exception or a crash ended
     exception: str = ""  # the name of its type
     exit_code: int | None = None  # of a worker that died; negative for a signal

@@ -1,7 +1,9 @@
 """Gives the workers what is left to do, and writes down what they find. No torch."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Protocol
 
 from harness.results.records import FAILING, Device, PointResult
@@ -14,10 +16,31 @@ from harness.workers.options import Options
 from harness.workers.tasks import Task, TaskReply
 
 
-def rerun_flags(options: Options) -> list[str]:
-    """Returns those of a run's flags that one of its points needs to give the same rows again."""
-    chosen = {"--device": options.device, "--oracle": options.oracle, "--unrounded": options.unrounded}
-    return [word for flag, value in chosen.items() if value != "auto" for word in (flag, value)]
+def rerun_flags(options: Options, out: Path | None = None) -> list[str]:
+    """Returns the flags that one of a run's points needs to give the same verdict, and to spare `out`."""
+    flags = []
+    for name in ("device", "oracle", "unrounded", "timeout"):
+        if (value := getattr(options, name)) != getattr(Options, name):
+            flags += [f"--{name}", str(value).removesuffix(".0")]
+    flags += ["--strict"] if options.strict else []
+    return [*flags, "--out", _rerun_folder(out)] if out else flags
+
+
+def _rerun_folder(out: Path) -> str:
+    """Returns a folder with another name than `out`, so that it is another from any working directory."""
+    is_rerun = re.fullmatch(r"rerun(?:-(\d+))?", out.resolve().name)
+    return f"reports/rerun-{int(is_rerun[1] or 1) + 1}" if is_rerun else "reports/rerun"
+
+
+def resuming(ledger: Ledger, options: Options, out: Path) -> Callable[[PointResult], bool]:
+    """Returns `ledger.keeps`, made to give the results this run's flags, which now decide their verdicts."""
+    flags = rerun_flags(options, out)
+
+    def keeps(result: PointResult) -> bool:
+        result.rerun = rerun_command(result, flags)
+        return ledger.keeps(result)
+
+    return keeps
 
 
 class Watcher(Protocol):
@@ -33,6 +56,7 @@ class Recorder:
         self.planned = 0  # grows as probes are derived
         self._plan, self._device, self._ledger = plan, device, ledger
         self._writer, self._watcher = writer, watcher
+        self._rerun_flags = rerun_flags(plan.options, writer.directory)
 
     def explorer(self) -> Explorer:
         self._expect(self._plan.count)
@@ -68,7 +92,7 @@ class Recorder:
     def _record(self, task: Task, result: PointResult) -> None:
         result.order, result.fingerprint = task.order, self._ledger.fingerprint(result)
         result.file = shown(task.point.origin.path)  # a worker's working directory may be another
-        result.rerun = rerun_command(task.point, rerun_flags(self._plan.options))
+        result.rerun = rerun_command(result, self._rerun_flags)
         self._writer.append(result)
         if self._watcher:
             self._watcher.advance(result)

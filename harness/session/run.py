@@ -16,7 +16,7 @@ from harness.results.store import ResultWriter
 from harness.session.driving import drive
 from harness.session.plan import Plan
 from harness.session.provenance import Provenance, commit
-from harness.session.recorder import Recorder, Watcher
+from harness.session.recorder import Recorder, Watcher, resuming
 from harness.session.resume import Ledger
 from harness.trial.result import digest, shown
 from harness.workers.cluster import cluster_workers
@@ -59,7 +59,8 @@ def run_cases(
             started=started.isoformat(timespec="seconds"),
         )
         ledger = Ledger(plan, machine, provenance.fingerprints)
-        writer = stack.enter_context(ResultWriter(out, info, ledger.keeps if options.resume else None))
+        keeps = resuming(ledger, options, out) if options.resume else None
+        writer = stack.enter_context(ResultWriter(out, info, keeps))
         recorder = Recorder(plan, machine.device, ledger, writer, watcher)
         try:
             drive(recorder.explorer(), workers)

@@ -12,6 +12,7 @@ from typing import Any
 from harness.case.inits import Normal
 from harness.case.point import Point
 from harness.results.records import PointResult, Row
+from harness.trial.excerpts import with_excerpt
 from harness.verdict.point import Observed, decide
 
 
@@ -31,7 +32,7 @@ def point_result(point: Point, rows: list[Row], backend: str, **figures: Any) ->
         file=shown(point.origin.path),
         line=point.origin.line,
         inputs_digest=_inputs_digest(point),
-        rows=rows,
+        rows=list(map(with_excerpt, rows)),
         **figures,
     )
 
@@ -46,11 +47,11 @@ def shown(path: Path | str) -> str:
     return os.path.abspath(path).removeprefix(str(Path.cwd()).rstrip(os.sep) + os.sep)  # noqa: PTH100 (keeps links)
 
 
-def rerun_command(point: Point, options: Iterable[str] = ()) -> str:
-    file = shown(point.origin.path)
-    words = ["harness", "run", f"./{file}" if file.startswith("-") else file, "-k", point.id]
-    words += ["--seed", str(point.seed)] if point.seed else []
-    return shlex.join([*words, *(["--probe"] if point.probe else []), *options])
+def rerun_command(result: PointResult, flags: Iterable[str] = ()) -> str:
+    """Returns the command that runs one point again, quoted for the shell."""
+    file = f"./{result.file}" if result.file.startswith("-") else result.file
+    words = ["harness", "run", file, "-k", result.id, *(["--seed", str(result.seed)] if result.seed else [])]
+    return shlex.join([*words, *(["--probe"] if result.probe else []), *flags])
 
 
 def digest(*parts: object) -> str:
