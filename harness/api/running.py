@@ -11,6 +11,7 @@ from harness.casefile.load import builtin_folder
 from harness.errors import UsageError
 from harness.gate import compare, load_baseline
 from harness.report import write_reports
+from harness.report.changes import with_baseline
 from harness.report.table import to_frame
 from harness.results.files import locked
 from harness.results.outcome import exit_status, with_gate
@@ -65,7 +66,7 @@ def run(
             write_reports(folder, changes)
         if info.state == "interrupted":
             raise KeyboardInterrupt
-        frame = to_frame(read_results(folder))
+        frame = to_frame(with_baseline(read_results(folder), changes))
         status = exit_status(read_results(folder), strict)
     frame.attrs["exit_status"] = int(with_gate(status, changes))
     return frame

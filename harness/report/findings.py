@@ -9,18 +9,20 @@ from typing import NamedTuple
 
 from harness.case.ids import probe_parts
 from harness.report.conditions import Condition, Explainer, Traits, members
-from harness.report.text import counted, without_numbers
+from harness.report.text import blamed_code, counted, without_numbers
 from harness.results.causes import WRONG_VALUES, Cause
-from harness.results.records import SEVERITY, PointResult, Row, Status
+from harness.results.records import SEVERITY, Excerpt, PointResult, Row, Status
 
 _TOLD_BY_MESSAGE = (Cause.EXCEPTION, Cause.CRASH, Cause.CASE, Cause.INTERNAL, Cause.REFERENCE, Cause.NONE)
-_IN_WORDS: dict[str, str] = {
+IN_WORDS: dict[str, str] = {
     Cause.CASE: "bad case",
     Cause.MEMORY: "out of memory",
     Cause.INTERNAL: "fault in the harness",
     Cause.FIXED: "known failure that passes",
 }
 _GRAD_LABELS = {"grad": "true", "nograd": "false"}
+_VALUES = "values"  # stands for every cause of wrong values, which one fault moves between
+_MAX_SOURCES = 3
 _MAX_EVIDENCE = 5000  # distinct points of one case; past it no condition is claimed
 
 
@@ -59,14 +61,24 @@ class Finding:
     condition: str  # `whenever hidden is odd`; empty where the evidence supports none
     points: int
     examples: tuple[Example, ...]  # the smallest point of each tensor; the first is the one to rerun
+    causes: tuple[Cause, ...]  # of its rows, where the headline says only that values are wrong
+    sources: dict[str, Excerpt | None]  # the lines that its rows blame most often
+
+    @property
+    def blame(self) -> list[str]:
+        """Lines that name its causes, and the code that is blamed."""
+        lines = [f"cause: {', '.join(self.causes)}"] if self.causes else []
+        for source, excerpt in self.sources.items():
+            lines.append(f"source: {source}" + (f": {code}" if (code := blamed_code(excerpt)) else ""))
+        return lines
 
     @property
     def headline(self) -> str:
         tensors = ", ".join(self.tensors) or " or ".join(self.occasional)
-        if self.cause == "values":
+        if self.cause == _VALUES:
             what = f"{tensors} {'doubtful' if self.status == 'warn' else 'wrong'}"
         else:
-            what = _IN_WORDS.get(self.cause, self.cause or self.status) + (f" ({tensors})" if tensors else "")
+            what = IN_WORDS.get(self.cause, self.cause or self.status) + (f" ({tensors})" if tensors else "")
         others = f"; at some, {', '.join(self.occasional)} too" if self.tensors and self.occasional else ""
         return f"{what} {self.condition}".strip() + f" ({counted(self.points, 'point')}{others})"
 
@@ -78,6 +90,7 @@ class _Sighting:
     judged: set[str] = field(default_factory=set)  # tensors with elements to compare
     counts: Counter[Trouble] = field(default_factory=Counter)
     examples: dict[Trouble, dict[str, Example]] = field(default_factory=dict)  # by tensor
+    origins: dict[tuple[Trouble, Cause, str], Excerpt | None] = field(default_factory=dict)  # with a source
 
 
 class CaseEvidence:
@@ -102,6 +115,7 @@ class CaseEvidence:
         sighting.counts.update({symptom for symptom, _ in troubled})
         for symptom, row in troubled:
             sighting.examples.setdefault(symptom, {}).setdefault(row.tensor, _example(result, row))
+            sighting.origins.setdefault((symptom, row.cause, row.source), row.excerpt)
 
     def findings(self) -> list[Finding]:
         sightings = list(self._sightings.values())
@@ -123,6 +137,15 @@ class CaseEvidence:
         smallest = (min(examples, key=attrgetter("size")) for examples in by_tensor.values())
         first, *others = sorted(smallest, key=attrgetter("size"))
         always = {tensor: len(examples) == len(sightings) for tensor, examples in by_tensor.items() if tensor}
+        origins = [
+            (cause, source, excerpt)
+            for sighting in sightings
+            for (trouble, cause, source), excerpt in sighting.origins.items()
+            if trouble == symptom
+        ]
+        causes = Counter(cause for cause, _, _ in origins if symptom.cause == _VALUES)
+        sources = Counter(source for _, source, _ in origins if source)
+        excerpts = {source: excerpt for _, source, excerpt in origins}
         return Finding(
             case=self._case,
             file=self._file,
@@ -134,6 +157,8 @@ class CaseEvidence:
             condition=condition,
             points=sum(sighting.counts[symptom] for sighting in sightings),
             examples=(first, *(replace(example, detail="") for example in others)),  # one traceback will do
+            causes=tuple(cause for cause, _ in causes.most_common()),
+            sources={source: excerpts[source] for source, _ in sources.most_common(_MAX_SOURCES)},
         )
 
 
@@ -152,7 +177,7 @@ def _sides(symptom: Trouble, sightings: list[_Sighting]) -> tuple[int, int]:
 
 
 def _symptom(row: Row) -> Trouble:
-    cause = "values" if row.cause in WRONG_VALUES or (row.cause == Cause.DEVICE and row.stats) else row.cause
+    cause = _VALUES if row.cause in WRONG_VALUES or (row.cause == Cause.DEVICE and row.stats) else row.cause
     message = without_numbers(row.reason.partition("\n")[0]) if cause in _TOLD_BY_MESSAGE else ""
     return Trouble(row.status, cause, message)
 

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from xml.sax.saxutils import quoteattr
 
 from harness.report.summary import Summary
-from harness.report.text import one_line, printable
+from harness.report.text import blamed_code, one_line, printable
 from harness.results.changes import REGRESSIONS, Changes
 from harness.results.records import SEVERITY, PointResult, Row, Status
 
@@ -53,7 +53,8 @@ def _point_test(result: PointResult, tag: str | None) -> Element:
     attributes = {"classname": result.case, "name": name, "file": result.file, "line": str(result.line)}
     test = Element("testcase", {key: one_line(value) for key, value in attributes.items()})
     test.set("time", f"{result.seconds:.3f}")
-    rows = sorted((row for row in result.rows if row.status != "pass"), key=lambda row: -SEVERITY[row.status])
+    rows = [row for row in result.rows if row.status != "pass"]
+    rows.sort(key=lambda row: (-SEVERITY[row.status], row.against != "host"))  # float64's reason says more
     if not rows:
         return test
     story = printable("\n".join([*map(_told, rows), f"rerun: {result.rerun}"]))
@@ -64,19 +65,26 @@ def _point_test(result: PointResult, tag: str | None) -> Element:
 
 def _told(row: Row) -> str:
     subject = f" {row.tensor}" * bool(row.tensor) + f" vs {row.against}" * bool(row.against)
-    return f"{row.status}{subject}: {row.reason}\n{row.detail}".rstrip()
+    cause = f" ({row.cause})" if row.cause else ""
+    source = ": ".join(filter(None, ["source", row.source, blamed_code(row.excerpt)])) if row.source else ""
+    return "\n".join(
+        filter(None, [f"{row.status}{subject}{cause}: {row.reason}", source, row.detail])
+    ).rstrip()
 
 
 def _run_tests(summary: Summary, changes: Changes | None) -> list[tuple[Status, Element]]:
-    """Failing tests for a cut-off run and a tripped gate, which would otherwise show only green."""
+    """Returns failing tests for a cut-off run and a gate that does not hold, which would else look green."""
     tests: list[tuple[Status, Element]] = []
     if summary.incomplete:
         test = Element("testcase", classname="harness", name="the run is complete")
         SubElement(test, "error", message=summary.incomplete, type="incomplete")
         tests.append(("error", test))
-    if changes and changes.tripped:
+    if changes and not changes.held:
         test = Element("testcase", classname="harness", name="the gate holds")
         told = (one_line(f"{each.kind}: {each.told}") for each in changes.items if each.kind in REGRESSIONS)
-        SubElement(test, "failure", message=changes.totals, type="regression").text = "\n".join(told)
+        message = changes.totals if changes.tripped else f"{changes.verdict}: {changes.totals}"
+        failure = SubElement(test, "failure", message=one_line(message))
+        failure.set("type", "regression" if changes.tripped else "nothing-compared")
+        failure.text = "\n".join([*told, *map(one_line, changes.notes)])
         tests.append(("fail", test))
     return tests

@@ -28,8 +28,10 @@ def render_summary(summary: Summary, changes: Changes | None) -> str:
         lines.extend(_finding(finding))
     lines.extend(_rest(len(summary.findings) - _MAX_FINDINGS))
     lines.extend(_matrix(summary))
-    excuses = [(each.status, f"{each.points:,}", each.reason) for each in summary.excuses]
-    lines.extend(_table(("Status", "Points", "Reason"), excuses, _MAX_CHANGES))
+    notes = [(case.name, case.note) for case in summary.cases if case.note]
+    lines.extend(_table(("Case", "Note"), notes, _MAX_ROWS))
+    excuses = [(each.status, each.extent, each.reason) for each in summary.excuses]
+    lines.extend(_table(("Status", "Where", "Reason"), excuses, _MAX_CHANGES))
     return "\n".join(lines)
 
 
@@ -48,7 +50,8 @@ def _finding(finding: Finding) -> Iterator[str]:
     by_point = groupby(finding.examples, key=lambda each: each.id)
     story = ["\n  ".join([point, *(each.told for each in examples)]) for point, examples in by_point]
     yield from (f"**{finding.status.upper()}** {_escaped(f'{finding.case}: {finding.headline}')}", "")
-    yield from _fenced("\n".join([*story, example.detail[-_MAX_BLOCK // 2 :]])[:_MAX_BLOCK].rstrip(), "text")
+    told = "\n".join([*story, example.detail[-_MAX_BLOCK // 2 :]])[:_MAX_BLOCK].rstrip()
+    yield from _fenced("\n".join([told, *(one_line(line)[:_MAX_CELL] for line in finding.blame)]), "text")
     yield from _fenced(example.rerun, "sh")
 
 

@@ -11,6 +11,7 @@ from harness.errors import Exit
 from harness.report.findings import CaseEvidence, Finding
 from harness.report.text import counted, strain, tally, without_numbers
 from harness.results.causes import Cause
+from harness.results.changes import Changes
 from harness.results.outcome import exit_status, gravest, incompleteness
 from harness.results.records import SEVERITY, PointResult, Row, RunInfo, Status, TierResult
 
@@ -59,13 +60,28 @@ class CaseSummary:
     by_dtype: dict[str, Counter[Status]] = field(default_factory=lambda: defaultdict(Counter))
     tensors: dict[tuple[str, str], Worst] = field(default_factory=lambda: defaultdict(Worst))
     torch_only: bool = True  # no Triton or CUDA launch was seen at any point
+    loose_tensors: dict[str, None] = field(default_factory=dict)  # passed, under tiers that accept zeros
+    loose_points: int = 0
 
     @property
     def status(self) -> Status:
         return max(self.declared + self.probes, key=SEVERITY.__getitem__)
 
+    @property
+    def note(self) -> str:
+        """What holds at many of its passing points, and is said once for them all."""
+        if not self.loose_points:
+            return ""
+        return (
+            f"the tiers of {', '.join(self.loose_tensors)} would accept all zeros at "
+            f"{counted(self.loose_points, 'point')}; the automatic bound holds there too"
+        )
+
     def add(self, result: PointResult) -> None:
         status = result.status
+        loose = dict.fromkeys(row.tensor for row in result.rows if is_noted_for_its_case(row))
+        self.loose_tensors |= loose
+        self.loose_points += bool(loose)
         (self.probes if result.probe else self.declared)[status] += 1
         self.by_dtype[result.dtype][status] += 1
         self.torch_only &= not result.launches
@@ -77,19 +93,27 @@ class CaseSummary:
 
 @dataclass
 class Excuse:
-    """Points that were skipped, or known to fail, for one reason."""
+    """Points, or parts of them, that were skipped or known to fail for one reason."""
 
     status: Status
+    part: str  # of each point, in words that lead up to their count; empty for the whole
     reason: str
     points: int = 0
     cases: dict[str, None] = field(default_factory=dict)
+
+    @property
+    def extent(self) -> str:
+        return f"{self.part} {counted(self.points, 'point')}".lstrip()
 
 
 class Summary:
     """A case's points must be adjacent in `results`, as `read_results` gives them."""
 
-    def __init__(self, results: Iterable[PointResult], info: RunInfo | None = None) -> None:
+    def __init__(
+        self, results: Iterable[PointResult], info: RunInfo | None = None, changes: Changes | None = None
+    ) -> None:
         self.info = info
+        self._changes = changes
         self.cases: list[CaseSummary] = []
         self.findings: list[Finding] = []
         self.statuses: Counter[Status] = Counter()
@@ -97,7 +121,7 @@ class Summary:
         self.most_tiers = 0
         self.error_maps: Counter[bool] = Counter()  # by whether their row passed
         self.exit = Exit.NOTHING_COMPARED
-        self._excuses: dict[tuple[Status, str], Excuse] = {}
+        self._excuses: dict[tuple[Status, str, str], Excuse] = {}
         for name, points in groupby(results, key=lambda result: result.case):
             first = next(points)
             case, evidence = CaseSummary(name), CaseEvidence(first)
@@ -119,8 +143,8 @@ class Summary:
         if result.status != "skip":
             self.backends.update(result.backend.split("+"))
         excused = [row for row in result.rows if row.status in ("skip", "xfail")]
-        for key, row in {(row.status, _gist(row)): row for row in excused}.items():
-            excuse = self._excuses.setdefault(key, Excuse(row.status, row.reason))
+        for key, row in {(row.status, _part(result, row), _gist(row)): row for row in excused}.items():
+            excuse = self._excuses.setdefault(key, Excuse(row.status, key[1], _why(row)))
             excuse.points += 1
             excuse.cases[result.case] = None
 
@@ -135,7 +159,7 @@ class Summary:
 
     @property
     def excuses(self) -> list[Excuse]:
-        return sorted(self._excuses.values(), key=lambda excuse: (excuse.status, -excuse.points))
+        return sorted(self._excuses.values(), key=lambda excuse: (excuse.status, excuse.part, -excuse.points))
 
     @property
     def incomplete(self) -> str:
@@ -143,8 +167,11 @@ class Summary:
 
     @property
     def verdict(self) -> str:
+        """The headline. A run passes only if its gate, where it has one, holds."""
         if self.incomplete and self.exit in (Exit.OK, Exit.NOTHING_COMPARED):
             return "INCOMPLETE"
+        if self.exit == Exit.OK and self._changes and not self._changes.held:
+            return self._changes.verdict
         return _VERDICTS[self.exit]
 
     @property
@@ -166,9 +193,24 @@ class Summary:
         return f"A CPU stood in for the GPU{f' ({how})' if how else ''}. Nothing here ran on a GPU."
 
 
+def is_noted_for_its_case(row: Row) -> bool:
+    return row.status == "pass" and row.cause == Cause.LOOSE_TIERS
+
+
+def _part(result: PointResult, row: Row) -> str:
+    if row.status != "skip" or result.status == "skip":
+        return ""
+    return "the unrounded comparison at" if row.against == "unrounded" else "part of"
+
+
+def _why(row: Row) -> str:
+    # What keeps one tensor from the unrounded run nearly always keeps the others from it too.
+    return row.about_its_tensor if (row.status, row.against) == ("skip", "unrounded") else row.reason
+
+
 def _gist(row: Row) -> str:
     # A requirement's numbers matter (`capability 9.0`); those in a kernel's refusal are only its sizes.
-    return row.reason if row.cause == Cause.REQUIRES else without_numbers(row.reason)
+    return row.reason if row.cause == Cause.REQUIRES else without_numbers(_why(row))
 
 
 def _larger(known: float | None, value: float) -> float:

@@ -20,6 +20,7 @@ STYLES = {
     "xfail": "cyan",
 }
 _LEGEND = "Errors are relative RMS, the worst over each case's declared points. The host is float64."
+_MAX_WIDTH = 110
 _MAX_EXCUSES = 12
 _MAX_NAMED_CASES = 3
 _SHOWN_REGRESSIONS = 40  # of each kind
@@ -74,8 +75,26 @@ def _case_lines(case: CaseSummary) -> Iterator[Text]:
     if case.torch_only and any(worst.errors for worst in case.tensors.values()):
         counts.append("no Triton or CUDA launch seen")
     yield Text.assemble((one_line(case.name), "bold"), "  ", "; ".join(filter(None, counts)))
-    if not case.tensors:
-        return
+    if case.tensors:
+        yield from _table(case)
+    if case.note:
+        yield Text(f"  note: {one_line(case.note)}", "dim")
+
+
+def _table(case: CaseSummary) -> list[Text]:
+    """Returns a case's table. One that is too wide loses its empty columns, and then the unrounded one."""
+    rows = _cells(case)
+    titles = [cell.plain for cell in rows[0]]
+    empty = {title for title, *cells in zip(titles, *rows[1:], strict=True) if {*map(str, cells)} == {"-"}}
+    for dropped in (set(), empty, empty | {"unrounded"}):
+        kept = [index for index, title in enumerate(titles) if index < 2 or title not in dropped]
+        lines = list(aligned([[row[index] for index in kept] for row in rows], range(2, len(kept) - 1)))
+        if max(line.cell_len for line in lines) <= _MAX_WIDTH:
+            return lines
+    return list(aligned(rows, range(2, len(titles) - 1)))
+
+
+def _cells(case: CaseSummary) -> list[list[Text]]:
     references = ["eager", "host"]
     if any("same_as" in worst.errors for worst in case.tensors.values()):
         references.append("same_as")
@@ -94,7 +113,7 @@ def _case_lines(case: CaseSummary) -> Iterator[Text]:
         for tier in (worst.tier, worst.auto):
             cells.append(Text(tier_figures(tier), "red" if tier and not tier.holds else ""))
         rows.append([*cells, Text(worst.status, STYLES[worst.status])])
-    yield from aligned(rows, right=range(2, 2 + len(figures)))
+    return rows
 
 
 def _finding_lines(finding: Finding) -> Iterator[Text]:
@@ -107,6 +126,7 @@ def _finding_lines(finding: Finding) -> Iterator[Text]:
             yield Text(f"  at {one_line(shown)}" + (f", seed {example.seed}" if example.seed else ""))
         yield from _indented(example.told)
         yield from _indented(example.detail, "dim")
+    yield from (Text(f"  {one_line(line)}") for line in finding.blame)
     if rerun := finding.examples[0].rerun:
         yield Text.assemble("  rerun: ", (one_line(rerun), "cyan"))
 
@@ -119,7 +139,7 @@ def _indented(text: str, style: str = "") -> Iterator[Text]:
 def _excuse_line(excuse: Excuse) -> Text:
     names = list(excuse.cases)
     where = ", ".join(names) if len(names) <= _MAX_NAMED_CASES else counted(len(names), "case")
-    story = f" {counted(excuse.points, 'point')} of {where}: {excuse.reason}"
+    story = f" {excuse.extent} of {where}: {excuse.reason}"
     return Text.assemble((excuse.status.upper(), STYLES[excuse.status]), one_line(story))
 
 
@@ -153,12 +173,12 @@ def _listing(changes: Changes) -> Iterator[Text]:
             yield Text(f"  ... and {len(items) - shown:,} more", "dim")
         yield Text()
     for note in changes.notes:
-        yield Text(note, "yellow")
+        yield Text(one_line(note), "yellow")
 
 
 def _verdict(changes: Changes) -> Iterator[Text]:
     if changes.incomplete:
-        yield Text(f"Incomplete: {changes.incomplete}.", "bold yellow")
+        yield Text(one_line(f"Incomplete: {changes.incomplete}."), "bold yellow")
     elif changes.tripped:
         yield Text("If these changes are meant, record them with `harness accept`.")
     style = "bold green" if changes.held else "bold red"

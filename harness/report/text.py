@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 
-from harness.results.records import SEVERITY, Status, TierResult
+from harness.results.records import SEVERITY, Excerpt, Status, TierResult
 
 # Control codes, the marks that reorder text on screen, and what XML or UTF-8 cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -44,7 +44,19 @@ def tally(statuses: Mapping[Status, int]) -> str:
     return ", ".join(f"{statuses[status]:,} {status}" for status in order if statuses[status])
 
 
+def numbered(excerpt: Excerpt) -> list[tuple[int, str, bool]]:
+    """Returns each line's number, its text less the indent that all share, and whether it is blamed."""
+    lines = [printable(line.expandtabs(4)) for line in excerpt.lines]
+    indent = min((len(line) - len(line.lstrip()) for line in lines if line.strip()), default=0)
+    return [(n, line[indent:], n == excerpt.blamed) for n, line in enumerate(lines, excerpt.first)]
+
+
+def blamed_code(excerpt: Excerpt | None) -> str:
+    return "".join(line.strip() for _, line, is_blamed in numbered(excerpt) if is_blamed) if excerpt else ""
+
+
 def error_figure(value: float | None) -> str:
+    """Rounds an error for display. Every report shows this text, so that none rounds a second time."""
     if value is None:
         return "-"
     return f"{value:.1e}" if value else "0"

@@ -1,12 +1,13 @@
 import io
 
+import pytest
 from rich.console import Console
 from support.results import GPU, auto, point, row, run_info, skipped, tier
 
 from harness.report.progress import Progress
 from harness.report.summary import Summary
 from harness.report.terminal import print_report, render_text
-from harness.results.records import Row
+from harness.results.records import Excerpt, Row
 
 
 def printed(results, info=None, **console):
@@ -15,22 +16,24 @@ def printed(results, info=None, **console):
     return out.getvalue()
 
 
-def test_a_line_shows_the_worst_of_a_tensors_declared_points_within_100_columns():
+def test_a_line_shows_the_worst_of_a_tensors_declared_points_within_110_columns():
     def measured(error, fraction, score, **fields):
         own = row(rel_rms=2 * error).stats
         tiers = [tier(0.0), tier(fraction, 0.0175), auto(score)]
         host = row(tensor="grad.weight", rel_rms=error, tiers=tiers, eager_stats=own)
-        return point(row(tensor="grad.weight", against="eager", rel_rms=3 * error), host, **fields)
+        exact = row(tensor="grad.weight", against="unrounded", rel_rms=error * 1e-13, tiers=[tier(0.5, 0.6)])
+        return point(row(tensor="grad.weight", against="eager", rel_rms=3 * error), host, exact, **fields)
 
     text = render_text(
         [measured(2e-3, 0.001, 1.5), measured(1e-3, 0.0123, 1), measured(9, 0, 3, probe="graph")]
     )
     (line,) = (line for line in text.splitlines() if "grad.weight" in line)
     assert (
-        " ".join(line.split()) == "bfloat16 grad.weight 6.0e-03 2.0e-03 4.0e-03 1.23% / 1.75% 1.50 / 4 pass"
+        " ".join(line.split())
+        == "bfloat16 grad.weight 6.0e-03 2.0e-03 2.0e-16 4.0e-03 1.23% / 1.75% 1.50 / 4 pass"
     )
     assert "2 pass; probes: 1 pass" in text
-    assert max(map(len, text.splitlines())) <= 100
+    assert max(map(len, text.splitlines())) <= 110
 
 
 def test_a_tensor_that_fails_with_nans_does_not_show_the_error_of_its_healthy_part():
@@ -86,3 +89,42 @@ def test_the_progress_bar_shows_only_on_a_terminal(monkeypatch):
 
     assert "1/3" in shown(True) and "1 fail" in shown(True)
     assert shown(False) == ""
+
+
+@pytest.mark.parametrize(
+    ("tiers", "dropped"), [([auto()], "mismatch"), ([tier(0.0001), auto()], "unrounded")]
+)
+def test_a_table_with_every_reference_gives_up_a_column_to_fit(tiers, dropped):
+    sides = ("eager", "host", "unrounded", "same_as")
+    rows = [row(tensor="grad.weight", against=side, tiers=tiers, eager_stats=row().stats) for side in sides]
+    text = render_text([point(*rows)])
+    assert max(map(len, text.splitlines())) <= 110
+    assert [title for title in ("mismatch", "unrounded", "same_as") if title not in text] == [dropped]
+
+
+def test_a_finding_names_its_cause_and_its_source():
+    excerpt = Excerpt(first=6, blamed=7, lines=["  x = 1", "  y = x.half()"])
+    text = render_text([point(row("fail", cause="precision", source="k.py:7", excerpt=excerpt))])
+    assert "  cause: precision\n  source: k.py:7: y = x.half()\n" in text
+
+
+def test_a_skipped_comparison_does_not_read_as_a_skipped_point():
+    def unjudged(tensor, against):
+        reason = f"{tensor}: cannot tell"
+        return Row(status="skip", tensor=tensor, against=against, cause="inconclusive", reason=reason)
+
+    exact = [row(), unjudged("out", "unrounded"), row(tensor="grad.x"), unjudged("grad.x", "unrounded")]
+    text = render_text([point(*exact), point(row(), unjudged("grad.x", "host"), case="other")])
+    assert [line for line in text.splitlines() if line.startswith("SKIP")] == [
+        "SKIP part of 1 point of other: grad.x: cannot tell",
+        "SKIP the unrounded comparison at 1 point of norm: cannot tell",
+    ]
+
+
+def test_loose_tiers_are_told_once_for_the_case():
+    rows = [
+        row(tensor=name, cause="loose-tiers", reason="would accept all zeros") for name in ("out", "grad.x")
+    ]
+    text = render_text([point(*rows, dims={"n": size}) for size in range(3)])
+    assert text.count("zeros") == 1
+    assert "note: the tiers of out, grad.x would accept all zeros at 3 points" in text
