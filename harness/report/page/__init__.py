@@ -3,14 +3,15 @@
 from collections import Counter
 from collections.abc import Iterable
 from typing import TextIO
+from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from harness.report.page.data import chunks
+from harness.report.page.data import chunks, packed_changes
 from harness.report.summary import Summary
-from harness.report.text import counted, printable, tally
-from harness.results.changes import KINDS, REGRESSIONS, Changes
+from harness.report.text import numbered, one_line, printable, tally
+from harness.results.changes import Changes
 from harness.results.records import SEVERITY, ULP_BIN_EDGES, PointResult, Status
 
 
@@ -25,14 +26,20 @@ def write_page(
         lstrip_blocks=True,
         finalize=_shown,
     )
-    environment.filters |= {"counted": counted, "tally": tally, "gravest_first": _gravest_first}
-    environment.globals |= {"kinds": KINDS, "regressions": REGRESSIONS, "ulp_edges": ULP_BIN_EDGES}
+    environment.filters |= {"tally": tally, "gravest_first": _gravest_first}
+    environment.filters |= {"numbered": numbered, "one_line": one_line, "packed_changes": packed_changes}
+    environment.globals |= {"address": _address, "ulp_edges": ULP_BIN_EDGES}
     page, packed = environment.get_template("page.html"), chunks(results, summary.error_maps)
     file.writelines(page.generate(summary=summary, info=summary.info, changes=changes, chunks=packed))
 
 
 def _shown(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _address(**view: object) -> str:
+    """Returns a link to a view of the page, with names spelt as the embedded results spell them."""
+    return "#" + urlencode({name: one_line(str(value)) for name, value in view.items()})
 
 
 def _gravest_first(statuses: Counter[Status]) -> list[tuple[Status, int]]:

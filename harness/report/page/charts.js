@@ -5,7 +5,7 @@ const COMMON_DTYPES = ["float32", "float16", "bfloat16"]; // each keeps its colo
 const SHADES = 14;
 const NON_FINITE_COLOUR = "#d31fd3";
 
-function histogram(counts) {
+function histogram(counts, reference) {
   const labels = [...ULP_EDGES.map((edge) => (edge ? `≤ ${edge}` : "exact")), `> ${ULP_EDGES.at(-1)}`];
   const longest = Math.log1p(Math.max(...counts, 1));
   const bins = counts.map((count, bin) => [
@@ -16,7 +16,7 @@ function histogram(counts) {
   return html(
     "figure",
     {},
-    heading("Error in ulps", "elements, on a log scale"),
+    heading("Error in ulps", `${reference}; elements, on a log scale`),
     html("div", { class: "histogram" }, bins),
   );
 }
@@ -27,7 +27,7 @@ function shadeColour(shade, alarming) {
   return `rgb(${alarming ? "232 66 48" : "52 112 230"} / ${shade / SHADES})`;
 }
 
-function heatmap({ shape, span, width, peak, cells }, alarming) {
+function heatmap({ shape, span, width, peak, cells }, reference, alarming) {
   const height = cells.length / width;
   const canvas = html("canvas", {
     class: "heatmap",
@@ -53,19 +53,20 @@ function heatmap({ shape, span, width, peak, cells }, alarming) {
   const legend = html(
     "p",
     { class: "legend" },
-    [html("span", {}, "0"), html("i", { class: "ramp", style: ramp }), html("span", {}, scientific(peak))],
+    [html("span", {}, "0"), html("i", { class: "ramp", style: ramp }), html("span", {}, peak)],
     cells.includes("f") &&
       html("span", { style: `--tone: ${NON_FINITE_COLOUR}` }, html("b", {}, "■"), "non-finite"),
     span[0] * span[1] > 1 && html("span", {}, `largest of each ${span.join(" × ")} block`),
   );
-  return html("figure", {}, heading("Where the error lies", shape.map(whole).join(" × ")), canvas, legend);
+  const title = heading("Where the error lies", `${reference}; ${shape.map(whole).join(" × ")}`);
+  return html("figure", {}, title, canvas, legend);
 }
 
-// Maps values to pixels between whole powers of ten.
-function logAxis(values, start, end) {
+// Maps values to pixels between whole powers of ten, with ticks `spacing` pixels apart or more.
+function logAxis(values, start, end, spacing) {
   const low = Math.floor(Math.log10(values.reduce((a, b) => Math.min(a, b))));
   const high = Math.max(Math.ceil(Math.log10(values.reduce((a, b) => Math.max(a, b)))), low + 1);
-  const step = Math.ceil((high - low) / 8);
+  const step = Math.ceil((high - low) / Math.min(8, Math.abs(end - start) / spacing));
   const powers = Array.from(
     { length: Math.floor((high - low) / step) + 1 },
     (_, index) => low + index * step,
@@ -89,11 +90,13 @@ function sizeChart(lines, width) {
     marks.map((mark) => mark.line.point.size),
     left,
     right,
+    60,
   );
   const y = logAxis(
     marks.map((mark) => mark.error),
     bottom,
     top,
+    24,
   );
   const dtypes = [...new Set(marks.map((mark) => mark.line.point.dtype))].sort();
   const series = (dtype) => `series${COMMON_DTYPES.indexOf(dtype) + 1}`;
@@ -122,11 +125,11 @@ function sizeChart(lines, width) {
     taken.add(key);
     const tone = series(line.point.dtype);
     if (own) return svg("circle", { class: `mark own ${tone}`, cx, cy, r: 5.5 });
-    const title = svg("title", {}, `${line.point.id} ${line.tensor}: ${scientific(line.host)}`);
+    const title = svg("title", {}, `${line.point.id} ${line.tensor}: ${line.host}`);
     return [
       svg(
         "a",
-        { href: addressOf(line), tabindex: -1 },
+        { ...opening(line), tabindex: -1 },
         svg("circle", { class: `mark ${tone}`, cx, cy, r: 3 }, title),
       ),
       line.status === "fail" &&

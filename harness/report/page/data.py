@@ -11,8 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from harness.report.summary import Worst
-from harness.report.text import one_line, printable, strain, tier_figures
+from harness.report.changes import by_case
+from harness.report.findings import IN_WORDS
+from harness.report.summary import Worst, is_noted_for_its_case
+from harness.report.text import error_figure, numbered, one_line, printable, strain, tier_figures
+from harness.results.changes import REGRESSIONS, Change, Changes
 from harness.results.records import SEVERITY, ErrorMap, PointResult, Row, Stats, TierResult
 
 _CHUNK_POINTS = 500
@@ -36,6 +39,22 @@ def chunks(results: Iterable[PointResult], error_maps: Counter[bool]) -> Iterato
         yield _packed(lines), _packed(details)
 
 
+def packed_changes(changes: Changes) -> str:
+    """Returns every change, grouped by case and worst first."""
+    return _packed(
+        [{"case": one_line(each.case), "changes": [*map(_change, each.items)]} for each in by_case(changes)]
+    )
+
+
+def _change(change: Change) -> dict[str, Any]:
+    texts = {
+        name: getattr(change, name) for name in ("kind", "id", "seed", "tensor", "subject", "before", "after")
+    }
+    return {name: one_line(str(text))[:_MAX_TEXT] for name, text in texts.items()} | {
+        "trips": change.kind in REGRESSIONS
+    }
+
+
 def _packed(value: object) -> str:
     text = json.dumps(value, separators=(",", ":"))
     return base64.b64encode(gzip.compress(text.encode(), compresslevel=6, mtime=0)).decode()
@@ -48,8 +67,8 @@ def _overview(result: PointResult) -> dict[str, Any]:
     return {
         "id": one_line(result.id),
         "seed": str(result.seed),
-        "case": printable(result.case),
-        "dtype": printable(result.dtype),
+        "case": one_line(result.case),
+        "dtype": one_line(result.dtype),
         "probe": result.probe.partition(":")[0],
         "size": math.prod(result.extents.values()),
         "lines": [_line(tensor, rows) for tensor, rows in tensors.items()],
@@ -61,12 +80,19 @@ def _line(tensor: str, rows: list[Row]) -> dict[str, Any]:
     for row in rows:
         worst.add(row)
     gravest = max(rows, key=lambda row: (SEVERITY[row.status], row.against == "host"))
+    cause, reason = ("", "") if is_noted_for_its_case(gravest) else (gravest.cause, gravest.reason)
+    told = (text for row in rows for text in (row.cause, IN_WORDS.get(row.cause), row.reason, row.source))
+    others = [text[:_MAX_TEXT] for text in dict.fromkeys(told) if text and text not in (cause, reason)]
+    figures: dict[str, str] = {row.against: "skip" for row in rows if row.against and row.status == "skip"}
+    figures |= {side: error_figure(error) for side, error in worst.errors.items()}
     return {
-        "tensor": printable(tensor),
+        "tensor": one_line(tensor),
         "status": worst.status,
-        "reason": one_line(gravest.reason)[:_MAX_TEXT],
-        **{side: _figure(worst.errors.get(side)) for side in ("eager", "host", "same_as")},
-        "own": _figure(worst.eager_error),
+        "cause": cause,
+        "reason": one_line(reason)[:_MAX_TEXT],
+        "also": one_line(" ".join(others)),  # what only the tensor's panel shows, for the search
+        **figures,
+        "own": None if worst.eager_error is None else error_figure(worst.eager_error),
         "tier": _gauge(worst.tier),
         "auto": _gauge(worst.auto),
     }
@@ -96,10 +122,13 @@ def _details(result: PointResult, cells: dict[bool, int]) -> dict[str, Any]:
 
 def _row(row: Row, cells: int) -> dict[str, Any]:
     return {
-        "tensor": printable(row.tensor),
+        "tensor": one_line(row.tensor),
         "against": row.against,
         "status": row.status,
+        "cause": row.cause,
         "reason": printable(row.reason[:_MAX_TEXT]),
+        "source": one_line(row.source),
+        "excerpt": row.excerpt and numbered(row.excerpt),
         "detail": printable(row.detail[-_MAX_TEXT:]),
         "dtype": row.tensor_dtype,
         "oracle": row.oracle,
@@ -110,13 +139,16 @@ def _row(row: Row, cells: int) -> dict[str, Any]:
 
 
 def _errors(stats: Stats) -> dict[str, Any]:
-    figures = {name: _figure(getattr(stats, name)) for name in ("rel_rms", "max_abs", "max_rel", "max_ulp")}
-    return figures | {"nonfinite": stats.nonfinite}
+    figures = {name: error_figure(getattr(stats, name)) for name in ("rel_rms", "max_abs", "max_rel")}
+    return figures | {
+        "max_ulp": _figure(stats.max_ulp),
+        "nonfinite": stats.nonfinite,
+        "elements": stats.elements,
+    }
 
 
 def _places(stats: Stats, cells: int) -> dict[str, Any]:
     return {
-        "elements": stats.elements,
         "worst": [
             [one.index, _figure(one.got, 7), _figure(one.expected, 7), _figure(one.got - one.expected, 2)]
             for one in stats.worst
@@ -155,11 +187,11 @@ def _heatmap(error_map: ErrorMap, most_cells: int) -> dict[str, Any] | None:
         "shape": [error_map.rows, error_map.columns],
         "span": span,
         "width": cells.shape[1],
-        "peak": _figure(peak),
+        "peak": error_figure(peak),
         "cells": shades.astype(np.uint8).tobytes().hex()[1::2],
     }
 
 
-def _figure(value: float | None, digits: int = 3) -> str | None:
+def _figure(value: float, digits: int = 3) -> str:
     """The value rounded to `digits`, as text since JSON has no infinity."""
-    return None if value is None else f"{value:.{digits}g}"
+    return f"{value:.{digits}g}"

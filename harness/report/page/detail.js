@@ -1,15 +1,17 @@
 // The panel for one tensor of one point.
 
 const STATISTICS = [
-  ["Relative RMS", (stats) => scientific(stats.rel_rms)],
-  ["Largest absolute", (stats) => scientific(stats.max_abs)],
-  ["Largest relative", (stats) => scientific(stats.max_rel)],
+  ["Relative RMS", (stats) => stats.rel_rms],
+  ["Largest absolute", (stats) => stats.max_abs],
+  ["Largest relative", (stats) => stats.max_rel],
   ["Largest in ulps", (stats) => stats.max_ulp],
   ["Non-finite values", (stats) => whole(stats.nonfinite)],
+  ["Elements", (stats) => whole(stats.elements)], // the unrounded run may be of a smaller shape
 ];
 const unpackedDetails = new Map();
 
 async function detailsOf({ chunk, place }) {
+  if (chunk == null) return { facts: {}, rows: [] }; // only the baseline has this point
   if (!unpackedDetails.has(chunk)) {
     unpackedDetails.set(chunk, unpack(document.querySelectorAll("script.details")[chunk]));
   }
@@ -26,9 +28,8 @@ function statistics(compared) {
   const own = compared.find((row) => row.own)?.own;
   const columns = compared.map((row) => [referenceName(row), row.stats, badge(row.status)]);
   if (own) columns.push(["eager's own", own, ""]);
-  const { dtype, stats } = compared[0];
   return figureTable(
-    [`${whole(stats.elements)} ${dtype} elements`, ...columns.map(([title]) => title)],
+    [compared[0].dtype, ...columns.map(([title]) => title)],
     [
       ["Status", ...columns.map(([, , status]) => status)],
       ...STATISTICS.map(([name, read]) => [name, ...columns.map(([, figures]) => read(figures))]),
@@ -52,29 +53,69 @@ function worstElements(row) {
   return html("section", {}, heading("Worst elements", referenceName(row)), table);
 }
 
-function reasons(rows) {
-  const told = new Map(rows.filter((row) => row.reason).map((row) => [row.reason, row]));
-  return [...told.values()].map((row) => [
-    html("p", { class: `notice reason ${row.status}` }, row.reason),
-    row.detail && html("pre", {}, row.detail),
-  ]);
+// The comparisons that gave a line its status. Another's heatmap would point at the wrong elements.
+function evidence(line, compared) {
+  const deciding = compared.filter((row) => row.status === line.status);
+  const rows = deciding.length ? deciding : compared;
+  const charts = rows.map((row) => {
+    const { histogram: counts, map } = row.stats;
+    const alarming = row.status === "fail" && !map?.cells.includes("f");
+    const reference = referenceName(row);
+    return [map && heatmap(map, reference, alarming), counts && histogram(counts, reference)];
+  });
+  const unmapped = line.status !== "pass" && deciding.length > 0 && !rows.some((row) => row.stats.map);
+  return [
+    pair(charts),
+    unmapped && html("p", { class: "muted" }, `No heatmap is kept ${rows.map(referenceName).join(" or ")}.`),
+    pair(rows.filter((row) => row.stats.worst.length).map(worstElements)),
+  ];
 }
+
+function sourceExcerpt({ source, excerpt }) {
+  const item = ([value, text, blamed]) => html("li", { value }, blamed ? html("mark", {}, text) : text);
+  return html(
+    "figure",
+    { class: "source" },
+    html("figcaption", { class: "mono" }, source),
+    excerpt && html("ol", { class: "mono" }, excerpt.map(item)),
+  );
+}
+
+function reasons(rows) {
+  const told = Map.groupBy(
+    rows.filter((row) => row.reason),
+    (row) => row.reason,
+  );
+  return [...told.values()].map((alike) => {
+    const row = alike.find(({ source }) => source) ?? alike[0];
+    const references = alike.filter(({ against }) => against).map(referenceName);
+    const label = [row.status, references.join(" and "), row.cause].filter(Boolean).join(" · ");
+    return [
+      html("p", { class: `notice reason ${row.status}` }, html("b", {}, label), row.reason),
+      row.source && sourceExcerpt(row),
+      row.detail && html("pre", { tabindex: 0 }, row.detail),
+    ];
+  });
+}
+
+const pair = (parts) => parts.flat().some(Boolean) && html("div", { class: "pair" }, parts);
 
 function detailPanel(line, { rerun, facts, rows: allRows }) {
   const { point, tensor } = line;
   const rows = allRows.filter((row) => row.tensor === tensor);
   const compared = rows.filter((row) => row.stats);
-  const mapped = compared.find((row) => row.stats.map || row.stats.histogram);
-  const pair = (...parts) => (parts.flat().some(Boolean) ? html("div", { class: "pair" }, parts) : null);
   const tab = (other) =>
     html(
       "a",
-      {
-        class: `mono ${other.status}`,
-        href: addressOf(other),
-        "aria-current": other === line ? "true" : null,
-      },
+      { class: `mono ${other.status}`, ...opening(other), "aria-current": other === line ? "true" : null },
       other.tensor || "the point",
+    );
+  const change = (each) =>
+    html(
+      "p",
+      { class: `notice reason ${toneOf(each)}` },
+      html("b", {}, [each.kind, each.subject].filter(Boolean).join(" · ")),
+      movement(each),
     );
   const command = html(
     "div",
@@ -82,22 +123,17 @@ function detailPanel(line, { rerun, facts, rows: allRows }) {
     html("code", {}, rerun),
     html("button", { "data-copy": "" }, "Copy"),
   );
+  const title = html("h2", { id: "opened", tabindex: -1 }, pointName(point));
   const close = html("form", { method: "dialog" }, html("button", {}, "Close"));
   return html(
     "div",
     {},
-    html("div", { class: "title" }, badge(line.status), html("h2", {}, pointName(point)), close),
+    html("div", { class: "title" }, badge(line.status), title, close),
     html("nav", { class: "tabs" }, point.lines.map(tab)),
-    html("div", { class: "reasons" }, reasons(rows), rerun && command),
+    html("div", { class: "reasons" }, reasons(rows), line.changes?.map(change), rerun && command),
     compared.length > 0 && statistics(compared),
     pair(compared.filter((row) => row.tiers.length).map(tiers)),
-    mapped &&
-      pair(
-        mapped.stats.histogram && histogram(mapped.stats.histogram),
-        mapped.stats.map &&
-          heatmap(mapped.stats.map, mapped.status === "fail" && !mapped.stats.map.cells.includes("f")),
-      ),
-    pair(compared.filter((row) => row.stats.worst.length).map(worstElements)),
+    evidence(line, compared),
     html(
       "dl",
       {},
@@ -105,22 +141,3 @@ function detailPanel(line, { rerun, facts, rows: allRows }) {
     ),
   );
 }
-
-const pointName = ({ id, seed }) => (seed === "0" ? id : `${id} seed ${seed}`);
-const dialog = byId("detail");
-
-async function showDetail(points) {
-  const wanted = view();
-  const point = points.find(
-    ({ id, seed }) => id === wanted.get("point") && seed === (wanted.get("seed") ?? "0"),
-  );
-  if (!point) return dialog.close();
-  const line = point.lines.find(({ tensor }) => tensor === (wanted.get("tensor") ?? "")) ?? point.lines[0];
-  dialog.replaceChildren(detailPanel(line, await detailsOf(point)));
-  if (!dialog.open) dialog.showModal();
-}
-
-dialog.addEventListener("click", ({ target }) => target === dialog && dialog.close());
-dialog.addEventListener("close", () =>
-  history.replaceState(null, "", addressWith({ point: "", seed: "", tensor: "" })),
-);

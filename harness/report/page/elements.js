@@ -15,15 +15,11 @@ const html = (tag, attributes = {}, ...children) => filled(document.createElemen
 const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS(SVG_NAMESPACE, tag), attributes, children);
 
-// Figures arrive as Python prints them, and an absent one as null.
+// Figures arrive rounded as the terminal prints them, and are shown as they come. Numbers only place them.
 const toNumber = (figure) => (figure == null ? null : Number(figure.replace("inf", "Infinity")));
 const whole = (count) => count.toLocaleString("en-US");
-
-function scientific(figure) {
-  const value = toNumber(figure);
-  if (value == null) return "–";
-  return value && Number.isFinite(value) ? value.toExponential(1) : figure;
-}
+const pointName = ({ id, seed }) => (seed === "0" ? id : `${id} seed ${seed}`);
+const pointKey = ({ id, seed }) => `${seed}:${id}`;
 
 const badge = (status) => html("span", { class: `badge ${status}` }, status);
 const heading = (title, note) => html("h3", {}, title, note && html("span", { class: "muted" }, note));
@@ -70,7 +66,11 @@ function addressWith(changes) {
   return `#${next}`;
 }
 
-const addressOf = ({ point, tensor }) => addressWith({ point: point.id, seed: point.seed, tensor });
+// The attributes of a link that opens a line's panel.
+const opening = ({ point, tensor }) => ({
+  href: addressWith({ point: point.id, seed: point.seed, tensor }),
+  "data-opens": "",
+});
 
 document.addEventListener("click", async ({ target }) => {
   if (!target.matches("[data-copy]")) return;
