@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from harness.dtypes import FLOATS
 from harness.gate.baseline import Entries, Entry, RowKey, gated_rows
@@ -132,7 +132,8 @@ class PointDiff:
         figures = f"{after:.2e}" + (f" ({after / before:.3g}x)" if before else "")
         allowed = allowed_error(before, self._rows[key], repeatable)
         if after > allowed:
-            yield self._change("worse", key, f"rel_rms {before:.2e}", f"{figures}, allowed {allowed:.2e}")
+            worse = self._change("worse", key, f"rel_rms {before:.2e}", f"{figures}, allowed {allowed:.2e}")
+            yield replace(worse, growth=after / allowed)
         elif before > allowed_error(after, self._rows[key], repeatable):
             yield self._change("better", key, f"rel_rms {before:.2e}", figures)
 

@@ -1,37 +1,27 @@
 """What a gate's changes mean for the reports: their order, and the commands that show them again."""
 
 import shlex
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
 
-from harness.results.changes import KINDS, REGRESSIONS, Change, ChangeKind, Changes
+from harness.results.changes import KINDS, REGRESSIONS, Change, Changes
 from harness.results.records import PointResult
 
 
-@dataclass(frozen=True)
-class CaseChanges:
-    case: str
-    items: list[Change]  # worst first
-
-    @property
-    def kinds(self) -> Counter[ChangeKind]:
-        """How many there are of each kind, worst first."""
-        return Counter(change.kind for change in self.items)
+def case_of(change: Change) -> str:
+    return change.id.partition("[")[0]
 
 
-def gravity(kind: ChangeKind) -> tuple[bool, int]:
-    """Returns a key that sorts the worst kind first."""
-    return kind not in REGRESSIONS, KINDS.index(kind)
+def worst_first(changes: Iterable[Change], group_of: Callable[[Change], Hashable]) -> list[list[Change]]:
+    """Groups the changes. Each group opens with its worst, and of two as bad the larger comes first."""
+    groups: dict[Hashable, list[Change]] = defaultdict(list)
+    for change in sorted(changes, key=_gravity):
+        groups[group_of(change)].append(change)
+    return sorted(groups.values(), key=lambda group: (_gravity(group[0]), -len(group)))
 
 
-def by_case(changes: Changes) -> list[CaseChanges]:
-    """Groups the changes by case. The case with the most of the worst kind comes first."""
-    grouped: dict[str, list[Change]] = defaultdict(list)
-    for change in sorted(changes.items, key=lambda change: gravity(change.kind)):
-        grouped[change.id.partition("[")[0]].append(change)
-    cases = (CaseChanges(case, items) for case, items in grouped.items())
-    return sorted(cases, key=lambda case: [(gravity(kind), -count) for kind, count in case.kinds.items()][:1])
+def _gravity(change: Change) -> tuple[bool, int, float]:
+    return change.kind not in REGRESSIONS, KINDS.index(change.kind), -change.growth
 
 
 def with_baseline(results: Iterable[PointResult], changes: Changes | None) -> Iterator[PointResult]:

@@ -3,14 +3,15 @@
 import os
 import sys
 from collections.abc import Iterator
+from operator import attrgetter
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from harness.report.changes import gravity
+from harness.report.changes import worst_first
 from harness.report.markdown import render_changes, render_summary
 from harness.report.summary import Summary
 from harness.report.text import counted, printable
-from harness.results.changes import REGRESSIONS, Change, ChangeKind, Changes
+from harness.results.changes import REGRESSIONS, Changes
 from harness.results.records import SEVERITY
 
 _MAX_ANNOTATIONS = 10  # all that GitHub shows of one level for a step
@@ -86,11 +87,8 @@ def _regressions(changes: Changes | None) -> Iterator[_Annotation]:
         yield _Annotation(
             "error", f"gate: {changes.verdict.lower()}", "\n".join([changes.totals, *changes.notes])
         )
-    places: dict[tuple[ChangeKind, str, int], list[Change]] = {}
-    for change in changes.items:
-        if change.kind in REGRESSIONS:
-            places.setdefault((change.kind, change.file, change.line), []).append(change)
-    for items in sorted(places.values(), key=lambda items: (gravity(items[0].kind), -len(items))):
+    regressions = (change for change in changes.items if change.kind in REGRESSIONS)
+    for items in worst_first(regressions, attrgetter("kind", "file", "line")):
         first = items[0]
         yield _Annotation("error", f"gate: {len(items)} {first.kind}", first.told, first.file, first.line)
 

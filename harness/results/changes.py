@@ -21,6 +21,9 @@ class Change:
     against: str = ""
     file: str = ""
     line: int = 0
+    growth: float = float(
+        "inf"
+    )  # of an error, as a multiple of what was allowed; infinite where none applies
 
     @property
     def point(self) -> str:

@@ -358,3 +358,12 @@ def test_a_finding_leads_to_its_point_whatever_is_in_the_names(page_of):
     expect(page.locator(LINES)).to_have_count(2)
     page.click("#findings a")
     expect(page.locator("dialog")).to_contain_text("too far off")
+
+
+def test_the_error_that_grew_most_comes_first(page_of, tmp_path):
+    grown = [("mild", 1, 0.01), ("mild", 2, 0.02), ("mild", 3, 0.01), ("severe", 1, 0.01), ("severe", 2, 0.5)]
+    accept(write_run(tmp_path, [point(case=case, dims={"n": n}) for case, n, _ in grown]), tmp_path / "b.csv")
+    results = [point(row(rel_rms=error), case=case, dims={"n": n}) for case, n, error in grown]
+    page = page_of(results, compare(write_run(tmp_path, results), tmp_path / "b.csv"))
+    expect(page.locator("#changes summary b")).to_have_text(["severe", "mild"])
+    expect(page.locator("#changes li a")).to_have_text([results[4].id, results[3].id])

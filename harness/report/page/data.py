@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.report.changes import by_case
+from harness.report.changes import case_of, worst_first
 from harness.report.findings import IN_WORDS
 from harness.report.summary import Worst, is_noted_for_its_case
 from harness.report.text import error_figure, numbered, one_line, printable, strain, tier_figures
@@ -41,8 +41,9 @@ def chunks(results: Iterable[PointResult], error_maps: Counter[bool]) -> Iterato
 
 def packed_changes(changes: Changes) -> str:
     """Returns every change, grouped by case and worst first."""
+    groups = worst_first(changes.items, case_of)
     return _packed(
-        [{"case": one_line(each.case), "changes": [*map(_change, each.items)]} for each in by_case(changes)]
+        [{"case": one_line(case_of(each[0])), "changes": [*map(_change, each)]} for each in groups]
     )
 
 
