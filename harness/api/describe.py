@@ -80,7 +80,8 @@ def _dimensions(tensors: Mapping[str, torch.Tensor], integers: Collection[int]) 
 
 def _limits(tensors: Mapping[str, torch.Tensor], dims: Mapping[int, str]) -> dict[str, Any]:
     """Returns each dimension's minimum, so that an axis never shrinks below an index into it."""
-    highest = [int(tensor.max()) for tensor in _indices(tensors)]
+    ends = [int(end) for tensor in _indices(tensors) for end in (tensor.min(), tensor.max())]
+    highest = [max(end, -end - 1) for end in ends]  # an index of -k needs an axis of k
     least = {size: max((index + 1 for index in highest if index < size), default=0) for size in dims}
     return {name: {"min": least[size]} for size, name in dims.items()}
 

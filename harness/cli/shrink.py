@@ -46,6 +46,9 @@ def shrink(
     timeout: Timeout = 300.0,
     seed: Seed = 0,
     builtin: Builtin = False,
+    # A rerun command may carry these two. They decide a run's exit status, and change no failure.
+    strict: Annotated[bool, Option("--strict", hidden=True)] = False,
+    baseline: Annotated[Path | None, Option(hidden=True)] = None,
 ) -> None:
     """Reduce a failure to its smallest point and a standalone script."""
     from harness.report.text import one_line
@@ -56,7 +59,7 @@ def shrink(
         typer.echo(f"Shrinking {result.id} on {result.backend}\n  {one_line(row.reason)}")
 
     choices = {"device": device.value, "oracle": oracle.value, "unrounded": unrounded.value}
-    parsed = choices | {"probe": probe or "@" in keyword}
+    parsed = choices | {"probe": probe or "@" in keyword, "strict": False}
     options = Options.among(context.params | parsed)
     shrunk = shrink_point(case_paths(paths, builtin), out, options, _parse_budget(budget or []), announce)
     typer.echo("\n".join(map(one_line, _summary(shrunk))))
