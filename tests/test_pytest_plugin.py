@@ -84,6 +84,14 @@ def test_probes_and_strictness_under_xdist(project):
     assert "a CPU stood in for the GPU" in output
 
 
+def test_the_unrounded_run_can_be_switched_off(project, tmp_path):
+    (tmp_path / "softmaxes.py").write_text(KERNELS.replace("softmax(0)", "mul(1.0001).softmax(-1)"))
+    (tmp_path / "cases.yaml").write_text(CASES.replace("op: softmax,", "op: softmax, dtypes: bfloat16,"))
+    auto, off = (project("--harness", "-k", "wrong", *flags) for flags in ([], ["--harness-unrounded=off"]))
+    assert ("1 failed" in auto, "the maths is wrong" in auto) == (True, True), auto
+    assert "1 passed" in off, off
+
+
 def test_a_node_id_selects_its_point(project):
     output = project("--harness", "--collect-only", "-q", f"cases.yaml::wrong{SHAPE}")
     assert re.findall(r"::(\S+)", output) == [f"wrong{SHAPE}"]

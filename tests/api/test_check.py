@@ -237,6 +237,7 @@ def test_an_argument_that_shares_an_options_name_is_never_swallowed():
         ({"probe": ["layouts"]}, "unknown probe family"),
         ({"arithmetic": "int8"}, "tf32"),
         ({"seed": -1}, "seed"),
+        ({"unrounded": "on"}, "`unrounded` is 'on'"),
     ],
 )
 def test_bad_options_are_refused(options, message):

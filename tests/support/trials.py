@@ -82,3 +82,12 @@ def with_backward(forward, backward):
             return backward(ctx.x, upstream)
 
     return Function
+
+
+def verdict_of(result, tensor="out", against="host"):
+    row = row_of(result, tensor, against)
+    return row.status, row.cause
+
+
+def maths_of(result, tensor="out"):
+    return verdict_of(result, tensor, "unrounded")

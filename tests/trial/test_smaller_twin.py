@@ -1,0 +1,92 @@
+"""A point too large to interpret has its maths judged at a smaller shape."""
+
+import pytest
+from support.trials import maths_of, point_of, reasons, row_of, run, trial_of
+
+from harness.case.expand import expand
+from harness.trial import assessment, maths
+
+LARGE = {"rows": 300, "cols": 1001}
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request, monkeypatch):
+    """A CPU interprets every point anyway, so here it is made to choose as a GPU does."""
+
+    def as_on_a_gpu(prepared, expected, run, names, is_settled):
+        try:
+            return maths.Maths(maths._at_a_smaller_shape(prepared, run, names))
+        except maths.TooLarge as refusal:
+            return maths.Maths(dict.fromkeys(names, maths.Verdict("skip", "too-large", str(refusal))))
+
+    if request.param == "cpu":
+        monkeypatch.setattr(assessment, "measure_maths", as_on_a_gpu)
+    return request.param
+
+
+def centred(x):
+    return (x.float() - x.float().mean(-1, keepdim=True)).to(x.dtype)
+
+
+def counts_the_padding(x):
+    return (x.float() - x.float().sum(-1, keepdim=True) / (x.shape[1] + -x.shape[1] % 8)).to(x.dtype)
+
+
+def judged(kernel, device, **keys):
+    return run(kernel, centred, shape=LARGE, dtype="bfloat16", device=device, backward=False, **keys)
+
+
+def twin_of(shape, **keys):
+    with point_of(centred, centred, shape=shape, **keys) as point:
+        twin = maths._twin(point)
+    return twin and twin.dims
+
+
+def test_a_fault_of_the_tail_shows_at_the_twin(device):
+    right, wrong = judged(centred, device), judged(counts_the_padding, device)
+    assert (right.status, maths_of(right)) == ("pass", ("pass", "")), reasons(right)
+    assert row_of(right, against="unrounded").stats.elements <= maths.TWIN.elements
+    assert (row_of(wrong).status, maths_of(wrong)) == ("pass", ("fail", "maths")), reasons(wrong)
+    assert "with no rounding and at rows=" in reasons(wrong)
+
+
+def fixed_width(x):
+    return (x.float() - x.float().sum(-1, keepdim=True) / LARGE["cols"]).to(x.dtype)
+
+
+def asserts_its_width(x):
+    assert x.shape[1] == LARGE["cols"]
+    return centred(x)
+
+
+@pytest.mark.parametrize("kernel", [fixed_width, asserts_its_width])
+def test_a_kernel_made_for_the_declared_shape_alone_is_not_failed(kernel, device):
+    result = judged(kernel, device)
+    assert (result.status, maths_of(result)[0]) == ("pass", "skip"), reasons(result)
+
+
+def test_a_case_with_a_small_point_needs_no_twin(folder, device):
+    folder.write("centre.py", "def centred(x):\n    return x - x.mean(-1, keepdim=True)\n")
+    (loaded,) = folder.load("""
+        op: custom
+        kernel: centre.py:centred
+        reference: centre.py:centred
+        inputs: {x: [rows, cols]}
+        shapes: [{rows: 300, cols: 1001}, {rows: 3, cols: 5}]
+        backward: false
+    """)
+    result = trial_of(next(expand(loaded)), device)[1]
+    assert (result.status, maths_of(result)) == ("pass", ("skip", "too-large"))
+    assert "the case has smaller points" in reasons(result)
+
+
+def test_a_twin_is_small_and_keeps_each_sizes_remainder():
+    dims = twin_of({"rows": 4099, "cols": 8192})
+    assert dims["rows"] * dims["cols"] <= maths.TWIN.elements
+    assert (dims["rows"] % maths.TILE, dims["cols"] % maths.TILE) == (3, 0)
+
+
+def test_a_twin_keeps_to_the_limits_of_its_dimensions():
+    dims = twin_of({"rows": 4096, "cols": 4096}, dims={"cols": {"min": 2048}})
+    assert dims["cols"] >= 2048 and dims["rows"] * dims["cols"] <= maths.TWIN.elements
+    assert twin_of({"rows": 512, "cols": 512}, dims={"rows": {"min": 512}, "cols": {"min": 512}}) is None
