@@ -15,6 +15,9 @@ def sound(x):
 def wrong(x):
     return x.softmax(0)
 
+def narrow(x):
+    return x.half().softmax(-1).float()
+
 def crashing(x):
     os.abort()
 
@@ -26,7 +29,7 @@ CASES = """
 - {<<: *base, name: sound, kernel: softmaxes.py:sound, seeds: 2}
 - {<<: *base, name: wrong, kernel: softmaxes.py:wrong}
 - {<<: *base, name: known, kernel: softmaxes.py:wrong, known_failures: [{rows: 3, reason: the wrong axis}]}
-- {<<: *base, name: loose, kernel: softmaxes.py:sound, tolerances: [{atol: 100}]}
+- {<<: *base, name: loose, kernel: softmaxes.py:narrow, tolerances: [{atol: 100}]}
 - {<<: *base, name: absent, requires: no_such_package}
 - {<<: *base, name: unshifted, kernel: softmaxes.py:unshifted, probes: ["values:x+1000"]}
 """

@@ -48,7 +48,7 @@ def test_a_sound_kernel_passes_forward_and_backward(dtype):
     checked = harness.check(fused, rms_norm, randn(8, 64, dtype=dtype), randn(64, dtype=dtype), eps=1e-3)
     assert compared(checked) == {"out", "grad.x", "grad.weight"}
     assert "PASSED" in str(checked)
-    assert set(checked.to_frame().against) == {"eager", "host"}
+    assert set(checked.to_frame().against) == {"eager", "host", "unrounded"}
 
 
 def test_a_wrong_forward_raises_with_its_reason_and_the_table():
@@ -188,7 +188,7 @@ def test_tiers_replace_the_automatic_bound():
 
 
 def test_warnings_are_raised_and_fail_only_when_strict():
-    arguments = torch.sin, torch.sin, randn(100)
+    arguments = lambda x: x.half().sin().float(), torch.sin, randn(100)
     with pytest.warns(harness.KernelWarning, match="all zeros") as caught:
         harness.check(*arguments, tolerances={"atol": 100})
     assert caught[0].filename == __file__

@@ -28,7 +28,9 @@ def found(kernel, reference, family, **keys):
 )
 def test_sound_kernels_raise_no_alarm(name):
     op = OPS[name]
-    results = probe(next(iter(op.sound.values())), op.reference, op.inputs, op.shape, "bfloat16", **op.extra)
+    # Its kernel takes each row's maximum, which an empty row does not have.
+    keys = op.extra | ({"dims": {"cols": {"min": 1}}} if name == "log_sum_exp" else {})
+    results = probe(next(iter(op.sound.values())), op.reference, op.inputs, op.shape, "bfloat16", **keys)
     assert len(results) > 40
     assert not failing(results)
 
@@ -156,13 +158,13 @@ def test_a_refusal_is_a_skip_and_a_bug_is_a_finding(error, status):
     assert (result.status, result.rows[0].reason.startswith("refused")) == (status, status == "skip")
 
 
-def test_what_the_reference_rejects_is_dropped():
+def test_what_the_reference_rejects_is_a_counted_skip():
     def halves(x):
         return x.view(len(x), 2, -1).sum(1)
 
     results = probe(halves, halves, shape=SMALL, probes=["size"])
-    assert "size:cols=70" in results
-    assert "size:cols=33" not in results
+    assert results["size:cols=70"].status == "pass"
+    assert [(row.status, row.cause) for row in results["size:cols=33"].rows] == [("skip", "reference")]
 
 
 def test_setup_is_rerun():
@@ -302,5 +304,7 @@ def test_a_recomputed_softmax_may_lose_an_ulp_of_its_large_log_sum(slip, fails):
         log_sum = (x * slopes).logsumexp(-1, keepdim=True)
         return upstream * (x * slopes - log_sum * (1 + slip * (x.mean() > 500))).exp()
 
-    results = probe(with_backward(reference, backward), reference, shape=SMALL, probes=["values:x+1000"])
-    assert bool(failing(results)) == fails
+    # The slip stands for rounding, so it is the bound's to judge.
+    keys = {"shape": SMALL, "probes": ["values:x+1000"], "unrounded": False}
+    results = probe(with_backward(reference, backward), reference, **keys)
+    assert bool(failing(results)) == fails, failing(results)

@@ -48,7 +48,7 @@ def test_a_float32_loss_is_excused_16_bit_steps_only_if_the_reference_takes_them
         return x.logsumexp(-1).float().mean()
 
     def verdict(kernel, reference):
-        return run(kernel, reference, dtype="bfloat16", backward=False)
+        return run(kernel, reference, dtype="bfloat16", backward=False, unrounded=False)
 
     assert verdict(wide, wide).status == "pass"
     assert verdict(lambda x: wide(x) * 1.004, wide).status == "fail"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from support.trials import causes, point_of, reasons, row_of, run, trial_of
+from support.trials import causes, maths_of, point_of, reasons, row_of, run, trial_of
 
 import harness
 
@@ -71,7 +71,8 @@ def test_a_reference_that_changes_with_its_dtype_takes_the_blame():
 
     agreeing, other = run(lambda x: x * 1, reference), run(lambda x: x * 1.2, reference)
     assert (agreeing.status, other.status) == ("warn", "error")
-    assert causes(agreeing) == causes(other) == {"reference"}
+    assert causes(agreeing) == causes(other) == {"reference", "inconclusive"}
+    assert maths_of(agreeing) == ("skip", "inconclusive")
     assert "computes something else in float64" in reasons(other)
 
 

@@ -34,7 +34,7 @@ def point_of(kernel, reference, inputs=MATRIX, shape=None, dtype="float32", seed
 def trial_of(point, device="cpu", unrounded=True):
     trial = Trial(point, prepare_device(device), unrounded=unrounded)
     result = trial.result()
-    assert not [row.detail for row in (result.rows if result else ()) if row.cause == "internal"]
+    assert not [row.detail for row in result.rows if row.cause == "internal"]
     return trial, result
 
 
@@ -49,7 +49,7 @@ def probe(*args, device="cpu", unrounded=True, **keys):
         trial, result = trial_of(point, device, unrounded)
         assert result.status in ("pass", "warn"), reasons(result)
         results = (trial_of(derived, device, unrounded)[1] for derived in derived_points(trial, result))
-        return {result.probe: result for result in results if result}
+        return {result.probe: result for result in results}
 
 
 def failing(results):
@@ -61,7 +61,8 @@ def reasons(result):
 
 
 def causes(result):
-    return {row.cause for row in result.rows if row.status != "pass"}
+    """Those of all that did not pass. That a kernel has no unrounded form is no finding."""
+    return {row.cause for row in result.rows if row.status != "pass"} - {"no-unrounded-form"}
 
 
 def row_of(result, tensor="out", against="host"):

@@ -12,10 +12,10 @@ def double(x):
     return x * 2
 
 
-def test_rows_cover_outputs_and_gradients_against_both_references():
+def test_rows_cover_outputs_and_gradients_against_every_reference():
     result = run(double, double)
     assert [(row.tensor, row.against, row.status) for row in result.rows] == [
-        (tensor, against, "pass") for tensor in ("out", "grad.x") for against in ("eager", "host")
+        (tensor, against, "pass") for tensor in ("out", "grad.x") for against in ("eager", "host", "unrounded")
     ]
     assert row_of(result).oracle == "host"
 
@@ -23,9 +23,9 @@ def test_rows_cover_outputs_and_gradients_against_both_references():
 @pytest.mark.parametrize(
     ("kernel", "tensor", "cause"),
     [
-        (with_backward(lambda x: x * 2.1, lambda x, upstream: upstream * 2), "out", "bound"),
-        (with_backward(double, lambda x, upstream: upstream * 2.1), "grad.x", "bound"),
-        (with_backward(double, lambda x, upstream: torch.full_like(x, 2)), "grad.x", "bound"),
+        (with_backward(lambda x: x * 2.1, lambda x, upstream: upstream * 2), "out", "maths"),
+        (with_backward(double, lambda x, upstream: upstream * 2.1), "grad.x", "maths"),
+        (with_backward(double, lambda x, upstream: torch.full_like(x, 2)), "grad.x", "maths"),
         (with_backward(double, lambda x, upstream: None), "grad.x", "missing-gradient"),
         (lambda x: x.detach() * 2, "grad.x", "missing-gradient"),
         (lambda x: (x * 2)[None], "out", "shape"),

@@ -299,7 +299,7 @@ def test_a_kernel_with_no_unrounded_form_says_why(kernel, why, device):
 
 @pytest.mark.gpu
 def test_inline_ptx_has_no_unrounded_form():
-    assert_the_bound_judges_alone(launching(_scale_by_ptx), "inline", device="cuda")
+    assert_the_bound_judges_alone(launching(_scale_by_ptx), "inline PTX", device="cuda")
 
 
 def test_a_wrapper_that_catches_the_refusal_does_not_hide_it():

@@ -1,20 +1,26 @@
+from functools import partial
+
 import pytest
 import torch
-from support.trials import causes, point_of, reasons, row_of, run, trial_of, with_backward
+from support.trials import causes, maths_of, point_of, reasons, row_of, run, trial_of, with_backward
 from support.unseen import OPS, fused
 
 DTYPES = ["float32", "float16", "bfloat16"]
 PRODUCT = {"a": {"shape": ["m", "k"]}, "b": {"shape": ["k", "m"]}}
 FP8 = torch.float8_e4m3fn
 
+# A fault must fail with no help from the unrounded run, which some kernels do not have.
+run_bound = partial(run, unrounded=False)
 
+
+@pytest.mark.parametrize("unrounded", [True, False], ids=["unrounded", "bound-alone"])
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", OPS)
-def test_ops_outside_the_catalogue(name, dtype):
+def test_ops_outside_the_catalogue(name, dtype, unrounded):
     op = OPS[name]
     for expected, kernels in (("pass", op.sound), ("fail", op.faulty)):
         for variant, kernel in kernels.items():
-            result = run(kernel, op.reference, op.inputs, op.shape, dtype, **op.extra)
+            result = run(kernel, op.reference, op.inputs, op.shape, dtype, unrounded=unrounded, **op.extra)
             assert result.status == expected, f"{variant}: {reasons(result)}"
 
 
@@ -30,7 +36,7 @@ def test_one_bad_element_among_many_is_found():
         out[100, 7] += 0.125
         return out
 
-    result = run(kernel, lambda x: x / 3, shape={"rows": 256, "cols": 256}, dtype="bfloat16", backward=False)
+    result = run_bound(kernel, lambda x: x / 3, shape={"rows": 256, "cols": 256}, dtype="bfloat16", backward=False)
     assert result.status == "fail"
     assert "one element's error" in reasons(result)
     assert "in one element, [100, 7]" in reasons(result)
@@ -45,7 +51,7 @@ def test_a_long_sum_may_be_added_in_any_order():
         "shape": {"rows": 4, "cols": 60_000},
     }
     assert run(one_by_one, lambda x: x.sum(-1), backward=False, **keys).status == "pass"
-    assert run(lambda x: one_by_one(x[:, 40:]), lambda x: x.sum(-1), backward=False, **keys).status == "fail"
+    assert run_bound(lambda x: one_by_one(x[:, 40:]), lambda x: x.sum(-1), backward=False, **keys).status == "fail"
 
 
 def tf32_product(a, b):
@@ -73,7 +79,7 @@ def test_narrow_arithmetic_is_named_and_can_be_declared(kernel, dtype, arithmeti
     assert named in reasons(undeclared)
     assert run(kernel, torch.matmul, arithmetic=arithmetic, **keys).status == "pass"
     assert (
-        run(lambda a, b: kernel(a[:, 32:], b[32:]), torch.matmul, arithmetic=arithmetic, **keys).status
+        run_bound(lambda a, b: kernel(a[:, 32:], b[32:]), torch.matmul, arithmetic=arithmetic, **keys).status
         == "fail"
     )
 
@@ -86,20 +92,22 @@ def test_a_float32_gradient_of_a_16_bit_point_gets_no_wider_bound():
 
     assert run(scale, scale, inputs, dtype="bfloat16").status == "pass"
     assert (
-        row_of(run(lambda x, w: scale(x, w, 0.03), scale, inputs, dtype="bfloat16"), "grad.w").status
+        row_of(run_bound(lambda x, w: scale(x, w, 0.03), scale, inputs, dtype="bfloat16"), "grad.w").status
         == "fail"
     )
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("fp8", [FP8, torch.float8_e5m2])
-def test_float8_outputs(dtype, fp8):
+@pytest.mark.parametrize("unrounded", [True, False], ids=["unrounded", "bound-alone"])
+def test_float8_outputs(dtype, fp8, unrounded):
     def status(kernel):
         return run(
             lambda x: kernel(x).to(fp8),
             lambda x: (x.float().sigmoid() * 90).to(fp8),
             dtype=dtype,
             backward=False,
+            unrounded=unrounded,
         ).status
 
     assert status(lambda x: x.float().sigmoid() * 90) == "pass"
@@ -120,13 +128,15 @@ def test_past_the_bound_but_as_good_as_eager_is_a_warning():
     assert run(lambda x: (x + 512) - 512, cancelling, dtype="bfloat16").status == "fail"
 
 
-def test_a_result_that_is_all_cancellation_warns_on_a_small_excess_only():
+def test_a_result_that_is_all_cancellation_is_inconclusive_on_a_small_excess_only():
     def nothing(x):
         return (x * 3) / 3 - x
 
     assert run(lambda x: x * 0, nothing, backward=False).status == "pass"
-    assert causes(run(lambda x: x * 2e-5, nothing, backward=False)) == {"cancellation"}
-    assert run(lambda x: x * 0.01, nothing, backward=False).status == "fail"
+    slight = run_bound(lambda x: x * 2e-5, nothing, backward=False)
+    assert (slight.status, causes(slight)) == ("skip", {"inconclusive"})
+    assert maths_of(run(lambda x: x * 2e-5, nothing, backward=False)) == ("fail", "maths")
+    assert run_bound(lambda x: x * 0.01, nothing, backward=False).status == "fail"
 
 
 def test_float_labels_are_not_jittered_into_noise():
@@ -139,17 +149,18 @@ def test_float_labels_are_not_jittered_into_noise():
         return torch.where(sign * 2 == 2, x, (margin - x).relu())
 
     assert run(hinge, hinge, inputs).status == "pass"
-    assert run(lambda x, sign: hinge(x, sign, 1.01), hinge, inputs).status == "fail"
+    assert run_bound(lambda x, sign: hinge(x, sign, 1.01), hinge, inputs).status == "fail"
 
 
-def test_an_error_that_only_a_sensitive_reference_excuses_is_a_warning():
+def test_an_error_that_only_a_sensitive_reference_excuses_is_inconclusive():
     def gate(x, level):
         return x * (level >= 0.5)
 
     inputs = {"x": {"shape": ["rows", "cols"]}, "level": {"shape": ["cols"], "mean": 0.5, "std": 0}}
-    assert causes(run(lambda x, level: 1.1 * gate(x, level), gate, inputs)) == {"too-sensitive"}
+    assert causes(run_bound(lambda x, level: 1.1 * gate(x, level), gate, inputs)) == {"inconclusive"}
+    assert maths_of(run(lambda x, level: 1.1 * gate(x, level), gate, inputs)) == ("fail", "maths")
     inputs["level"]["exact"] = True
-    assert run(lambda x, level: 1.1 * gate(x, level), gate, inputs, backward=False).status == "fail"
+    assert run_bound(lambda x, level: 1.1 * gate(x, level), gate, inputs, backward=False).status == "fail"
 
 
 def test_integer_ties_pass_and_other_differences_fail():
@@ -160,7 +171,7 @@ def test_integer_ties_pass_and_other_differences_fail():
 
     tied = run(last_maximum, lambda x: x.argmax(1), inputs)
     assert (tied.status, row_of(tied).cause) == ("pass", "tie")
-    assert run(lambda x: x[:, :-8].argmax(1), lambda x: x.argmax(1), inputs).status == "fail"
+    assert run_bound(lambda x: x[:, :-8].argmax(1), lambda x: x.argmax(1), inputs).status == "fail"
 
 
 def test_a_truncating_cast_warns_and_a_scale_rounded_once_does_not():
@@ -177,12 +188,12 @@ def test_a_truncating_cast_warns_and_a_scale_rounded_once_does_not():
     )
 
 
-@pytest.mark.parametrize(("residue", "status"), [(1e-8, "pass"), (1e-2, "fail")])
+@pytest.mark.parametrize(("residue", "status"), [(1e-8, "skip"), (1e-2, "fail")])
 def test_the_logarithm_of_one_need_not_come_out_as_exactly_zero(residue, status):
     def kernel(x):
         return x.log_softmax(-1) + residue
 
-    result = run(kernel, lambda x: x.log_softmax(-1), shape={"rows": 64, "cols": 1}, backward=False)
+    result = run_bound(kernel, lambda x: x.log_softmax(-1), shape={"rows": 64, "cols": 1}, backward=False)
     assert result.status == status, reasons(result)
 
 
@@ -190,7 +201,7 @@ def test_an_empty_sum_in_the_reference_has_no_noise_to_add():
     def reference(x):
         return x + x[:, :0].sum(-1, keepdim=True)
 
-    assert run(lambda x: x * 1.01, reference).status == "fail"
+    assert run_bound(lambda x: x * 1.01, reference).status == "fail"
 
 
 @pytest.mark.parametrize(("factor", "status"), [(1, "pass"), (1.3, "fail")])
@@ -203,9 +214,9 @@ def test_one_large_element_does_not_hide_errors_in_the_many_small(factor, status
         gradient[:, 0] -= 1
         return gradient.to(x.dtype) * upstream[:, None].to(x.dtype)
 
-    result = run(with_backward(loss, backward), loss, shape={"rows": 2, "cols": 32000}, dtype="bfloat16")
+    result = run_bound(with_backward(loss, backward), loss, shape={"rows": 2, "cols": 32000}, dtype="bfloat16")
     assert result.status == status
-    assert ("many small elements are wrong" in reasons(result)) == (status == "fail")
+    assert ("with the far larger values left out" in reasons(result)) == (status == "fail")
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -215,6 +226,6 @@ def test_a_masks_fill_value_hides_no_error_in_what_it_keeps(fill_for, dtype):
         return (x * factor).masked_fill(torch.ones(x.shape).triu(1) > 0, fill_for(x.dtype))
 
     assert run(lambda x: masked(x), lambda x: masked(x), dtype=dtype, backward=False).status == "pass"
-    wrong = run(lambda x: masked(x, 0.31), lambda x: masked(x), dtype=dtype, backward=False)
+    wrong = run_bound(lambda x: masked(x, 0.31), lambda x: masked(x), dtype=dtype, backward=False)
     assert wrong.status == "fail"
     assert "constant factor of 1.03" in reasons(wrong)

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from support.trials import causes, reasons, row_of, run
+from support.trials import causes, reasons, row_of, run, verdict_of
 
 from harness.verdict.tiers import fraction_holds
 
@@ -23,7 +23,8 @@ def scattered(count):
 
 
 def check(kernel, tiers, reference=torch.clone, **keys):
-    return run(kernel, reference, shape=LARGE, backward=False, tolerances=tiers, **keys)
+    """The tiers' own verdict. Most of these kernels differ in their maths, which would add a warning."""
+    return run(kernel, reference, shape=LARGE, backward=False, tolerances=tiers, unrounded=False, **keys)
 
 
 def test_the_fraction_is_strict_and_counts_are_exact():
@@ -61,7 +62,7 @@ def test_eager_factor():
 
 
 def test_selectors_leave_the_rest_to_the_automatic_bound():
-    result = run(lambda x: x * 1.01, torch.clone, tolerances=[{"for": "forward", "rtol": 0.02}])
+    result = run(lambda x: x * 1.01, torch.clone, tolerances=[{"for": "forward", "rtol": 0.02}], unrounded=False)
     assert (row_of(result).status, row_of(result, "grad.x").cause) == ("pass", "bound")
 
 
@@ -92,8 +93,9 @@ def test_matching_nans_agree_but_hiding_one_fails():
     assert check(lambda x: x.log().nan_to_num(), [], torch.log).status == "fail"
 
 
-def test_nothing_finite_is_a_warning():
-    assert causes(check(lambda x: x * torch.nan, [], lambda x: x * torch.nan)) == {"nothing-finite"}
+def test_nothing_finite_is_inconclusive():
+    result = check(lambda x: x * torch.nan, [], lambda x: x * torch.nan)
+    assert (result.status, causes(result)) == ("skip", {"inconclusive"})
 
 
 def test_all_zeros_fail_whatever_the_tolerance():
@@ -101,9 +103,10 @@ def test_all_zeros_fail_whatever_the_tolerance():
     assert check(torch.zeros_like, [{"atol": 1e4}], lambda x: x * 0).status == "pass"
 
 
-def test_tiers_that_accept_zeros_warn():
-    assert causes(check(torch.clone, [{"atol": 1e4}])) == {"loose-tiers"}
-    assert check(torch.clone, [{"atol": 1e4}, {"auto": True}]).status == "pass"
+def test_tiers_that_accept_zeros_warn_unless_the_bound_holds_too():
+    assert verdict_of(check(torch.clone, [{"atol": 1e4}])) == ("pass", "loose-tiers")
+    assert verdict_of(check(lambda x: x * 1.01, [{"atol": 1e4}])) == ("warn", "loose-tiers")
+    assert verdict_of(check(torch.clone, [{"atol": 1e4}, {"auto": True}])) == ("pass", "")
 
 
 @pytest.mark.parametrize(
