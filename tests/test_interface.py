@@ -144,7 +144,9 @@ def test_the_results_folder(run):
     for name in ("pass", "warn", "xfail", "fail", "error", "skip"):
         assert name in [row["status"] for row in rows if row["case"] == name]
     passed = {(row["tensor"], row["against"]): row for row in rows if row["case"] == "pass"}
-    assert set(passed) == {(t, side) for t in ("out", "grad.x") for side in ("eager", "host", "unrounded", "same_as")}
+    assert set(passed) == {
+        (t, side) for t in ("out", "grad.x") for side in ("eager", "host", "unrounded", "same_as")
+    }
     cells = [passed["out", "host"][column] for column in COLUMNS.split()]
     assert cells[:5] == ["pass[float32-n=4]", "pass", "double", "float32", "n=4"]
     assert list(map(float, cells[-6:])) == [4, 0, 0, 0, 0, 0]

@@ -26,6 +26,7 @@ class Fault:
     dtypes: tuple[str, ...] = ALL  # in the others the variant is sound
     status: str = "fail"
     needs_gpu: bool = False
+    shows_unrounded: bool = False  # at the declared point, so that only the bound needs the probe
 
 
 SOUND = {
@@ -86,8 +87,8 @@ FAULTS = (
     Fault("rms_norm", "truncating_cast", "truncating cast", "truncat", dtypes=BFLOAT16, status="warn"),
     Fault("rms_norm", "narrow_atomics", "16-bit accumulation", WRONG, "size", NARROW),
     Fault("rms_norm", "padded_mean", "tail", WRONG, "size"),
-    Fault("rms_norm", "no_eps", "missing eps", WRONG + "|" + NOT_FINITE, "values"),
-    Fault("rms_norm", "eps_outside_root", "missing eps", WRONG, "values"),
+    Fault("rms_norm", "no_eps", "missing eps", WRONG + "|" + NOT_FINITE, "values", shows_unrounded=True),
+    Fault("rms_norm", "eps_outside_root", "missing eps", WRONG, "values", shows_unrounded=True),
     Fault("rms_norm", "narrow_squares", "narrow intermediate", WRONG + "|zero", "values", FLOAT16),
     Fault("rms_norm", "narrow_projection", "narrow intermediate", NOT_FINITE, "upstream", FLOAT16),
     Fault("rms_norm", "skips_frozen_input", "requires_grad subset", NO_GRADIENT, "requires_grad"),

@@ -6,7 +6,7 @@ import pytest
 import torch
 from harness_kernels.faults.catalogue import ALL, FAULTS, SOUND
 from harness_kernels.faults.swiglu import swiglu
-from support.trials import reasons, trial_of
+from support.trials import causes, reasons, trial_of
 
 import harness
 from harness.case.expand import expand
@@ -43,6 +43,7 @@ def test_sound_variants_pass(rows):
     sound = rows[rows.case.str.startswith("sound_")]
     assert sound.case.nunique() == len(SOUND)
     assert set(sound.status) == {"pass"}
+    assert set(sound[sound.against == "unrounded"].id) == set(sound.id)
 
 
 @pytest.mark.parametrize(
@@ -52,7 +53,8 @@ def test_sound_variants_pass(rows):
 )
 def test_fault_shows_at_its_declared_point(rows, fault):
     mine = rows[(rows.case == f"faulty_{fault.op}") & rows.id.str.contains(rf"variant={fault.name}\b")]
-    assert any(re.search(fault.reason, reason) for reason in mine[mine.status == fault.status].reason)
+    real = mine[(mine.status == fault.status) & (mine.against != "unrounded")]
+    assert any(re.search(fault.reason, reason) for reason in real.reason)
 
 
 @pytest.mark.parametrize(
@@ -67,13 +69,16 @@ def test_fault_shows_under_its_probes_or_on_a_gpu(fault):
     (loaded,) = load_cases([CASES / f"{fault.op}.yaml"])
     device = "cuda" if fault.needs_gpu else "cpu"
     point = next(point for point in expand(loaded) if point.params["variant"] == fault.name)
-    trial, declared = trial_of(point, device)
+    if fault.shows_unrounded:
+        assert causes(trial_of(point, device)[1]) == {"maths"}
+    trial, declared = trial_of(point, device, unrounded=not fault.shows_unrounded)
     results = [declared]
     if fault.probe:
         assert declared.status == "pass", reasons(declared)
         probes = (each for each in derived_points(trial, declared) if each.probe.name.startswith(fault.probe))
-        results = filter(None, (trial_of(each, device)[1] for each in probes))
-    found = (row.reason for result in results for row in result.rows if row.status == fault.status)
+        results = (trial_of(each, device)[1] for each in probes)
+    real = (row for result in results for row in result.rows if row.against != "unrounded")
+    found = (row.reason for row in real if row.status == fault.status)
     assert any(re.search(fault.reason, reason) for reason in found)
 
 

@@ -55,9 +55,9 @@ def _total(x, out, ROWS: tl.constexpr, COLS: tl.constexpr, SUM: tl.constexpr):
 def _variance(x, out, ROWS: tl.constexpr, COLS: tl.constexpr, ONE_PASS: tl.constexpr):
     rows = tl.arange(0, ROWS)
     values = tl.load(x + rows[:, None] * COLS + tl.arange(0, COLS))
-    mean = tl.sum(values, 1) / COLS
+    mean = tl.sum(values, 1) / COLS  # Triton's moments
     if ONE_PASS:
-        result = tl.sum(values * values, 1) / COLS - mean * mean  # Triton's squares
+        result = tl.sum(values * values, 1) / COLS - mean * mean  # Triton's moments
     else:
         centred = values - mean[:, None]
         result = tl.sum(centred * centred, 1) / COLS
@@ -85,7 +85,7 @@ def torch_total(dtype):
 
 def torch_one_pass(x):
     x = x * 2
-    result = x.square().mean(-1) - x.mean(-1).square()  # torch's squares
+    result = x.square().mean(-1) - x.mean(-1).square()  # torch's moments
     return result / 4
 
 
@@ -98,9 +98,9 @@ def torch_two_pass(x):
     ("right", "wrong", "reference", "keys", "mark"),
     [
         (by_rows(_total, tl.float32), by_rows(_total, tl.bfloat16), total, SUM, "Triton's accumulator"),
-        (by_rows(_variance, False), by_rows(_variance, True), variance, VARIANCE, "Triton's squares"),
+        (by_rows(_variance, False), by_rows(_variance, True), variance, VARIANCE, "Triton's moments"),
         (torch_total(torch.float32), torch_total(torch.bfloat16), total, SUM, "torch's accumulator"),
-        (torch_two_pass, torch_one_pass, variance, VARIANCE, "torch's squares"),
+        (torch_two_pass, torch_one_pass, variance, VARIANCE, "torch's moments"),
     ],
     ids=["triton-accumulator", "triton-variance", "torch-accumulator", "torch-variance"],
 )

@@ -3,8 +3,11 @@
 import pytest
 from support.trials import maths_of, point_of, reasons, row_of, run, trial_of
 
+from harness.backends.rounding import NoUnroundedForm
 from harness.case.expand import expand
+from harness.results.causes import Cause
 from harness.trial import assessment, maths
+from harness.verdict.criteria import Verdict
 
 LARGE = {"rows": 300, "cols": 1001}
 
@@ -16,8 +19,9 @@ def device(request, monkeypatch):
     def as_on_a_gpu(prepared, expected, run, names, is_settled):
         try:
             return maths.Maths(maths._at_a_smaller_shape(prepared, run, names))
-        except maths.TooLarge as refusal:
-            return maths.Maths(dict.fromkeys(names, maths.Verdict("skip", "too-large", str(refusal))))
+        except NoUnroundedForm as refusal:
+            cause = Cause.TOO_LARGE if isinstance(refusal, maths.TooLarge) else Cause.NO_UNROUNDED_FORM
+            return maths.Maths(dict.fromkeys(names, Verdict("skip", cause, str(refusal))))
 
     if request.param == "cpu":
         monkeypatch.setattr(assessment, "measure_maths", as_on_a_gpu)
@@ -28,8 +32,8 @@ def centred(x):
     return (x.float() - x.float().mean(-1, keepdim=True)).to(x.dtype)
 
 
-def counts_the_padding(x):
-    return (x.float() - x.float().sum(-1, keepdim=True) / (x.shape[1] + -x.shape[1] % 8)).to(x.dtype)
+def slips(x):
+    return (centred(x.float()) * 1.0002).to(x.dtype)
 
 
 def judged(kernel, device, **keys):
@@ -42,8 +46,8 @@ def twin_of(shape, **keys):
     return twin and twin.dims
 
 
-def test_a_fault_of_the_tail_shows_at_the_twin(device):
-    right, wrong = judged(centred, device), judged(counts_the_padding, device)
+def test_a_fault_below_the_rounding_shows_at_the_twin(device):
+    right, wrong = judged(centred, device), judged(slips, device)
     assert (right.status, maths_of(right)) == ("pass", ("pass", "")), reasons(right)
     assert row_of(right, against="unrounded").stats.elements <= maths.TWIN.elements
     assert (row_of(wrong).status, maths_of(wrong)) == ("pass", ("fail", "maths")), reasons(wrong)
@@ -62,7 +66,8 @@ def asserts_its_width(x):
 @pytest.mark.parametrize("kernel", [fixed_width, asserts_its_width])
 def test_a_kernel_made_for_the_declared_shape_alone_is_not_failed(kernel, device):
     result = judged(kernel, device)
-    assert (result.status, maths_of(result)[0]) == ("pass", "skip"), reasons(result)
+    assert row_of(result).status == "pass"
+    assert maths_of(result)[0] in ("skip", "warn"), reasons(result)
 
 
 def test_a_case_with_a_small_point_needs_no_twin(folder, device):

@@ -15,7 +15,9 @@ def double(x):
 def test_rows_cover_outputs_and_gradients_against_every_reference():
     result = run(double, double)
     assert [(row.tensor, row.against, row.status) for row in result.rows] == [
-        (tensor, against, "pass") for tensor in ("out", "grad.x") for against in ("eager", "host", "unrounded")
+        (tensor, against, "pass")
+        for tensor in ("out", "grad.x")
+        for against in ("eager", "host", "unrounded")
     ]
     assert row_of(result).oracle == "host"
 

@@ -36,7 +36,9 @@ def test_one_bad_element_among_many_is_found():
         out[100, 7] += 0.125
         return out
 
-    result = run_bound(kernel, lambda x: x / 3, shape={"rows": 256, "cols": 256}, dtype="bfloat16", backward=False)
+    result = run_bound(
+        kernel, lambda x: x / 3, shape={"rows": 256, "cols": 256}, dtype="bfloat16", backward=False
+    )
     assert result.status == "fail"
     assert "one element's error" in reasons(result)
     assert "in one element, [100, 7]" in reasons(result)
@@ -51,7 +53,10 @@ def test_a_long_sum_may_be_added_in_any_order():
         "shape": {"rows": 4, "cols": 60_000},
     }
     assert run(one_by_one, lambda x: x.sum(-1), backward=False, **keys).status == "pass"
-    assert run_bound(lambda x: one_by_one(x[:, 40:]), lambda x: x.sum(-1), backward=False, **keys).status == "fail"
+    assert (
+        run_bound(lambda x: one_by_one(x[:, 40:]), lambda x: x.sum(-1), backward=False, **keys).status
+        == "fail"
+    )
 
 
 def tf32_product(a, b):
@@ -214,7 +219,9 @@ def test_one_large_element_does_not_hide_errors_in_the_many_small(factor, status
         gradient[:, 0] -= 1
         return gradient.to(x.dtype) * upstream[:, None].to(x.dtype)
 
-    result = run_bound(with_backward(loss, backward), loss, shape={"rows": 2, "cols": 32000}, dtype="bfloat16")
+    result = run_bound(
+        with_backward(loss, backward), loss, shape={"rows": 2, "cols": 32000}, dtype="bfloat16"
+    )
     assert result.status == status
     assert ("with the far larger values left out" in reasons(result)) == (status == "fail")
 

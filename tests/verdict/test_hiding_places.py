@@ -202,7 +202,7 @@ def test_the_automatic_bound_does_need_one():
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
 def test_nan_to_num_fills_in_the_limits_of_the_points_dtype(dtype, unrounded):
     def finite(x, **fills):
-        return (x / (x.abs() > 0.2)).nan_to_num(**fills)
+        return (x / (x.abs() > 0.25)).nan_to_num(**fills)
 
     found = statuses(finite, lambda x: finite(x, neginf=0), finite, dtype=dtype, unrounded=unrounded)
     assert found == ["pass", "fail"]

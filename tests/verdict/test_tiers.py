@@ -62,7 +62,9 @@ def test_eager_factor():
 
 
 def test_selectors_leave_the_rest_to_the_automatic_bound():
-    result = run(lambda x: x * 1.01, torch.clone, tolerances=[{"for": "forward", "rtol": 0.02}], unrounded=False)
+    result = run(
+        lambda x: x * 1.01, torch.clone, tolerances=[{"for": "forward", "rtol": 0.02}], unrounded=False
+    )
     assert (row_of(result).status, row_of(result, "grad.x").cause) == ("pass", "bound")
 
 
