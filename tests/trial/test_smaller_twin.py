@@ -1,27 +1,34 @@
 """A point too large to interpret has its maths judged at a smaller shape."""
 
+from dataclasses import replace
+
 import pytest
+import torch
 from support.trials import maths_of, point_of, reasons, row_of, run, trial_of
 
-from harness.backends.rounding import NoUnroundedForm
 from harness.case.expand import expand
-from harness.results.causes import Cause
 from harness.trial import assessment, maths
-from harness.verdict.criteria import Verdict
+from harness.trial.preparation import prepare
+from harness.trial.unrounded import UnroundedRuns
 
+CPU = torch.device("cpu")
 LARGE = {"rows": 300, "cols": 1001}
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request, monkeypatch):
-    """A CPU interprets every point anyway, so here it is made to choose as a GPU does."""
+    """A CPU interprets every point anyway, so here the choice is made as if the inputs were on a GPU."""
 
-    def as_on_a_gpu(prepared, expected, run, names, is_settled):
-        try:
-            return maths.Maths(maths._at_a_smaller_shape(prepared, run, names))
-        except NoUnroundedForm as refusal:
-            cause = Cause.TOO_LARGE if isinstance(refusal, maths.TooLarge) else Cause.NO_UNROUNDED_FORM
-            return maths.Maths(dict.fromkeys(names, Verdict("skip", cause, str(refusal))))
+    def as_on_a_gpu(prepared, *rest):
+        disguised = replace(prepared, inputs=replace(prepared.inputs, device=torch.device("cuda")))
+        with monkeypatch.context() as patch:
+            patch.setattr(maths, "prepare", lambda point, _, **keys: prepare(point, CPU, **keys))
+            patch.setattr(
+                maths,
+                "UnroundedRuns",
+                lambda at, *args: UnroundedRuns(prepared if at is disguised else at, *args),
+            )
+            return maths.measure_maths(disguised, *rest)
 
     if request.param == "cpu":
         monkeypatch.setattr(assessment, "measure_maths", as_on_a_gpu)
@@ -54,6 +61,15 @@ def test_a_fault_below_the_rounding_shows_at_the_twin(device):
     assert "with no rounding and at rows=" in reasons(wrong)
 
 
+def test_a_wrong_tail_fails_although_it_makes_the_twin_look_unmeant(device):
+    def counts_the_padding(x):
+        padded = x.shape[1] + -x.shape[1] % 8
+        return (x.float() - x.float().sum(-1, keepdim=True) / padded).to(x.dtype)
+
+    result = judged(counts_the_padding, device)
+    assert (row_of(result).status, maths_of(result)) == ("pass", ("fail", "maths")), reasons(result)
+
+
 def fixed_width(x):
     return (x.float() - x.float().sum(-1, keepdim=True) / LARGE["cols"]).to(x.dtype)
 
@@ -66,8 +82,7 @@ def asserts_its_width(x):
 @pytest.mark.parametrize("kernel", [fixed_width, asserts_its_width])
 def test_a_kernel_made_for_the_declared_shape_alone_is_not_failed(kernel, device):
     result = judged(kernel, device)
-    assert row_of(result).status == "pass"
-    assert maths_of(result)[0] in ("skip", "warn"), reasons(result)
+    assert result.status == "pass", reasons(result)
 
 
 def test_a_case_with_a_small_point_needs_no_twin(folder, device):
