@@ -36,7 +36,7 @@ def fused(comparison, tuning):
 
 
 def on_device(comparison):
-    names = [name for name in ("got", "host", "eager") if getattr(comparison, name) is not None]
+    names = [name for name in ("got", "float64", "eager") if getattr(comparison, name) is not None]
     return replace(comparison, **{name: getattr(comparison, name).to(DEVICE) for name in names})
 
 
