@@ -13,7 +13,11 @@ from harness.trial.probing import derived_points
 CASES = {loaded.case.name: loaded for loaded in load_cases([Path(__file__).parents[1] / "cases/third_party"])}
 CPU = Device(kind="cpu", name="any")
 # Unsloth needs a GPU, and Inductor spends a minute in the C++ compiler.
-ON_A_CPU = [name for name in CASES if name.startswith(("liger", "torch", "bnb")) and "compiled" not in name]
+ON_A_CPU = [
+    name
+    for name in CASES
+    if name.startswith(("liger", "torch", "bnb", "fla", "mamba")) and "compiled" not in name
+]
 
 
 def first_point(name):
@@ -26,7 +30,9 @@ def first_point(name):
 @pytest.mark.parametrize("name", ON_A_CPU)
 def test_the_smallest_point_holds(name):
     _, result = trial_of(first_point(name))
-    assert {row.cause for row in result.rows if row.status != "pass"} <= {"loose-tiers"}, reasons(result)
+    assert {row.cause for row in result.rows if row.status != "pass"} <= {"no-unrounded-form"}, reasons(
+        result
+    )
     assert any(row.stats for row in result.rows)
     if name.startswith("liger"):
         assert result.backend == "triton-interpreter"

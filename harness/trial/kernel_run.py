@@ -101,6 +101,8 @@ class KernelRun:
                     {name: guarded[Role.UPSTREAM.name_for(name)] for name in upstream},
                     self._leaves,
                 )
+        # A gradient may be a saved input, written over.
+        self.tensors = {name: None if each is None else each.detach() for name, each in self.tensors.items()}
 
     def is_differentiable(self, output: str) -> bool:
         return self._explicit is not None or getattr(self._outputs.get(output), "requires_grad", False)

@@ -10,12 +10,14 @@ from harness.dtypes import number_format
 from harness.measure import row_blocks, ulp
 from harness.measure.measurement import Measurement
 from harness.reference.noise import WIDE_WEIGHT, weighted_eps
+from harness.results.records import ULP_BIN_EDGES
 from harness.verdict.constants import (
     DILUTION,
     ELEMENT_BOUND,
     FEWEST_IN_A_STRATUM,
     FLUSHED,
     GAP,
+    MOST_PAST_AN_ULP,
     MOST_PEELS,
     NEGLIGIBLE,
     RIVALS_THE_SIGNAL,
@@ -94,6 +96,10 @@ def quick_scores(measurement: Measurement, dtype: torch.dtype) -> Scores | None:
         return Scores(0.0, None)
     noise = measurement.squared_ulp * weight(dtype) ** 2 / 12
     if is_float8 or not 0 < noise < math.inf:
+        return None
+    # Large elements could be hiding many that are each a few ulps off.
+    bins = zip((0.0, *ULP_BIN_EDGES), errors.stats.ulp_histogram or (), strict=False)
+    if sum(count for least, count in bins if least >= weight(dtype)) > errors.finite * MOST_PAST_AN_ULP:
         return None
     whole = math.sqrt(errors.squared_error / noise)
     floor = math.sqrt(noise / errors.finite * TENSOR_MEAN_SHARE)

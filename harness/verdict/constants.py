@@ -13,6 +13,7 @@ DILUTION = 16.0  # a smaller gap will do when the elements above it are as few a
 SLOPE = GAP**2  # with no gap, the fall below which a quarter of the elements must still lie
 FEWEST_IN_A_STRATUM = 32
 MOST_PEELS = 8
+MOST_PAST_AN_ULP = 1 / 64  # the share of elements, in a tensor that is passed with no search for strata
 # Other algebra may leave this share of a tensor's RMS, or of 1 if that is less, in any element.
 NEGLIGIBLE = 2.0**-19
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import permutations
 from typing import Any
 
+from harness.case.point import APPROXIMATE_MARGIN
 from harness.dtypes import number_format
 from harness.errors import SourceLine
 from harness.measure.measurement import Errors, Threshold
@@ -201,7 +202,7 @@ def _safety(comparison: TensorComparison, criteria: Criteria) -> Verdict | None:
             f"finite{where}"
         )
         known = [limit.most for limit in criteria.limits if criteria.is_probe and limit.kind == "max_rel_rms"]
-        if comparison.nonfinite_is_excused(max(known, default=0.0)):
+        if comparison.nonfinite_is_excused(max([*known, APPROXIMATE_MARGIN * criteria.approximates])):
             return Verdict("warn", Cause.OVERFLOW, f"{reason}; eager overflows there too, or nearly does")
         return Verdict("fail", Cause.NON_FINITE, reason)
     if (
