@@ -1,4 +1,4 @@
-"""Scores the automatic bound beside five common rules, on the same results of the same kernels.
+"""Scores the unrounded run and the bound beside five common rules, on the same results of the same kernels.
 
 The kernels are this project's own fault library. Only faults whose symptom is a wrong value count,
 since no tolerance can see an overwritten input.
@@ -23,7 +23,7 @@ from harness.verdict.tiers import fraction_holds
 from harness.workers.footprint import usable_cores
 from harness.workers.machine import describe_machine, prepare_device
 
-OURS = "the harness"
+OURS = "the unrounded run and the bound"
 SAME_MATHS = "no different in exact arithmetic"
 EXACT = 1e-12  # relative RMS
 VALUE_PROBES = ("size", "values", "indices", "upstream")

@@ -42,6 +42,7 @@ class Budget:
 
 
 ROUTINE = Budget(1 << 18, 128)  # on a GPU, where a point's other work is far quicker than interpreting it
+UNAIDED = Budget(1 << 20, 1 << 10)  # in a case with no small point; a twin may be narrower than a window
 TO_SETTLE = Budget(1 << 22, 1 << 13)  # for a point that would fail without its kernel's own noise
 TWIN = Budget(1 << 15, 1 << 10)
 TILE = 64  # a twin's sizes keep their remainders by this
@@ -93,6 +94,8 @@ def measure_maths(
                 raise TooLarge("on a GPU it is made for one of a point's seeds")
             if point.probe or _has_smaller_points(point):
                 raise TooLarge("it is too large to interpret, and the case has smaller points")
+            if UNAIDED.covers(run):
+                return at_the_point()
         at_a_twin = _at_a_twin(prepared, run, names)
         # A wrong tail grows as the shape shrinks, and so does the error of a hard-coded width.
         is_wrong_there = any(
@@ -178,7 +181,8 @@ def _compared(
 
 
 def _has_smaller_points(point: Point) -> bool:
-    """Whether the case declares a point with this one's dtype that is no larger than a twin."""
+    """Whether the case declares a point with this one's dtype and switches that is no larger than a twin."""
+    switches = {name: value for name, value in point.params.items() if isinstance(value, bool | str | None)}
     for row, scalars in combinations(point.case):
         other = replace(
             point,
@@ -187,6 +191,7 @@ def _has_smaller_points(point: Point) -> bool:
         )
         if (
             scalars["dtype"] == point.dtype
+            and all(other.params.get(name) == value for name, value in switches.items())
             and other.dims != point.dims
             and 0 < input_elements(other) <= TWIN.elements
         ):
