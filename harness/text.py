@@ -7,6 +7,11 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252"]
 _MAX_CHAOS = 3.0
 
 
+def encodable(text: str) -> str:
+    """Returns the text with each lone surrogate, which no encoding can write, as its escape."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
 def decode(data: bytes) -> str | None:
     """The text of a file in Unicode or Windows-1252; None if it is neither."""
     matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=_MAX_CHAOS, preemptive_behaviour=False)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from harness.errors import Exit
+from harness.errors import Exit, UsageError
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder that `harness run --out` wrote.")]
 BaselineFile = Annotated[Path, Option(metavar="FILE", help="The baseline for this device.")]
@@ -74,16 +74,23 @@ def accept(directory: Folder, baseline: BaselineFile) -> None:
 
 
 def gate(directory: Folder, baseline: BaselineFile) -> None:
-    """Compare a run with a baseline, and exit 1 on a regression."""
+    """Compare a run with a baseline, put the verdict in its reports, and exit 1 on a regression."""
     from rich.console import Console
 
     from harness.gate import compare
+    from harness.report import write_reports
     from harness.report.github import publish_changes
     from harness.report.terminal import print_changes
+    from harness.results.files import locked
 
     changes = compare(directory, baseline)
     print_changes(changes, Console())
     publish_changes(changes)
+    try:
+        with locked(directory):
+            write_reports(directory, changes)
+    except UsageError as error:  # a folder that is read-only or in use can still be gated
+        typer.echo(f"warning: the reports do not show this verdict: {error}", err=True)
     if changes.tripped:
         raise typer.Exit(Exit.FAILED)
     if not changes.compared:

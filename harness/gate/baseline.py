@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from harness.errors import UsageError
-from harness.gate import rules
+from harness.gate import rules, waivers
 from harness.gate.sheet import read_sheet
 from harness.report.text import inert_cell, one_line
 from harness.results.files import refuse_newer, replacing
 from harness.results.records import SEVERITY, Device, PointResult, Row, RunInfo, Status
 
-FORMAT_VERSION = 2  # adds the lines against `unrounded`
+FORMAT_VERSION = 2  # adds the lines against `unrounded`, the errors of failures, and two columns
+_SINCE_FORMAT_2 = ("nonfinite", "waivers")
+_BLANKS = ("", "-", "na", "n/a", "#n/a", "null", "nan", "none")
 
 PointKey = tuple[str, int]  # id and seed
 RowKey = tuple[str, str]  # tensor and reference
@@ -38,6 +40,8 @@ class Entry(NamedTuple):
     run_seed: int  # the run's --seed, which tells a seed that vanished from one that was not asked for
     backend: str
     device: str
+    nonfinite: int | None  # elements, on the row whose error is gated
+    waivers: str  # empty where they were not recorded
     format: int = FORMAT_VERSION
 
 
@@ -88,16 +92,22 @@ def point_key(result: PointResult) -> PointKey:
     return _composed(_plain(result.id)), result.seed
 
 
+def is_steady(result: PointResult) -> bool:
+    """Whether its errors repeat across machines. Under extreme values they differ fourfold by CPU."""
+    return "values:" not in result.probe
+
+
 def entries_of(result: PointResult, info: RunInfo) -> Entries:
     rows = gated_rows(result)
-    # Under extreme values a few ill-conditioned terms make up the error, and it differs fourfold by CPU.
-    steady = "values:" not in result.probe
+    waived = waivers.spell(result.waivers)
     entries = {}
     for (tensor, against), row in rows.items():
         # Eager's figures vary with the machine, so they are gated only for want of float64's.
-        gated = row.status in ("pass", "warn") and (against != "eager" or (tensor, "host") not in rows)
+        gated = row.status != "skip" and (against != "eager" or (tensor, "host") not in rows)
         gated &= against != "unrounded"  # its verdict is sharper than any growth of float64's own rounding
-        error = row.stats.rel_rms if steady and gated and row.stats else math.nan
+        stats = row.stats if gated else None
+        is_followed = is_steady(result) or row.status not in ("pass", "warn")
+        error = stats.rel_rms if stats and is_followed else math.nan
         entries[tensor, against] = Entry(
             *point_key(result),
             tensor=tensor,
@@ -112,6 +122,8 @@ def entries_of(result: PointResult, info: RunInfo) -> Entries:
             run_seed=info.selection.seed,
             backend=result.backend,
             device=device_label(info.device),
+            nonfinite=stats.nonfinite if stats else None,
+            waivers=waived,
         )
     return entries
 
@@ -139,6 +151,8 @@ def _read_entry(cells: dict[str, str], place: str) -> Entry:
         raise UsageError(f"{place}: id is {cells['id']!r}; expected a point's id. {advice}")
     values: dict[str, Any] = {}
     for name in ("format", *Entry._fields[:-1]):  # a newer format may have other columns
+        if name in _SINCE_FORMAT_2:
+            cells.setdefault(name, "")
         if name not in cells:
             raise UsageError(f"{place}: the column `{name}` is missing. Is the line or the file cut short?")
         read, expected = _READERS.get(name, (_text, ""))
@@ -187,12 +201,22 @@ def _whole(cell: str) -> int:
 
 
 def _error(cell: str) -> float | None:
-    if cell.lower() in ("", "-", "na", "n/a", "#n/a", "null", "nan", "none"):
+    if cell.lower() in _BLANKS:
         return None
     number = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
     if number < 0:
         raise ValueError(cell)
     return number
+
+
+def _count(cell: str) -> int | None:
+    return None if cell.lower() in _BLANKS else _whole(cell)
+
+
+def _waivers(cell: str) -> str:
+    cell = "" if cell.lower() in _BLANKS and cell != waivers.NONE else cell
+    waivers.parse(cell)
+    return cell
 
 
 def _tiers(cell: str) -> str:
@@ -211,5 +235,7 @@ _READERS: dict[str, tuple[Callable[[str], Any], str]] = {
     "status": _choice({name: name for name in SEVERITY}),
     "rel_rms": (_error, "a number such as 1.66e-03"),
     "tiers": (_tiers, "tiers such as `auto & mismatch atol=0.01 rtol=0.1 limit=0.001`"),
+    "nonfinite": (_count, "a whole number"),
+    "waivers": (_waivers, "`none`, or keys such as `backward.false & mutates x`"),
     "repeatable": _choice({"yes": True, "no": False, "true": True, "false": False, "1": True, "0": False}),
 }

@@ -1,11 +1,10 @@
 """One point of a run against the same point of a baseline."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from harness.dtypes import FLOATS
-from harness.gate.baseline import Entries, Entry, RowKey, gated_rows
+from harness.gate import allowance, waivers
+from harness.gate.baseline import Entries, Entry, RowKey, gated_rows, is_steady
 from harness.gate.rules import is_looser
 from harness.report.text import one_line
 from harness.results.causes import Cause
@@ -14,13 +13,6 @@ from harness.results.records import FAILING, SEVERITY, PointResult, Row, Status
 
 _SOUND = ("pass", "warn")  # one to the gate, since atomics turn either into the other from run to run
 _WHOLE_POINT = ("", "")
-RATIO = 2.0
-
-# Rounding floors, in units of the dtype's eps. Correct rounding alone gives 0.14 to 0.29, and a narrow
-# result has little else in it. A float32 result also shows the order of its sums, which varies by machine.
-_NARROW_FLOOR = 0.35
-_WIDE_FLOOR = 2.0
-_INTEGER_FLOOR = 2.0**-8  # about one step in 2% of an int8 tensor's elements
 
 
 @dataclass
@@ -32,6 +24,7 @@ class PointDiff:
 
     def __post_init__(self) -> None:
         self._rows = gated_rows(self.result)
+        self.waived = waivers.loosening(_waivers(self.new), _waivers(self.old))  # since the baseline
         changes = list(self._compare())
         # What happened against both references is told once.
         on_host = {(change.kind, change.tensor) for change in changes if change.against == "host"}
@@ -49,8 +42,14 @@ class PointDiff:
             old = self.old.get(key)
             if old and key not in touched and _standing(old.status) == _standing(new.status):
                 # Atomics can repeat by luck, so once a point has been seen to vary, that is remembered.
-                new = new._replace(status=old.status, rel_rms=old.rel_rms, run_seed=old.run_seed)
-                new = new._replace(repeatable=old.repeatable and new.repeatable)
+                new = new._replace(
+                    status=new.status if new.against == "unrounded" else old.status,
+                    rel_rms=new.rel_rms if old.rel_rms is None else old.rel_rms,
+                    nonfinite=new.nonfinite if old.nonfinite is None else old.nonfinite,
+                    waivers=new.waivers or old.waivers,
+                    run_seed=old.run_seed,
+                    repeatable=old.repeatable and new.repeatable,
+                )
             entries[key] = new
         return entries
 
@@ -58,6 +57,7 @@ class PointDiff:
         before, after = point_status(self.old), point_status(self.new)
         broken = list(self._broken())
         yield from broken
+        yield from self._waiver_changes()
         if not self.old or before == "skip":
             if not broken and not (self.old and after == "skip"):
                 yield self._change("fixed" if self.old else "new", _WHOLE_POINT, before or "-", after)
@@ -94,6 +94,13 @@ class PointDiff:
                 before = old.status if old else point_status(self.old) or "-"
                 yield self._change("broken", key, before, _told(self._rows[key]))
 
+    def _waiver_changes(self) -> Iterator[Change]:
+        before, after = _waivers(self.old), _waivers(self.new)
+        if self.waived:
+            yield self._change("loosened", _WHOLE_POINT, f"waivers: {before}", after)
+        elif waivers.loosening(before, after):
+            yield self._change("tightened", _WHOLE_POINT, f"waivers: {before}", after)
+
     def _was_never_told(self, key: RowKey) -> bool:
         """Whether a skip is no loss. Format 1 passed what it could not tell; tuning moves grids' sizes."""
         cause, is_old = self._rows[key].cause, all(entry.format == 1 for entry in self.old.values())
@@ -111,30 +118,68 @@ class PointDiff:
         new = self.new.get(key)
         if new is None:
             if old.against or old.status in _SOUND:
-                yield self._change("gone", key, old.status, "no longer compared")
+                kind: ChangeKind = "loosened" if self.waived else "gone"
+                yield self._change(kind, key, old.status, "no longer compared")
             else:
                 yield self._change("fixed", key, old.status, "no finding")
             return
         if new.status == "skip" and old.status != "skip" and not self._was_never_told(key):
             yield self._change("skipped", key, old.status, _told(self._rows[key]))
-        if new.status not in _SOUND:
-            return
+        if new.status in _SOUND:
+            yield from self._compare_sound(key, old, new)
+        # A race's error is another in every run, and a failure that was mended has nothing to be held to.
+        is_alike = _standing(old.status) == _standing(new.status) != "skip"
+        if comparable and is_alike and self._rows[key].cause != Cause.RACE:
+            yield from self._compare_figures(key, old, new)
+
+    def _compare_sound(self, key: RowKey, old: Entry, new: Entry) -> Iterator[Change]:
         if old.status not in _SOUND:
             yield self._change("fixed", key, old.status, new.status)
-        if is_looser(new.tiers, old.tiers):
+        if new.against == "unrounded":  # its only tier is `approximates`, which is among the waivers
+            if (old.status, new.status, self._rows[key].cause) == ("pass", "warn", Cause.MATHS):
+                yield self._change("worse", key, old.status, _told(self._rows[key]))
+        elif is_looser(new.tiers, old.tiers):
             yield self._change("loosened", key, old.tiers, new.tiers or "no tier")
         elif old.status in _SOUND and is_looser(old.tiers, new.tiers):
             yield self._change("tightened", key, old.tiers or "no tier", new.tiers)
-        if comparable and old.rel_rms is not None and new.rel_rms is not None:
-            yield from self._compare_error(key, old.rel_rms, new.rel_rms, old.repeatable and new.repeatable)
+
+    def _compare_figures(self, key: RowKey, old: Entry, new: Entry) -> Iterator[Change]:
+        row, repeatable = self._rows[key], old.repeatable and new.repeatable
+        if old.rel_rms is not None and row.stats is None:
+            yield self._change("worse", key, f"rel_rms {old.rel_rms:.2e}", _told(row))
+        # The error is over the finite elements alone, so it says little once their number has changed.
+        elif change := self._compare_nonfinite(key, old, new, repeatable and is_steady(self.result)):
+            yield change
+        elif old.rel_rms is not None and new.rel_rms is not None:
+            yield from self._compare_error(key, old.rel_rms, new.rel_rms, repeatable)
+
+    def _compare_nonfinite(self, key: RowKey, old: Entry, new: Entry, steady: bool) -> Change | None:
+        row, before, after = self._rows[key], old.nonfinite, new.nonfinite
+        if after is None or row.stats is None:
+            return None
+        if before is None:
+            # Format 1 has no count, but a pass there had none beyond the reference's.
+            if old.status != "pass" or row.cause != Cause.OVERFLOW or not is_steady(self.result):
+                return None
+            before = min(row.stats.reference_nonfinite, after)
+        figures = f"{before:,} non-finite", f"{after:,} of {row.stats.elements:,}"
+        if after > allowance.allowed_nonfinite(before, row, steady):
+            return self._change("worse", key, *figures)
+        if before > allowance.allowed_nonfinite(after, row, steady):
+            return self._change("better", key, *figures)
+        return None
 
     def _compare_error(self, key: RowKey, before: float, after: float, repeatable: bool) -> Iterator[Change]:
+        row, ratio = self._rows[key], allowance.RATIO
+        if row.status not in _SOUND:
+            steady = is_steady(self.result)
+            ratio = allowance.RATIO_OF_A_FAILURE if steady else allowance.RATIO_UNDER_EXTREME_VALUES
         figures = f"{after:.2e}" + (f" ({after / before:.3g}x)" if before else "")
-        allowed = allowed_error(before, self._rows[key], repeatable)
+        allowed = allowance.allowed_error(before, row, repeatable, ratio)
         if after > allowed:
             worse = self._change("worse", key, f"rel_rms {before:.2e}", f"{figures}, allowed {allowed:.2e}")
             yield replace(worse, growth=after / allowed)
-        elif before > allowed_error(after, self._rows[key], repeatable):
+        elif before > allowance.allowed_error(after, row, repeatable, ratio):
             yield self._change("better", key, f"rel_rms {before:.2e}", figures)
 
     def _change(self, kind: ChangeKind, key: RowKey, before: str, after: str) -> Change:
@@ -146,6 +191,10 @@ def point_status(entries: Entries) -> str:
     return max((entry.status for entry in entries.values()), key=SEVERITY.__getitem__, default="")
 
 
+def _waivers(entries: Entries) -> str:
+    return next((entry.waivers for entry in entries.values()), "")
+
+
 def _standing(status: Status) -> str:
     return "sound" if status in _SOUND else status
 
@@ -153,19 +202,3 @@ def _standing(status: Status) -> str:
 def _told(row: Row) -> str:
     reason = one_line(row.reason).removeprefix(f"{row.tensor}: ")
     return f"{row.status}: {reason}" if reason else row.status
-
-
-def allowed_error(before: float, row: Row, repeatable: bool) -> float:
-    """The largest RMS error that reads as unchanged. RMS, since a largest error can double by luck."""
-    floor = _floor(row)
-    elements = max(row.stats.elements if row.stats else 1, 1)
-    # The RMS of a few elements is itself noisy, and a kernel with atomics draws it afresh in every run.
-    spread = 16 / elements if repeatable else 0.25 + max(16 / elements, 1024 / elements**2)
-    return max(RATIO * before, floor) + spread * max(before, floor)
-
-
-def _floor(row: Row) -> float:
-    if number_format := FLOATS.get(row.tensor_dtype or "float32"):
-        return number_format.eps * (_WIDE_FLOOR if number_format.bits >= 32 else _NARROW_FLOOR)
-    # Integers with no tolerance differ only at ties, which may fall either way.
-    return _INTEGER_FLOOR if any(tier.kind not in ("exact", "auto") for tier in row.tiers) else math.inf

@@ -1,22 +1,29 @@
 """A whole run against a baseline: to gate it, or to accept it."""
 
 from collections.abc import Iterator
+from functools import cache, cached_property
 from pathlib import Path
 
 from harness.errors import UsageError
 from harness.gate.baseline import Baseline, Entries, PointKey, entries_of, load_baseline, point_key
 from harness.gate.diff import PointDiff, point_status
+from harness.gate.places import Places
 from harness.gate.scope import Absence, RunScope, case_of
-from harness.results.changes import Change, Changes
+from harness.results.causes import Cause
+from harness.results.changes import Change, ChangeKind, Changes
 from harness.results.outcome import incompleteness
 from harness.results.records import FAILING
 from harness.results.store import read_results, read_run
+from harness.text import encodable
 
 
 def compare(directory: Path | str, baseline: Baseline | Path | str) -> Changes:
     review = _Review(Path(directory), baseline if isinstance(baseline, Baseline) else load_baseline(baseline))
     for _ in review.points():
         pass
+    if review.compared_any and not review.changes.compared:
+        advice = "Has it another --seed, or other cases?"
+        review.changes.notes.append(f"No point that this run compared is in the baseline. {advice}")
     return review.changes
 
 
@@ -27,20 +34,24 @@ def accept(directory: Path | str, path: Path | str) -> Changes:
     baseline = Baseline(path) if is_new else load_baseline(path)
     review = _Review(Path(directory), baseline)
     points = dict(baseline.points)
+    accepted: dict[PointKey, Entries] = {}
     failing = 0
     for key, entries in review.points():
         if entries:
-            points[key] = entries
+            accepted[key] = entries
             failing += point_status(entries) in FAILING
         else:
             points.pop(key, None)
     changes = review.changes
     if changes.incomplete:
         raise UsageError(f"{directory}: not accepted, because {changes.incomplete}. Finish it with --resume.")
-    if not changes.compared:
+    if not review.compared_any:
         raise UsageError(f"{directory}: not accepted, because the run compared nothing.")
     if failing:
         changes.notes.append(f"Failing points accepted: {failing}. The gate will not report them again.")
+    named = cache(review.places.for_baseline)
+    for key, entries in accepted.items():
+        points[key] = {row: entry._replace(file=named(entry.file)) for row, entry in entries.items()}
     if points != baseline.points:
         Baseline(path, points).save()
     return changes
@@ -52,30 +63,48 @@ class _Review:
         self._baseline = baseline
         self._info = read_run(directory)
         baseline.check_device(self._info.device)
-        self.changes = Changes(str(baseline.path))
+        self.changes = Changes(encodable(str(baseline.path)))
+        self.compared_any = False
+        self._files: dict[str, str] = {}  # of the cases that ran
+        self._loosened: set[str] = set()  # the cases that have a new waiver
+
+    @cached_property
+    def places(self) -> Places:
+        """Where the case files are. It is known once the results have been read."""
+        entries = (entry for entries in self._baseline.points.values() for entry in entries.values())
+        listed = {case_of(entry.id): entry.file for entry in entries}
+        return Places(self._info.selection.paths, self._files, listed, self._directory, self._baseline.path)
 
     def points(self) -> Iterator[tuple[PointKey, Entries]]:
         """Yields each point's lines as accepting would leave them, none if it is gone. Fills `changes`."""
         changes = self.changes
         missing = dict(self._baseline.points)
-        cases = set()
-        count = 0
+        count = terminated = 0
         for result in read_results(self._directory):
             key = point_key(result)
             missing.pop(key, None)
-            cases.add(case_of(key[0]))
+            self._files[case_of(key[0])] = result.file
             count += 1
+            if any(row.cause == Cause.TERMINATED for row in result.rows):
+                terminated += 1
+                continue
             diff = PointDiff(result, self._baseline.points.get(key, {}), entries_of(result, self._info))
             changes.items.extend(diff.changes)
             changes.unchanged += not diff.changes
-            changes.compared |= any(row.compared_values for row in result.rows)
+            if any(row.compared_values for row in result.rows):
+                self.compared_any = True
+                changes.compared |= point_status(diff.old) not in ("", "skip")
+            if diff.waived:
+                self._loosened.add(case_of(key[0]))
             yield key, diff.accepted()
         changes.incomplete = incompleteness(self._info, count)
+        if terminated and not changes.incomplete:
+            changes.incomplete = f"the worker was ended from outside at {terminated} of {count} points"
         if missing and not changes.incomplete:
-            yield from self._gone(missing, cases)
+            yield from self._gone(missing)
 
-    def _gone(self, missing: dict[PointKey, Entries], cases: set[str]) -> Iterator[tuple[PointKey, Entries]]:
-        scope = RunScope(self._info.selection, cases, near=(self._directory, self._baseline.path))
+    def _gone(self, missing: dict[PointKey, Entries]) -> Iterator[tuple[PointKey, Entries]]:
+        scope = RunScope(self._info.selection, self._files, self.places)
         outside = 0
         for key, entries in missing.items():
             entry = next(iter(entries.values()))
@@ -83,8 +112,10 @@ class _Review:
             if absence is None:
                 outside += 1
                 continue
-            gone = Change("gone", *key, point_status(entries), absence.value, file=entry.file)
-            self.changes.items.append(gone)
+            is_waived = "]@" in entry.id and case_of(entry.id) in self._loosened
+            kind: ChangeKind = "loosened" if is_waived else "gone"
+            file = self._files.get(case_of(entry.id), entry.file)
+            self.changes.items.append(Change(kind, *key, point_status(entries), absence.value, file=file))
             if absence is not Absence.UNSEEN:  # enough to trip the gate, but not to delete a line
                 yield key, {}
         if outside:

@@ -1,7 +1,6 @@
 """Which of a baseline's points a run should have had. The rest were just not asked for."""
 
-import glob
-from collections.abc import Iterable
+from collections.abc import Collection
 from enum import Enum
 from fnmatch import fnmatchcase
 from functools import cache
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from harness.case.select import keyword_filter
 from harness.gate.baseline import Entry
+from harness.gate.places import Places
 from harness.results.records import Selection
 
 
@@ -23,16 +23,13 @@ def case_of(point_id: str) -> str:
 
 
 class RunScope:
-    def __init__(self, selection: Selection, cases: set[str], near: Iterable[Path]) -> None:
-        """Finds the run's working directory: this one, or one above `near`. `cases` are those that ran."""
+    def __init__(self, selection: Selection, cases: Collection[str], places: Places) -> None:
+        """`cases` are those that ran."""
         self._selection = selection
         self._cases = cases
+        self._places = places
         self._keyword = keyword_filter(selection.keyword)
-        roots = [Path.cwd(), *(root for path in near for root in path.resolve().parents)]
-        root = next((root for root in roots if all(_exists(root / path) for path in selection.paths)), None)
-        self._sees_files = root is not None
-        self._root = root or Path.cwd()
-        self._selected = [(self._root / path).resolve() for path in selection.paths]
+        self._selected = [places.of_run(path) for path in selection.paths]
         self._file_absence = cache(self._judge_file)
         self.sharded = selection.shard is not None and selection.shard[1] > 1
 
@@ -45,11 +42,11 @@ class RunScope:
         return None if self.sharded and absence is not Absence.DELETED else absence
 
     def _judge_file(self, name: str) -> Absence | None:
-        file = (self._root / name).resolve()
+        file = self._places.of_baseline(name)
         named = any(_names(path, file) for path in self._selected)
         # A shell's glob stops naming a file once it is deleted, so look beside the files that it named.
         beside = any(path.parent == file.parent for path in self._selected)
-        if not self._sees_files:
+        if not self._places.sees_files:
             return Absence.VANISHED if named else Absence.UNSEEN if beside else None
         # The same goes for a whole folder under `cases/*/*.yaml` or `cases/**/*.yaml`.
         is_cousin = any(file.parent.parent in path.parents[:2] for path in self._selected)
@@ -57,10 +54,6 @@ class RunScope:
         if (named or beside or folder_gone) and not file.exists():
             return Absence.DELETED
         return Absence.VANISHED if named else None
-
-
-def _exists(path: Path) -> bool:
-    return path.exists() or bool(glob.glob(str(path), recursive=True))  # noqa: PTH207 - it is absolute
 
 
 def _names(path: Path, file: Path) -> bool:

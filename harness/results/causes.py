@@ -45,6 +45,7 @@ class Cause(StrEnum):
     EXCEPTION = "exception"
     CRASH = "crash"
     TIMEOUT = "timeout"
+    TERMINATED = "terminated"  # its worker was, from outside
     REFUSED = "refused"
     REQUIRES = "requires"
     UNSUPPORTED = "unsupported"
@@ -66,5 +67,6 @@ class Cause(StrEnum):
 OUT_OF_TOLERANCE = (Cause.BOUND, Cause.TOLERANCE, Cause.CLUSTER, Cause.MATHS, Cause.PRECISION)
 WRONG_VALUES = (*OUT_OF_TOLERANCE, Cause.NON_FINITE, Cause.ALL_ZERO)
 STOPPED = (Cause.EXCEPTION, Cause.CRASH, Cause.TIMEOUT)  # the kernel did not return
-NOT_THE_KERNEL = (Cause.CASE, Cause.INTERNAL, Cause.REFERENCE, Cause.MEMORY)
-OF_THE_MOMENT = (Cause.MEMORY, Cause.INTERNAL, Cause.NOT_RUN)  # about the machine's state, not the point
+NOT_THE_KERNEL = (Cause.CASE, Cause.INTERNAL, Cause.REFERENCE, Cause.MEMORY, Cause.TERMINATED)
+# About the machine's state, not the point.
+OF_THE_MOMENT = (Cause.MEMORY, Cause.INTERNAL, Cause.NOT_RUN, Cause.TERMINATED)

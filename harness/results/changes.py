@@ -44,7 +44,7 @@ class Changes:
     items: list[Change] = field(default_factory=list)
     unchanged: int = 0  # points
     incomplete: str = ""  # why, if the run is not whole
-    compared: bool = False  # whether the run compared anything at all
+    compared: bool = False  # whether the run compared any point that the baseline has figures for
     notes: list[str] = field(default_factory=list)
 
     @property

@@ -19,7 +19,12 @@ def gravest(statuses: Iterable[Exit]) -> Exit:
 
 
 def with_gate(status: Exit, changes: Changes | None) -> Exit:
-    return gravest([status, Exit.FAILED]) if changes and changes.tripped else status
+    """Returns a run's status under its gate, which keeps it from success unless it holds."""
+    if changes is None or changes.held:
+        return status
+    if changes.tripped:
+        return gravest([status, Exit.FAILED])
+    return Exit.NOTHING_COMPARED if status == Exit.OK else status
 
 
 def row_status(row: Row, strict: bool) -> Exit:

@@ -1,11 +1,12 @@
 """What a run records: the lines of results.jsonl, and run.json."""
 
 import math
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from harness.results.causes import Cause
+from harness.text import encodable
 
 FORMAT_VERSION = 2
 
@@ -16,6 +17,8 @@ FAILING: tuple[Status, ...] = ("fail", "error")
 
 # Upper edges, inclusive, of the ulp histogram's bins. One more bin holds the rest, non-finite errors too.
 ULP_BIN_EDGES = (0.0, 0.5, 1.0, 2.0, 4.0, 16.0, 256.0)
+
+Text = Annotated[str, AfterValidator(encodable)]  # from a user's code, so it may hold anything
 
 
 class Record(BaseModel):
@@ -87,12 +90,12 @@ class Row(Record):
     model_config = ConfigDict(frozen=True)
 
     status: Status
-    tensor: str = ""
+    tensor: Text = ""
     against: Literal["eager", "host", "unrounded", "same_as", ""] = ""
-    reason: str = ""
+    reason: Text = ""
     cause: Cause = Cause.NONE
-    detail: str = ""  # a traceback, or a worker's last output
-    source: str = ""  # `file:line` in the kernel, where one is known
+    detail: Text = ""  # a traceback, or a worker's last output
+    source: Text = ""  # `file:line` in the kernel, where one is known
     excerpt: Excerpt | None = None  # around `source`
     stage: Stage | None = None  # that an exception or a crash ended
     exception: str = ""  # the name of its type
@@ -102,6 +105,7 @@ class Row(Record):
     oracle: Literal["host", "device", ""] = ""  # where float64 ran
     stats: Stats | None = None
     eager_stats: Stats | None = None  # on host rows: eager's own error against float64
+    noise: float | None = None  # on a small tensor's host row: the relative RMS that rounding explains
     tiers: list[TierResult] = []
 
     @property
@@ -115,6 +119,13 @@ class Row(Record):
 
     def noting(self, note: str) -> "Row":
         return self.model_copy(update={"reason": self.reason + note})
+
+
+class Waiver(NamedTuple):
+    """A key of a case that changes how much is checked, with one of its values: `mutates`, `x`."""
+
+    key: str
+    value: str = ""
 
 
 class PointResult(Record):
@@ -140,6 +151,7 @@ class PointResult(Record):
     inputs_digest: str = ""  # changes when the case would draw other inputs
     fingerprint: str = ""  # changes with the case, its sources, the versions or the device
     checks: list[str] = []  # the contract checks that covered this point
+    waivers: list[Waiver] | None = None  # None for a probe, and in format 1
     launches: int | None = None  # Triton and CUDA launches seen in one forward and backward
     torch_ops: int | None = None  # torch operators that computed something in the same run
     repeatable: bool | None = None  # whether a second run gave the same bits

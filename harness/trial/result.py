@@ -13,6 +13,7 @@ from harness.case.inits import Normal
 from harness.case.point import Point
 from harness.results.records import PointResult, Row
 from harness.trial.excerpts import with_excerpt
+from harness.trial.waivers import waivers_of
 from harness.verdict.point import Observed, decide
 
 
@@ -32,6 +33,7 @@ def point_result(point: Point, rows: list[Row], backend: str, **figures: Any) ->
         file=shown(point.origin.path),
         line=point.origin.line,
         inputs_digest=_inputs_digest(point),
+        waivers=waivers_of(point),
         rows=list(map(with_excerpt, rows)),
         **figures,
     )

@@ -6,6 +6,7 @@ import torch
 
 from harness.calling.targets import resolve
 from harness.case.changes import CallMode
+from harness.trial.few_elements import with_noise
 from harness.trial.preparation import LARGEST_ON_HOST, OnStage
 from harness.trial.probing import derived_points
 from harness.trial.trial import Trial
@@ -25,7 +26,7 @@ def carry_out(task: Task, device: torch.device, on_stage: OnStage = lambda stage
         is_lost = device.type == "cuda" and not _context_is_sound()
         return TaskReply(result, payload=payload, gpu_context_lost=is_lost)
     trial = Trial(task.point, device, task.oracle, on_stage=on_stage, unrounded=task.unrounded)
-    result = trial.result()
+    result = with_noise(trial, trial.result())
     derived = []
     if task.probing:
         derived = derived_points(trial, result, task.probing.thorough, task.probing.narrowest)
