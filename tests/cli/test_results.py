@@ -46,6 +46,25 @@ def test_accept_then_gate(harness):
     assert harness("gate", "skips", "--baseline", "cpu.csv")[0] == 5
 
 
+def test_the_gate_puts_its_verdict_in_the_reports_or_says_that_it_cannot(harness, tmp_path):
+    def invoke(*arguments):
+        return CliRunner().invoke(app, arguments)
+
+    invoke("accept", write_run("good", [point()]), "--baseline", "cpu.csv")
+    invoke("report", write_run("run", [point(row(rel_rms=5.1e-3))]))
+    page = (tmp_path / "run/report.html").read_bytes()
+    assert invoke("gate", "run", "--baseline", "cpu.csv").exit_code == 1
+    assert "GATE TRIPPED" in (tmp_path / "run/summary.md").read_text()
+    assert "<failure" in (tmp_path / "run/junit.xml").read_text()
+    assert (tmp_path / "run/report.html").read_bytes() != page
+    (tmp_path / "run/summary.md").write_text("my notes")
+    refused = invoke("gate", "run", "--baseline", "cpu.csv")
+    assert (refused.exit_code, (tmp_path / "run/summary.md").read_text()) == (1, "my notes")
+    assert "the reports do not show this verdict" in refused.stderr
+    other_seed = write_run("other", [point(seed=1)], seed=1)
+    assert invoke("gate", other_seed, "--baseline", "cpu.csv").exit_code == 5
+
+
 def test_merge_and_report_write_every_report(harness, tmp_path):
     write_run("one", [point(order=0)], shard=(1, 2))
     write_run("two", [point(row("fail"), dtype="float16", order=1)], shard=(2, 2))

@@ -3,9 +3,10 @@ import pytest
 from support.results import GPU, auto, point, row, skipped, tier, write_run
 
 from harness.dtypes import FLOATS
-from harness.errors import UsageError
+from harness.errors import Exit, UsageError
 from harness.gate import accept, compare
-from harness.gate.diff import allowed_error
+from harness.gate.allowance import allowed_error
+from harness.results.outcome import with_gate
 from harness.results.records import Device, Row, TierResult
 
 CRASH = Row(status="error", cause="crash", reason="SIGSEGV")
@@ -26,7 +27,29 @@ def with_tiers(*tiers):
     return point(row(tiers=list(tiers)))
 
 
+def overflowing(count):
+    warned = row("warn", cause="overflow")
+    return warned.model_copy(update={"stats": warned.stats.model_copy(update={"nonfinite": count})})
+
+
+def scalar(error, **fields):
+    return row(tensor_dtype="float32", elements=1, rel_rms=error, **fields)
+
+
 CHANGES = {
+    "turned non-finite": (point(), point(overflowing(1)), "worse"),
+    "overflows more": (point(overflowing(100)), point(overflowing(4096)), "worse"),
+    "non-finite at a probe": (*(point(overflowing(n), probe="values:x*300") for n in (0, 4096)), "worse"),
+    "failure grew": (point(row("fail")), point(row("fail", rel_rms=5)), "worse"),
+    "known failure grew": (point(row("xfail")), point(row("xfail", rel_rms=0.01)), "worse"),
+    "known failure has no values": (point(row("xfail")), point(row("xfail", stats=None)), "worse"),
+    "scalar grew": (point(scalar(1e-4)), point(scalar(15e-4)), "worse"),
+    "scalar left its noise": (point(scalar(1e-5)), point(scalar(3e-5, noise=1e-6)), "worse"),
+    "maths differs now": (
+        point(row(), row(against="unrounded")),
+        point(row(), row("warn", against="unrounded", cause="maths")),
+        "worse",
+    ),
     "new failure": (point(), point(row("fail")), "broken"),
     "failure against both": (
         point(row(), row(against="eager")),
@@ -63,7 +86,11 @@ IMPROVEMENTS = {
 }
 NO_CHANGES = {
     "same": (point(), point()),
-    "still failing": (point(row("fail")), point(row("fail", rel_rms=5))),
+    "still failing": (point(row("fail")), point(row("fail", rel_rms=5e-3))),
+    "a race varies": tuple(point(row("xfail", cause="race", rel_rms=error)) for error in (0.01, 5)),
+    "still overflows": (point(overflowing(100)), point(overflowing(105))),
+    "a scalar within its noise": (point(scalar(1e-7)), point(scalar(2e-6, noise=1e-6))),
+    "waivers were not recorded": (point(), point(waivers=[("mutates", "x")])),
     "still skipped": (skipped(), skipped()),
     "tiers reordered": (with_tiers(tier(), auto()), with_tiers(auto(2), tier(0.0005))),
     "atomics show": (point(), point(row("warn", rel_rms=2e-3), ATOMICS, repeatable=False)),
@@ -120,6 +147,23 @@ def test_sums_in_a_random_order_stay_allowed(elements):
     sums = (rng.permuted(terms, axis=0).cumsum(0)[-1] for _ in range(40))
     errors = [np.linalg.norm(total - truth) / np.linalg.norm(truth) for total in sums]
     assert max(errors) <= allowed_error(min(errors), row(tensor_dtype="float32", elements=elements), False)
+
+
+def test_a_baseline_of_format_1_shows_a_pass_that_turned_non_finite(gate, tmp_path):
+    header = (
+        "id,seed,tensor,against,status,rel_rms,tiers,repeatable,inputs,file,run_seed,backend,device,format"
+    )
+    line = f"{point().id},0,out,host,{{}},1.70e-03,,yes,,cases/norm.yaml,0,triton-interpreter,cpu,1"
+    run = write_run(tmp_path / "run", [point(overflowing(4096))])
+    for status, tripped in (("pass", True), ("warn", False)):
+        (tmp_path / "old.csv").write_text(f"{header}\n{line.format(status)}\n")
+        assert compare(run, tmp_path / "old.csv").tripped == tripped
+
+
+def test_a_run_with_no_point_in_the_baseline_is_no_success(gate):
+    changes = gate([point()], [point(seed=1)], seed=1)
+    assert (changes.verdict, with_gate(Exit.OK, changes)) == ("NOTHING TO GATE", Exit.NOTHING_COMPARED)
+    assert with_gate(Exit.FAILED, changes) == Exit.FAILED
 
 
 def test_a_new_point_passes_unless_it_fails(gate):

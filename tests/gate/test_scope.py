@@ -1,10 +1,12 @@
 import shutil
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
 from support.results import point, write_run
 
 from harness.gate import accept, compare, load_baseline
+from harness.trial.result import shown
 
 A, A16, B = point(case="a"), point(case="a", dtype="float16"), point(case="b")
 NESTED = point(case="c", file="cases/extra/c.yaml")
@@ -88,3 +90,43 @@ def test_with_no_case_files_in_sight_doubt_trips_the_gate_but_deletes_no_line():
     assert gone([A, A16], paths=["cases/a.yaml"]) == [B.id]
     accept("run", BASELINE)
     assert (B.id, 0) in load_baseline(BASELINE).points
+
+
+def run_from(folder, results, paths):
+    """Writes a run of `paths` as one that starts in `folder` would, and returns where."""
+    root = Path.cwd()
+    with chdir(folder):
+        return write_run(
+            Path.cwd() / "out",
+            [result.model_copy(update={"file": shown(root / result.file)}) for result in results],
+            paths=[shown(root / path) for path in paths],
+        )
+
+
+FOLDERS = [".", "cases", "cases/extra", ".."]
+
+
+@pytest.mark.parametrize("gated_in", FOLDERS)
+@pytest.mark.parametrize("run_in", FOLDERS)
+@pytest.mark.parametrize("accepted_in", FOLDERS)
+def test_a_removed_case_is_gone_from_whichever_folder(accepted_in, run_in, gated_in):
+    baseline = Path("other.csv").absolute()
+
+    def gone_from(results, *paths):
+        run = run_from(run_in, results, paths)
+        with chdir(gated_in):
+            return [change.id for change in compare(run, baseline).of("gone")]
+
+    run = run_from(accepted_in, [A, B, NESTED], ["cases", "cases/extra"])
+    with chdir(accepted_in):
+        accept(run, baseline)
+    assert gone_from([A], "cases/a.yaml") == gone_from([NESTED], "cases/extra") == []
+    assert gone_from([A], "cases") == [B.id]
+    Path(B.file).unlink()
+    assert gone_from([A], "cases") == gone_from([A], "cases/a.yaml") == [B.id]
+
+
+def test_accepting_from_another_folder_rewrites_no_line():
+    before = Path(BASELINE).read_bytes()
+    accept(run_from("cases", [A, A16, B], ["cases"]), BASELINE)
+    assert Path(BASELINE).read_bytes() == before
