@@ -1,4 +1,7 @@
-"""pytest's entry point. Every pytest run loads it, so it imports the rest only when cases are wanted."""
+"""The pytest plugin. Every pytest run loads it, so it imports the rest only when cases are wanted."""
+
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
@@ -19,6 +22,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("harness") or config.getoption("harness_probe") or config.getini("harness_files"):
+        _refuse_another_harness()
         from harness.api.collection import CaseCollection
 
         config.pluginmanager.register(CaseCollection(config), "harness-cases")
+
+
+def _refuse_another_harness() -> None:
+    origin = spec.origin if (spec := find_spec("harness")) else None
+    if origin and Path(origin).resolve().parent != Path(__file__).resolve().parent:
+        advice = "Rename it to run case files"
+        raise pytest.UsageError(
+            f"--harness: {origin} hides kernel-harness, whose name is `harness`. {advice}"
+        )

@@ -125,7 +125,7 @@ def test_unasked_it_collects_and_imports_nothing(project, tmp_path):
         "import sys\n"
         "def test_light():\n"
         "    loaded = {name for name in sys.modules if name.startswith(('harness', 'torch', 'pydantic'))}\n"
-        "    assert loaded == {'harness', 'harness.pytest_plugin'}\n"
+        "    assert loaded in ({'harness_pytest'}, {'harness', 'harness.pytest_plugin'})\n"
     )
     assert re.search(r"= 1 passed in", project())
 

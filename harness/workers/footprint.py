@@ -2,9 +2,9 @@
 
 import math
 import os
-from contextlib import suppress
-from pathlib import Path
+from functools import cache
 
+import proclimits
 import psutil
 
 from harness.case.changes import RealSize, SpreadOffsets
@@ -31,20 +31,16 @@ def likely_bytes(point: Point) -> int:
 
 
 def host_memory() -> int:
-    total = psutil.virtual_memory().total
-    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            total = min(total, int(Path(limit).read_text()))
-    return total
+    """Returns the machine's memory, or the tightest limit of this process's cgroup and those above it."""
+    budget = proclimits.get_memory_budget()
+    return budget.limit if budget else psutil.virtual_memory().total
 
 
+@cache
 def usable_cores() -> int:
+    """Returns the cores that this process may run on, or its cgroup's share of them if that is less."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    # A container sees all of its host's cores, whatever share of them it is given.
-    with suppress(OSError, ValueError):
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores, math.ceil(quota / period))
-    return cores
+    return min(cores, math.ceil(proclimits.get_cpu_limit() or cores))
 
 
 def _inputs(point: Point) -> list[tuple[int, int]]:
