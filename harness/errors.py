@@ -33,6 +33,10 @@ class UsageError(ValueError):
     is_labelled = False  # the message has an `error:` of its own
 
 
+class CaseWarning(UserWarning):
+    """Something in a case that is valid, but unlikely to be meant. The message has its place."""
+
+
 class Unsupported(Exception):
     """What stands in for the GPU cannot run this kernel. The point is skipped with this reason."""
 

@@ -11,7 +11,8 @@ from typing import Any
 import pytest
 
 from harness.api.verdicts import Checked
-from harness.case.expand import expand
+from harness.case import limits
+from harness.case.expand import expand, most_points
 from harness.case.point import Point
 from harness.casefile.load import load_cases
 from harness.casefile.text.files import SUFFIXES
@@ -38,6 +39,7 @@ class PointRunner:
     def __init__(self, options: Options, place: int = 0) -> None:
         self.options, self._place = options, place
         self.resources = ExitStack()
+        self.collected = 0  # points, at most
         self._probing: dict[Plan, dict[tuple[str, int], Probing | None]] = {}
 
     def run(self, plan: Plan, point: Point) -> Checked:
@@ -127,7 +129,11 @@ class CaseFile(pytest.File):
             cases = self.plan.cases
         except UsageError as error:
             raise self.CollectError(str(error)) from None
-        seed = self.runner.options.seed
+        total = self.runner.collected + sum(most_points(loaded.case) for loaded in cases)
+        if total > limits.POINTS:
+            message = f"with this file the run has {total:,} points, and its limit is {limits.POINTS:,}"
+            raise self.CollectError(message)
+        self.runner.collected, seed = total, self.runner.options.seed
         return [self._test_of(point) for loaded in cases for point in expand(loaded, seed)]
 
     def _test_of(self, point: Point) -> "PointTest":

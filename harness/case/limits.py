@@ -7,5 +7,5 @@ EXPRESSION_CHARACTERS = 1000
 EXPRESSION_DEPTH = 100
 INTEGER_BITS = 1024  # of any number that an expression computes
 SIZE = 2**63 - 1  # of one dimension
-POINTS = 1_000_000  # of one case, before `exclude`
+POINTS = 1_000_000  # of one run, before `exclude`
 PROBLEMS = 200  # reported at once

@@ -15,8 +15,11 @@ def build_case(data: Mapping[str, object], caller: str = "case") -> LoadedCase:
     """Validates a case file's keys, of which a target may be a callable. An error gives the key's path."""
     source = Source(Path.cwd() / caller, [], Problems())
     with source.problems.gathering():
-        case = read_case(_node({key: value for key, value in data.items() if value is not None}, source, ""))
+        given = {key: value for key, value in data.items() if value is not None}
+        case, _, check_points = read_case(_node(given, source, ""))
+        check_points()
     source.problems.raise_any()
+    source.problems.warn_of_any()
     return LoadedCase(case, Origin(source.path, 1))
 
 

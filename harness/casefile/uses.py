@@ -60,6 +60,30 @@ def unused_names(case: Case) -> list[str]:
     return unused
 
 
+def unused_inputs(case: Case) -> list[str]:
+    """The inputs that nothing takes, by name or by position. None is, once a source cannot tell."""
+    used = names_in_expressions(case) | {name for name, spec in case.inputs.items() if spec.parameter}
+    used |= {spec.source or name for call in case.calls for name, spec in filter(None, call.outputs)}
+    unused = [name for name, spec in case.inputs.items() if name not in used and not spec.absent]
+    buffers = [name for name, spec in filter(None, case.outputs) if spec.shape is not None]
+    known = {*case.inputs, *buffers, *case.params, *dimensions(case), "dtype", "device", "rng", "shape"}
+    for target in map(str, _called_by_name(case)) if unused else ():
+        signature = signature_of(target)
+        if signature is None or signature.variadic:
+            return []
+        # A parameter with a name of its own gets the next input that no parameter names.
+        unplaced = [name for name in case.inputs if name not in signature.names]
+        is_helper = target in case.helpers and all(
+            each.name in known or not each.required for each in signature.parameters
+        )
+        taken_by_name = {*case.inputs, *buffers, *case.params}
+        places = sum(
+            not each.keyword_only and each.name not in taken_by_name for each in signature.parameters
+        )
+        unused = [name for name in unused if name in unplaced[0 if is_helper else places :]]
+    return unused
+
+
 def _requires_a_release(case: Case) -> bool:
     requirements = [case.requires, *(row["requires"] for row in case.shapes if "requires" in row)]
     return any(set(package) & set("<>=") for each in requirements for package in each.packages)

@@ -3,14 +3,17 @@
 import io
 import sys
 import traceback
-from typing import Annotated
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
 
 import typer
 from typer import Option
 
 import harness
 from harness.cli import audit, cases, doctor, results, run, shrink
-from harness.errors import Exit, HarnessFault, UsageError
+from harness.errors import CaseWarning, Exit, HarnessFault, UsageError
 
 app = typer.Typer(
     help="Check CUDA and Triton kernels against PyTorch eager and float64.",
@@ -38,8 +41,24 @@ Version = Annotated[bool, Option("--version", callback=_print_version, help="Sho
 
 
 @app.callback()
-def _options(version: Version = False) -> None:
-    pass
+def _options(context: typer.Context, version: Version = False) -> None:
+    context.with_resource(_slips_shown_plainly())
+
+
+@contextmanager
+def _slips_shown_plainly() -> Iterator[None]:
+    """Prints a warning about a case as its errors are printed: with its own place, and not Python's."""
+    usual = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *others: Any, **keywords: Any) -> None:
+        if issubclass(category, CaseWarning):
+            print(message, file=sys.stderr)
+        else:
+            usual(message, category, *others, **keywords)
+
+    with warnings.catch_warnings(action="default", category=CaseWarning):
+        warnings.showwarning = show
+        yield
 
 
 def main() -> None:

@@ -1,14 +1,16 @@
 """Reading one case: its names first, then every key against them."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
+from harness.case.expand import most_points
 from harness.case.schema import FORMAT_VERSION, Case
 from harness.case.spelling import canonical_dtype
 from harness.casefile.read import values
 from harness.casefile.read.calls import CALL_KEYS, read_backward, read_call, read_same_as
-from harness.casefile.read.checks import check_names, check_points
+from harness.casefile.read.checks import check_names, check_points, fits_the_limit
 from harness.casefile.read.op_files import tidied, with_op
 from harness.casefile.read.rows import declare_scalars, read_dim_limits, read_params, read_shapes
 from harness.casefile.read.rules import (
@@ -19,11 +21,19 @@ from harness.casefile.read.rules import (
     read_tier,
 )
 from harness.casefile.read.scope import Scope, target
+from harness.casefile.read.slips import warn_of_slips
 from harness.casefile.read.tensors import output_entries, read_inputs
 from harness.casefile.text.node import Node
+from harness.text import encodable
 
 
-def read_case(written: Node) -> Case:
+class ReadCase(NamedTuple):
+    case: Case
+    most_points: int  # 0 if it cannot be expanded
+    check_points: Callable[[], None]  # takes time for each, so it waits until the run's size is known
+
+
+def read_case(written: Node) -> ReadCase:
     """Reads one case. Its problems are recorded with the node's source, and it is sound only with none."""
     if not isinstance(written.value, dict):
         raise written.expected("a case: a mapping with `op`, `kernel` and `shapes`")
@@ -55,14 +65,21 @@ def read_case(written: Node) -> Case:
     }
     fields = _read(node, readers)
     grid, grid_is_sound = _read_grid(node, scope)
-    fields["name"] = re.sub(r"[\s\[\]@()]+", "_", fields.get("name", written.place.source.path.stem))
+    fields["name"] = re.sub(
+        r"[\s\[\]@()]+", "_", encodable(fields.get("name", written.place.source.path.stem))
+    )
     case = Case(**dict(call), **fields, **grid, op=op or fields["name"], inputs=inputs)
     if scope.is_whole:
         check_names(case, node, scope)
-        if grid_is_sound and not scope.undefined:
+        warn_of_slips(case, scope)
+    can_expand = scope.is_whole and grid_is_sound and not scope.undefined and fits_the_limit(case, node)
+
+    def check() -> None:
+        if can_expand:
             with node.gathering():
                 check_points(case, node, scope)
-    return case
+
+    return ReadCase(case, most_points(case) if can_expand else 0, check)
 
 
 def _read(node: Node, readers: dict[str, values.Reader[Any]]) -> dict[str, Any]:

@@ -17,7 +17,6 @@ from harness.case.values import Number
 from harness.casefile.read.rows import ROW_KEYS
 from harness.casefile.read.scope import NumberKind, Scope, Use
 from harness.casefile.text.node import Node
-from harness.casefile.text.problems import Problem
 from harness.casefile.uses import dimensions, names_in_expressions, unused_names
 from harness.dtypes import INTEGERS
 
@@ -89,13 +88,18 @@ def _why_not_compared(tensor: str, case: Case) -> str | None:
     return "no input has a gradient" if tensor == "backward" else f"`{names[0]}` has no gradient"
 
 
-def check_points(case: Case, node: Node, scope: Scope) -> None:
-    shapes = node.entries.get("shapes")
-    rows = shapes.items if shapes and shapes.value is not None else [node]
+def fits_the_limit(case: Case, node: Node) -> bool:
     if (count := most_points(case)) > limits.POINTS:
         about = f"{count:,}" if count < 10**18 else "over 10^18"
         message = f"this case has {about} points, and the limit is {limits.POINTS:,}"
-        raise Problem(message, "lists multiply: shorten them, or use more rows", (shapes or node).key_place)
+        place = node.entries.get("shapes", node).key_place
+        place.report(message, "lists multiply: shorten them, or use more rows")
+    return count <= limits.POINTS
+
+
+def check_points(case: Case, node: Node, scope: Scope) -> None:
+    shapes = node.entries.get("shapes")
+    rows = shapes.items if shapes and shapes.value is not None else [node]
     if not _rows_are_complete(case, rows, scope):
         return
     idle = {id(tier): (tier, at) for tier, at in scope.tiers if tier.when and scope.is_own(at)}

@@ -1,12 +1,13 @@
 """Errors with a place in a file, gathered so that one run shows them all."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.case import limits
-from harness.errors import UsageError
+from harness.errors import CaseWarning, UsageError
 
 _EXCERPT_WIDTH = 120
 
@@ -40,6 +41,10 @@ class Place:
         """Records a problem after which reading can go on."""
         self.source.problems.add(Problem(message, advice, self))
 
+    def warn(self, message: str, advice: str = "") -> None:
+        """Records a likely slip, which leaves the case valid."""
+        self.source.problems.slips.append(Problem(message, advice, self).told("warning"))
+
     def excerpt(self) -> list[str]:
         if self.line > len(self.source.lines):
             return []
@@ -58,8 +63,11 @@ class Problem(Exception):
         self.message, self.advice, self.place = message, advice, place
 
     def __str__(self) -> str:
+        return self.told("error")
+
+    def told(self, level: str) -> str:
         message = _printable(_shortened(self.message))
-        lines = [f"{self.place}: error: {message}", *self.place.excerpt()] if self.place else [message]
+        lines = [f"{self.place}: {level}: {message}", *self.place.excerpt()] if self.place else [message]
         return "\n".join([*lines, f"  help: {_printable(self.advice)}"] if self.advice else lines)
 
 
@@ -67,6 +75,7 @@ class Problems:
     def __init__(self) -> None:
         self._found: dict[str, Problem] = {}  # by text: an alias or an op file repeats its problems
         self.count = 0  # with repeats, so that a rise always means that something was refused
+        self.slips: list[str] = []
 
     def add(self, problem: Problem) -> None:
         self.count += 1
@@ -87,6 +96,10 @@ class Problems:
             error = CaseError(self._text() + total)
             error.is_labelled = any(problem.place for problem in self._found.values())
             raise error
+
+    def warn_of_any(self) -> None:
+        for slip in dict.fromkeys(self.slips):
+            warnings.warn(slip, CaseWarning, stacklevel=1)
 
     def _text(self) -> str:
         def position(text: str) -> tuple[str, int, int]:
