@@ -11,6 +11,8 @@ from harness.api.arguments import Arguments
 from harness.api.describe import described, name_of
 from harness.api.verdicts import Checked
 from harness.backends import triton
+from harness.calling.exits import exits_caught
+from harness.calling.isolation import isolated
 from harness.calling.signatures import parameters_of
 from harness.case.expression import Names
 from harness.dtypes import number_format
@@ -136,6 +138,8 @@ def _leaving_no_trace(device: torch.device) -> Iterator[None]:
         torch.cuda.device(device) if on_gpu else nullcontext(),
         torch.random.fork_rng([device] if on_gpu else [], device_type="cuda"),
         torch.inference_mode(False),
+        exits_caught(),
+        isolated(),
     ):
         yield
 

@@ -19,6 +19,10 @@ VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 _DECLARED: WeakKeyDictionary[FunctionType, tuple[Parameter, ...]] = WeakKeyDictionary()
 
 
+class SetupName(str):
+    """A name that `setup` added. A parameter of that name gets its value, never an input by position."""
+
+
 def is_autograd_function(function: object) -> bool:
     return isinstance(function, type) and issubclass(function, torch.autograd.Function)
 
@@ -90,6 +94,7 @@ def bind(
     asked = {parameter.name for parameter in parameters if parameter.kind not in VARIADIC}
     # An input that the signature names goes where its name is, so another order is no fault.
     unplaced = [name for name in ordered if name not in asked]
+    by_name = {*ordered, *params, *(name for name in names if isinstance(name, SetupName))}
     args: list[Any] = []
     skipped: list[Any] = []  # defaults, passed only to reach a later parameter that takes no keyword
     kwargs = {name: value for name, value in given.items() if name not in asked}
@@ -104,7 +109,7 @@ def bind(
             continue
         if name in given:
             value = given[name]
-        elif unplaced and parameter.kind in POSITIONAL and name not in ordered and name not in params:
+        elif unplaced and parameter.kind in POSITIONAL and name not in by_name:
             value = names[unplaced.pop(0)]
         elif name in names:
             value = names[name]

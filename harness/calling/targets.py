@@ -12,6 +12,7 @@ from typing import Any
 
 from packaging.requirements import Requirement
 
+from harness.calling.isolation import importing, reapply
 from harness.case.values import Live, Target
 from harness.errors import UsageError
 
@@ -24,11 +25,14 @@ def resolve(target: Target) -> Any:
     """Returns the object that a target names, importing it if need be. The name may be dotted."""
     if isinstance(target, Live):
         return target.function
-    if target not in _resolved:
-        place, _, name = target.rpartition(":")
-        if not place:
-            place, _, name = target.partition(".")
-        found = _import_file(Path(place)) if place.endswith(".py") else _import_module(place, target)
+    place, _, name = target.rpartition(":")
+    if not place:
+        place, _, name = target.partition(".")
+    if target in _resolved:
+        reapply(place)
+    else:
+        with importing(place):
+            found = _import_file(Path(place)) if place.endswith(".py") else _import_module(place, target)
         for part in name.split("."):
             if not hasattr(found, part):
                 raise UsageError(f"{target}: there is no `{part}`{_advice(target, part, found)}")
@@ -39,10 +43,26 @@ def resolve(target: Target) -> Any:
 
 def import_packages(requirements: Iterable[str]) -> None:
     for requirement in requirements:
-        _import_module(Requirement(requirement).name.replace("-", "_"), requirement)
+        with importing(name := Requirement(requirement).name.replace("-", "_")):
+            _import_module(name, requirement)
+
+
+def name_clash() -> str:
+    """Says that a module of the user's is called `harness` too; empty if none is in sight."""
+    ours = Path(__file__).resolve().parents[1]
+    for folder in (*sys.path, "."):
+        for file in (Path(folder, "harness.py"), Path(folder, "harness", "__init__.py")):
+            if file.is_file() and file.resolve().parent != ours:
+                return (
+                    f"the name `harness` is taken by kernel-harness, so {file.absolute()} cannot be imported "
+                    "under it. Rename that module"
+                )
+    return ""
 
 
 def _advice(target: str, missing: str, owner: Any) -> str:
+    if owner is sys.modules["harness"] and (clash := name_clash()):
+        return f": {clash}"
     if matches := get_close_matches(missing, dir(owner), 1):
         return f"; did you mean `{matches[0]}`?"
     if target.startswith(OPERATORS):
@@ -56,6 +76,8 @@ def _import_module(name: str, target: str) -> ModuleType:
     except ModuleNotFoundError as error:
         if not f"{name}.".startswith(f"{error.name}."):
             raise
+        if name.startswith("harness.") and (clash := name_clash()):
+            raise UsageError(f"{target}: {clash}") from None
         advice = "Install it, or list it under `requires` to skip without it"
         raise UsageError(f"{target}: no module is named `{error.name}`. {advice}") from None
 

@@ -2,6 +2,8 @@
 
 import re
 
+from harness.text import encodable
+
 _DEVICE_FAULT = re.compile(
     r"illegal (memory|instruction|address)|misaligned address|device-side assert|launch failure"
     r"|CUDA_ERROR_|CUDA error|Triton Error \[CUDA\]",
@@ -14,22 +16,30 @@ _BAD_GRADIENT = re.compile(
 )
 
 
+def message_of(error: BaseException) -> str:
+    """Returns an exception's text, fit to be written to a file."""
+    try:
+        return encodable(str(error))
+    except Exception:  # its own `__str__` is broken
+        return ""
+
+
 def is_device_fault(error: BaseException) -> bool:
-    return bool(_DEVICE_FAULT.search(str(error)))
+    return bool(_DEVICE_FAULT.search(message_of(error)))
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    return isinstance(error, MemoryError) or bool(_NO_MEMORY.search(str(error)))
+    return isinstance(error, MemoryError) or bool(_NO_MEMORY.search(message_of(error)))
 
 
 def requested_bytes(error: BaseException) -> int:
-    found = re.search(r"Tried to allocate ([\d.]+) GiB", str(error))
+    found = re.search(r"Tried to allocate ([\d.]+) GiB", message_of(error))
     return int(float(found[1]) * 2**30) if found else 0
 
 
 def is_not_capturable(error: BaseException) -> bool:
-    return bool(_NOT_CAPTURABLE.search(str(error)))
+    return bool(_NOT_CAPTURABLE.search(message_of(error)))
 
 
 def is_bad_gradient(error: BaseException) -> bool:
-    return bool(_BAD_GRADIENT.search(str(error)))
+    return bool(_BAD_GRADIENT.search(message_of(error)))

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from harness.backends.storage import flat_storage, mark_guarded, same_view, without_repeats
-from harness.inputs.copies import all_equal, as_bits, storage_id
+from harness.inputs.copies import all_equal, as_bits, copy_tensors, storage_id
 from harness.results.causes import Cause
 from harness.results.records import Row
 
@@ -43,7 +43,8 @@ class Guards:
     def copy(self, values: Mapping[str, Any], blank: bool = False) -> dict[str, Any]:
         """Strides and shared storage are kept. `blank` tensors give only their shape, and hold poison."""
         by_storage: dict[int, _Guarded] = {}
-        copies = dict(values)
+        others = {name: value for name, value in values.items() if not isinstance(value, torch.Tensor)}
+        copies = {**values, **copy_tensors(others)}
         for name, value in values.items():
             if not isinstance(value, torch.Tensor):
                 continue

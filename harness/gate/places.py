@@ -1,4 +1,4 @@
-"""Where the case files of a run and of a baseline lie. Each names them from the folder that it was made in."""
+"""Where the case files of a run and of a baseline lie. Each names them from the folder where it was made."""
 
 import glob
 import os
@@ -9,7 +9,12 @@ from pathlib import Path
 
 class Places:
     def __init__(
-        self, paths: Iterable[str], ran: Mapping[str, str], listed: Mapping[str, str], run: Path, baseline: Path
+        self,
+        paths: Iterable[str],
+        ran: Mapping[str, str],
+        listed: Mapping[str, str],
+        run: Path,
+        baseline: Path,
     ) -> None:
         """Finds both folders. `paths` is the run's selection; `ran` and `listed` give each case's file."""
         paths, home = list(paths), baseline.resolve().parent

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from harness.calling.signatures import call_by_name
+from harness.calling.signatures import SetupName, call_by_name
 from harness.calling.targets import resolve
 from harness.case.changes import EditValues
 from harness.case.inits import FromFile, FromFunction, Init
@@ -119,7 +119,7 @@ def _run_setup(target: Target, point: Point, names: dict[str, Any]) -> dict[str,
     added = _call_seeded(target, "setup", point, names) or {}
     if not isinstance(added, Mapping):
         raise UsageError(f"{target} must return a dict of names, and returned a {type(added).__name__}")
-    result = {}
+    result: dict[str, Any] = {}
     for name, value in added.items():
         if name in point.absent:
             continue
@@ -131,7 +131,7 @@ def _run_setup(target: Target, point: Point, names: dict[str, Any]) -> dict[str,
             # Broadcasting changes values, and others may depend on the ones that setup chose.
             if layout != "broadcast" and value.is_contiguous():
                 value = lay_out(value, layout)
-        result[name] = value
+        result[SetupName(name)] = value
     return result
 
 

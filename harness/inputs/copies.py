@@ -19,15 +19,25 @@ def copy_tensors(
 ) -> dict[str, Any]:
     """Copies the tensors among `values`. `convert` makes each storage's flat copy, once however shared."""
     copied: dict[tuple[int, torch.dtype], torch.Tensor] = {}
-    result = dict(values)
-    for name, value in values.items():
-        if isinstance(value, torch.Tensor):
-            key = (storage_id(value), value.dtype)
-            if key not in copied:
-                flat = flat_storage(value)
-                copied[key] = convert(name, flat) if convert else flat.clone()
-            result[name] = same_view(copied[key], value, copied[key].dtype)
-    return result
+
+    def copy(name: str, value: torch.Tensor) -> torch.Tensor:
+        key = (storage_id(value), value.dtype)
+        if key not in copied:
+            flat = flat_storage(value)
+            copied[key] = convert(name, flat) if convert else flat.clone()
+        return same_view(copied[key], value, copied[key].dtype)
+
+    result = {name: copy(name, value) for name, value in values.items() if isinstance(value, torch.Tensor)}
+    return {name: result[name] if name in result else _within(name, values[name], copy) for name in values}
+
+
+def _within(name: str, value: Any, copy: Callable[[str, torch.Tensor], torch.Tensor]) -> Any:
+    """Copies the plain tensors in a list, tuple or dict that `setup` made."""
+    if type(value) in (list, tuple):
+        return type(value)(_within(f"{name}[{index}]", item, copy) for index, item in enumerate(value))
+    if type(value) is dict:
+        return {key: _within(f"{name}[{key}]", item, copy) for key, item in value.items()}
+    return copy(name, value) if type(value) is torch.Tensor and value.layout == torch.strided else value
 
 
 def as_bits(tensor: torch.Tensor) -> torch.Tensor:

@@ -10,6 +10,7 @@ import torch
 
 from harness.calling.gradients import backpropagate, track, writable_names
 from harness.calling.outputs import compared_outputs, name_outputs
+from harness.calling.precision_flags import full_float32
 from harness.calling.signatures import call_by_name, names_taken
 from harness.calling.targets import resolve
 from harness.case.roles import Role, is_gradient, role_of
@@ -50,7 +51,7 @@ class References:
         return "device" if self.float64_device.type == "cuda" and not self.case.host_reference else "host"
 
     def eager(self) -> Tensors:
-        with _full_float32(), self._queries.recording():
+        with full_float32(), self._queries.recording():
             return self._differentiate(copy_tensors(self._names()), copy_tensors)
 
     def float64(self) -> Tensors:
@@ -241,19 +242,3 @@ def _require_all(outputs: Mapping[str, Any], target: object) -> None:
     for name, value in outputs.items():
         if value is None:
             raise UsageError(f"{target} returned nothing for `{name}`")
-
-
-@contextmanager
-def _full_float32() -> Iterator[None]:
-    """Turns TF32 off, whatever the kernel's module turned on when it was imported."""
-    with ExitStack() as restore:
-        try:
-            restore.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
-            torch.set_float32_matmul_precision("highest")
-            switches = [torch.backends.cudnn.conv]  # type: ignore[attr-defined]
-        except RuntimeError:  # torch refuses the older switch once the newer one has been set
-            switches = [torch.backends.cudnn.conv, torch.backends.cuda.matmul]  # type: ignore[attr-defined]
-        for switch in switches:
-            restore.callback(setattr, switch, "fp32_precision", switch.fp32_precision)
-            switch.fp32_precision = "ieee"
-        yield

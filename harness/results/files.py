@@ -77,7 +77,7 @@ def replacing(path: Path) -> Iterator[TextIO]:
     """Opens a draft that replaces `path` once it is whole, so that readers never see a part."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
-        with draft.open("w", encoding="utf-8", newline="") as file:
+        with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from itertools import groupby
 from pathlib import Path
-from typing import BinaryIO, Literal, Self, TypeVar
+from typing import Any, BinaryIO, Literal, Self, TypeVar
 
 from pydantic import ValidationError
 
 from harness.errors import UsageError
 from harness.results.files import REPORTS, RESULTS, RUN, locked, refuse_foreign, refuse_newer, replacing
 from harness.results.records import FORMAT_VERSION, PointResult, RunInfo
+from harness.text import encodable
 
 Stored = TypeVar("Stored", PointResult, RunInfo)
 
@@ -42,7 +43,7 @@ class ResultWriter:
             refuse_foreign(self.directory, (RUN, RESULTS, *REPORTS))
             with replacing(self._path) as file:
                 for result in self._kept():
-                    file.write(result.model_dump_json() + "\n")
+                    file.write(_json(result) + "\n")
                     self.recorded += 1
                 # Late, so that a damaged line leaves the earlier run as it was; but before the swap, so
                 # that a kill never leaves `complete` beside the wrong results.
@@ -57,7 +58,7 @@ class ResultWriter:
         self._release.close()
 
     def append(self, result: PointResult) -> None:
-        line = memoryview(result.model_dump_json().encode() + b"\n")
+        line = memoryview(_json(result).encode() + b"\n")
         end = self._file.seek(0, os.SEEK_END)
         try:
             while line:
@@ -91,7 +92,22 @@ class ResultWriter:
 
     def _write_info(self) -> None:
         with replacing(self.directory / RUN) as file:
-            file.write(self.info.model_dump_json(indent=2) + "\n")
+            file.write(_json(self.info, indent=2) + "\n")
+
+
+def _json(record: PointResult | RunInfo, indent: int | None = None) -> str:
+    try:
+        return record.model_dump_json(indent=indent)
+    except ValueError:  # a lone surrogate, as in the name of a file that is not UTF-8
+        return type(record).model_validate(_escaped(record.model_dump())).model_dump_json(indent=indent)
+
+
+def _escaped(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_escaped(key): _escaped(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_escaped, value))
+    return encodable(value) if isinstance(value, str) else value
 
 
 def read_run(directory: Path | str) -> RunInfo:

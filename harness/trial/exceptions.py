@@ -1,5 +1,6 @@
 """Says whose fault an exception is: the kernel's, the reference's, the case's or the harness's own."""
 
+import sys
 import traceback
 from functools import partial
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import torch
 
 from harness.calling import torch_errors
+from harness.calling.targets import name_clash
 from harness.errors import KernelFault, OutOfBounds, Unsupported, UsageError
 from harness.results.causes import Cause
 from harness.results.records import Row, Stage
@@ -42,6 +44,8 @@ def row_for(error: BaseException, stage: Stage, is_probe: bool) -> Row:
         )
     if isinstance(error, Unsupported):
         return row(status="skip", cause=Cause.UNSUPPORTED, reason=str(error))
+    if _missed_in_harness(error) and (clash := name_clash()):
+        return row(status="error", cause=Cause.CASE, reason=clash, detail=detail)
     if isinstance(error, OutOfBounds):
         return row(status="fail", cause=Cause.OUT_OF_BOUNDS, reason=str(error), detail=detail)
     if is_probe and stage in ("inputs", "reference"):
@@ -60,6 +64,12 @@ def row_for(error: BaseException, stage: Stage, is_probe: bool) -> Row:
     return row(status="error", cause=cause, reason=f"{who} raised {summary}{notes}", detail=detail)
 
 
+def _missed_in_harness(error: BaseException) -> bool:
+    if isinstance(error, ImportError):
+        return (error.name or "").partition(".")[0] == "harness"
+    return isinstance(error, AttributeError) and error.obj is sys.modules["harness"]
+
+
 def _is_refusal(error: BaseException) -> bool:
     if torch_errors.is_not_capturable(error):
         return True  # a host synchronisation cannot be captured in a graph, which is a limit and no fault
@@ -68,7 +78,8 @@ def _is_refusal(error: BaseException) -> bool:
 
 
 def summary_of(error: BaseException) -> str:
-    lines = [line.strip() for line in str(error).splitlines() if line.strip(" ^")]
+    """Returns the exception's type and the line of its message that says most."""
+    lines = [line.strip() for line in torch_errors.message_of(error).splitlines() if line.strip(" ^")]
     # Triton's compiler quotes the source first, and says what is wrong last.
     text = lines[-1 if type(error).__name__.startswith("Compil") else 0] if lines else ""
     if not text and (frames := traceback.extract_tb(error.__traceback__)):

@@ -11,7 +11,9 @@ def waivers_of(point: Point) -> list[Waiver] | None:
     """Lists a declared point's waivers. A probe has none of its own."""
     if point.probe:
         return None
-    frozen = [Waiver("requires_grad.false", name) for name, wanted in point.requires_grad.items() if not wanted]
+    frozen = [
+        Waiver("requires_grad.false", name) for name, wanted in point.requires_grad.items() if not wanted
+    ]
     of_calls = [waiver for call in point.case.calls for waiver in _of_call(call)]
     return sorted({*frozen, *of_calls, *_of_case(point.case), *_of_probes(point.case)})
 

@@ -9,6 +9,7 @@ from harness.results.records import FAILING, Row
 from harness.verdict.repeats import Difference, with_repeat
 
 MOST_NAMED_LOADS = 3
+_NEVER_KNOWN = (Cause.CASE, Cause.INTERNAL, Cause.TERMINATED)
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def _with_known_failures(point: Point, rows: list[Row], device: str) -> list[Row
             continue
         covered = [point.matches(known.match, row.tensor or None) for row in rows]
         failed = [
-            is_covered and row.status in (*FAILING, "xfail") and row.cause not in (Cause.CASE, Cause.INTERNAL)
+            is_covered and row.status in (*FAILING, "xfail") and row.cause not in _NEVER_KNOWN
             for row, is_covered in zip(rows, covered, strict=True)
         ]
         rows = [

@@ -9,6 +9,8 @@ from harness.results.causes import Cause
 from harness.results.records import Row, Stage
 
 UNCAUGHT_EXIT_STATUS = 70
+# What job schedulers, service managers and people send. No fault in a kernel raises one.
+FROM_OUTSIDE = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR2)
 
 _SUBJECTS: dict[Stage | None, str] = {
     "import": "importing the case's code",
@@ -33,20 +35,23 @@ class CrashReport:
     def row(self, is_probe: bool) -> Row:
         """Returns the running point's row. A probe is skipped if the kernel is not to blame."""
         cause, what = self._ending()
+        subject = "the worker" if cause == Cause.TERMINATED else _SUBJECTS.get(self.stage, "the worker")
+        is_excused = cause == Cause.MEMORY or self.stage in ("inputs", "reference")
         return Row(
-            status="skip"
-            if is_probe and (cause == Cause.MEMORY or self.stage in ("inputs", "reference"))
-            else "error",
+            status="skip" if is_probe and is_excused and cause != Cause.TERMINATED else "error",
             cause=cause,
             stage=self.stage,
             exit_code=self.exit_code,
-            reason=f"{_SUBJECTS.get(self.stage, 'the worker')} {what}",
+            reason=f"{subject} {what}",
             detail="\n".join(line for line in self.output.splitlines() if not _NOISE.match(line)).strip(),
         )
 
     def _ending(self) -> tuple[Cause, str]:
         if self.timeout is not None:
             return Cause.TIMEOUT, f"timed out: the point took more than {self.timeout:g} s (--timeout)"
+        if -self.exit_code in FROM_OUTSIDE:
+            name = signal.Signals(-self.exit_code).name
+            return Cause.TERMINATED, f"was ended from outside with {name}; --resume runs this point again"
         if self.exit_code == -signal.SIGKILL:
             return Cause.MEMORY, "was killed with SIGKILL, most likely for lack of memory"
         if self.exit_code == UNCAUGHT_EXIT_STATUS and self.stage in (None, "comparison"):

@@ -1,9 +1,11 @@
 """Carries out a task in the process that holds the device."""
 
 import gc
+from dataclasses import replace
 
 import torch
 
+from harness.calling.isolation import isolated
 from harness.calling.targets import resolve
 from harness.case.changes import CallMode
 from harness.trial.few_elements import with_noise
@@ -17,10 +19,19 @@ MOST_CACHED_BYTES = 2 << 30  # what an idle worker may keep of the GPU's memory
 
 
 def carry_out(task: Task, device: torch.device, on_stage: OnStage = lambda stage: None) -> TaskReply:
+    """Runs a task, and undoes what its code did to the process."""
     # By the point's size and never by --jobs, since the number of threads changes how sums round.
     threads = usable_cores() if input_elements(task.point) > LARGEST_ON_HOST else 1
     if threads != torch.get_num_threads():
         torch.set_num_threads(threads)
+    with isolated() as isolation:
+        reply = _reply(task, device, on_stage)
+    if isolation.changed_in_a_call:
+        return replace(reply, fit_for="nothing")
+    return replace(reply, fit_for="this case") if isolation.changed else reply
+
+
+def _reply(task: Task, device: torch.device, on_stage: OnStage) -> TaskReply:
     if task.job:
         result, payload = resolve(task.job.function)(task.point, device, on_stage, *task.job.arguments)
         is_lost = device.type == "cuda" and not _context_is_sound()

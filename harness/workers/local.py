@@ -132,14 +132,16 @@ class LocalWorker:
         self._pid: int | None = None
         self._case: Case | None = None  # the one that the process holds
         self._packages: set[str] = set()  # that its cases have required
+        self._kept_for: str | None = None  # the case that has changed the process
 
     def execute(self, task: Task) -> TaskReply:
         started, timed_out = time.perf_counter(), False
         packages = set(task.point.requires.packages)
         try:
-            # An idle worker has nothing to say, unless it died. And a package may patch torch on import,
-            # which must not reach a case that never asked for it.
-            if self._pid is None or self._channel.poll() or not self._packages <= packages:
+            # A package may patch torch on import, which must not reach a case that never asked for it.
+            is_fit = self._packages <= packages and self._kept_for in (None, task.point.case.name)
+            # An idle worker has nothing to say, unless it died.
+            if self._pid is None or self._channel.poll() or not is_fit:
                 self.release()
                 self._start()
             self._packages = packages
@@ -150,7 +152,7 @@ class LocalWorker:
             pass
         row = self._autopsy(timed_out).row(task.point.probe is not None)
         backend, seconds = self._server.machine.device.kind, time.perf_counter() - started
-        return TaskReply(stopped_result(task.point, row, backend, seconds) if row else None)
+        return TaskReply(stopped_result(task.point, row, backend, seconds))
 
     def release(self) -> None:
         if self._pid is not None:
@@ -158,7 +160,7 @@ class LocalWorker:
 
     def _stop(self) -> int:
         assert self._pid
-        pid, self._pid, self._case = self._pid, None, None
+        pid, self._pid, self._case, self._kept_for = self._pid, None, None, None
         try:
             return self._server.reap(pid)
         except HarnessFault:
@@ -191,7 +193,10 @@ class LocalWorker:
             for index, row in enumerate(rows):
                 if row.status == "error":
                     rows[index] = row.model_copy(update={"detail": row.detail + _tail(self._log)})
+        if reply.gpu_context_lost or reply.fit_for == "nothing":
             self.release()
+        elif reply.fit_for == "this case":
+            self._kept_for = case.name
         return reply
 
     def _receive(self, seconds: float) -> bytes:

@@ -4,7 +4,7 @@ import io
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 from harness.case.point import Point
 from harness.case.schema import Case
@@ -50,6 +50,8 @@ class TaskReply:
     derived: list[Point] = field(default_factory=list)
     gpu_context_lost: bool = False  # so the worker must be replaced
     payload: Any = None  # a job's answer; None if the worker died
+    # What the case's code left the process fit for. Anything else gets a fresh one.
+    fit_for: Literal["any case", "this case", "nothing"] = "any case"
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ def work(
     # A GPU's backward pass runs on a thread of its own.
     faulthandler.enable(2, all_threads=kind == "cuda")
     faulthandler.register(signal.SIGUSR1, 2, all_threads=kind == "cuda")
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # or it would read as the kernel's exception
     _limit_memory(kind)
     # The parent learns of a crash when this closes, so no process that a kernel starts may hold it open.
     parent = Connection(channel)

@@ -172,11 +172,11 @@ def test_the_working_directory_stays_on_the_path_only_when_asked_for(tmp_path, m
 
 @pytest.mark.parametrize(
     ("stage", "exit_code", "status"),
-    [("reference", -11, None), ("kernel", -11, "error"), ("kernel", -9, "skip"), ("kernel", -40, "error")],
+    [("reference", -11, "skip"), ("kernel", -11, "error"), ("kernel", -9, "skip"), ("kernel", -40, "error")],
 )
 def test_a_probe_is_a_finding_only_if_the_kernel_crashed(stage, exit_code, status):
     row = CrashReport(stage, exit_code, "").row(is_probe=True)
-    assert (row and row.status) == status
+    assert row.status == status
 
 
 def test_a_required_package_s_patches_do_not_reach_other_cases(tmp_path):
