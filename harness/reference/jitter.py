@@ -7,9 +7,10 @@ from typing import Any
 
 import torch
 from torch._decomp import decomposition_table
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._python_dispatch import _disable_current_modes
 
 from harness.backends.rounding import Rounding
+from harness.calling.higher_order import InliningMode
 from harness.dtypes import FLOATS, number_format
 from harness.inputs.bits import uniform_from
 from harness.reference.recomputed import log_sum_error_width, row_sum_error_width, underflow_error_width
@@ -195,7 +196,7 @@ class Jitter(Widening):
         return value
 
 
-class NarrowSteps(TorchDispatchMode):
+class NarrowSteps(InliningMode):
     """Notes whether any op rounds its result to 16 bits or fewer."""
 
     seen = False

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
+from harness.calling.higher_order import InliningMode
 from harness.reference.widening import aten
 
 # Not `argmax` and `max`, which promise the first.
@@ -15,7 +15,7 @@ INDEX_DTYPES = (torch.int16, torch.int32, torch.int64)
 RELATIVE_TIE, ABSOLUTE_TIE = 2.0**-21, 2.0**-126
 
 
-class TieBreakMode(TorchDispatchMode):
+class TieBreakMode(InliningMode):
     """Takes a row of `choices` in place of an op's own indices wherever it picks equal values, each once."""
 
     def __init__(self, choices: Sequence[torch.Tensor]) -> None:

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
+from harness.calling.higher_order import InliningMode
 from harness.dtypes import FLOATS, dtype_name, number_format
 from harness.inputs.copies import storage_id
 from harness.reference.dtype_queries import default_eps
@@ -25,7 +25,7 @@ def widened(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     return tensor.to(device, WIDER.get(tensor.dtype, tensor.dtype), copy=True)
 
 
-class Widening(TorchDispatchMode):
+class Widening(InliningMode):
     """`suspects` collects what it met that float64 may change the meaning of."""
 
     def __init__(self, point_dtype: torch.dtype, device: torch.device) -> None:

@@ -3,8 +3,8 @@
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
+from harness.calling.higher_order import InliningMode
 from harness.case.point import Point
 from harness.case.roles import Role
 from harness.inputs.assemble import assemble
@@ -73,7 +73,7 @@ def _is_approximate(item: TensorComparison, criteria: Criteria) -> bool:
     return declared or item.bound_scores.excess > COMFORTABLY_INSIDE
 
 
-class _Peak(TorchDispatchMode):
+class _Peak(InliningMode):
     elements = 0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -7,10 +7,10 @@ from types import FrameType
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 from harness.backends.shadows import ShadowMemory, has_shadow
+from harness.calling.higher_order import InliningMode
 from harness.contracts.allocations import UNINITIALISED, backend_key
 from harness.errors import SourceLine
 from harness.reference.jitter import PRODUCTS, functional
@@ -20,7 +20,7 @@ _TORCH, _HARNESS = f"{Path(torch.__file__).parent}/", f"{Path(__file__).parents[
 _NO_VALUES = {aten.set_, aten.resize_, aten.record_stream, aten.is_pinned, aten.is_set_to, aten.is_same_size}
 
 
-class ShadowedOps(TorchDispatchMode):
+class ShadowedOps(InliningMode):
     def __init__(self, memory: ShadowMemory) -> None:
         super().__init__()
         self._memory, self._rounding = memory, memory.rounding
