@@ -11,6 +11,7 @@ from harness.backends.storage import flat_storage, mark_guarded, same_view
 from harness.calling.higher_order import run_plainly
 from harness.contracts.guards import BAND, POISONS, band, out_of_bounds
 from harness.inputs.copies import all_equal, storage_id
+from harness.reference.op_bodies import custom_body
 from harness.results.records import Row
 
 aten = torch.ops.aten
@@ -66,12 +67,10 @@ class AllocationWatch(TorchDispatchMode):
                 return run_plainly(func, *args, **kwargs)
         if func.overloadpacket in UNINITIALISED and "out" not in kwargs:
             return self._poisoned(func(*args, **kwargs), kwargs.get("pin_memory", False))
-        if func.namespace not in ("aten", "prim", "prims", "profiler") and (
-            key := backend_key(func, args, kwargs)
-        ):
+        if body := custom_body(func, args, kwargs):
             # A mode is off while it handles an op, so it would not see a custom op's allocations.
             with self:
-                return func.redispatch(torch._C.DispatchKeySet(key), *args, **kwargs)
+                return body(*args, **kwargs)
         result = self._resizing(func, args, kwargs) if _may_resize(func) else func(*args, **kwargs)
         if func.overloadpacket in COPIES:
             self.left_the_gpu |= not result.is_cuda and any(getattr(arg, "is_cuda", False) for arg in args)
@@ -139,17 +138,6 @@ class AllocationWatch(TorchDispatchMode):
         mark_guarded(memory.untyped_storage(), 0, memory.numel() - BAND)
         described = f"{list(like.shape)} {str(like.dtype).removeprefix('torch.')} tensor"
         self._banded[storage_id(memory)] = _Banded(memory, described)
-
-
-def backend_key(func: Any, args: Any, kwargs: Any) -> Any:
-    tensors = [value for value in (*args, *kwargs.values()) if isinstance(value, torch.Tensor)]
-    if not tensors or any(
-        type(tensor) not in (torch.Tensor, torch.nn.Parameter) or tensor.is_meta for tensor in tensors
-    ):
-        return None
-    return (
-        torch._C.DispatchKey.CUDA if any(tensor.is_cuda for tensor in tensors) else torch._C.DispatchKey.CPU
-    )
 
 
 @cache

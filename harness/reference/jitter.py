@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch._decomp import decomposition_table
+from torch._ops import OpOverload
 from torch.utils._python_dispatch import _disable_current_modes
 
 from harness.backends.rounding import Rounding
@@ -43,9 +44,11 @@ EXACT = _ops(
     "neg abs sign sgn relu threshold_backward clamp clamp_min clamp_max maximum minimum max min amax amin "
     "sort topk round floor ceil trunc nan_to_num complex empty empty_like empty_strided new_empty "
     "new_empty_strided zeros zeros_like new_zeros ones ones_like new_ones full full_like new_full fill zero "
-    "scalar_tensor arange eye set resize"
+    "scalar_tensor arange eye set resize unsafe_split unsafe_split_with_sizes _foreach_copy "
+    "aminmax fmax fmin median nanmedian kthvalue mode cummax cummin"
 )
 SELECTIONS = _ops("argmax argmin max min sort topk kthvalue median cummax cummin max_pool2d_with_indices")
+REDUCTIONS_BY_KIND = _ops("scatter_reduce index_reduce segment_reduce linalg_vector_norm")
 # Fused ops that subtract near-equal values inside. They are run step by step, so that it shows.
 DECOMPOSED_OPS = _ops(
     "native_layer_norm native_layer_norm_backward native_group_norm native_group_norm_backward "
@@ -105,12 +108,19 @@ class Jitter(Widening):
         return values + self._within(reach.mul_(_may_move(values, largest_exact)), values)
 
     def saved(self, tensor: torch.Tensor) -> torch.Tensor:
+        """Moves a tensor that is kept for backward. Opposite values stay so, for `|x| == norm`."""
         with _disable_current_modes():
-            return self.by_value(tensor.detach(), self.precision.stored)
+            values = tensor.detach()
+            if values.dtype != torch.float64 or values._is_zerotensor() or not self.precision.stored:
+                return self.by_value(values, self.precision.stored)
+            return self.by_value(values.abs(), self.precision.stored).copysign_(values)
 
     def captured(self, tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
         eps = number_format(tensor.dtype).eps if self.precision.literals and tensor.dtype in WIDER else 0.0
         return self.by_value(super().captured(tensor, device), eps if eps < 1 else 0.0)
+
+    def returned(self, result: Any) -> Any:
+        return self._each(result, self.precision.steps, 0.0)
 
     def compute(self, func: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if self.precision.literals:
@@ -128,7 +138,7 @@ class Jitter(Widening):
             weights = self.compute(aten._softmax.default, [scores, axis, False], {})
             return weights.masked_fill((scores == -math.inf).all(axis, keepdim=True), 0)
         accumulates = op is aten.index_put and (args[3] if len(args) > 3 else kwargs.get("accumulate"))
-        if op in EXACT and not accumulates:
+        if (op in EXACT and not accumulates) or _picks(op, args):
             return func(*args, **kwargs)
         eps, absolute = self.precision.steps, 0.0
         if self.precision.absolute:
@@ -150,12 +160,10 @@ class Jitter(Widening):
             result.masked_fill_(result == 0, absolute / 4 * (-1) ** self.key)
         if not func._schema.is_mutable:
             return self._each(result, eps, absolute)
-        if (
-            isinstance(result, torch.Tensor)
-            and result.dtype == torch.float64
-            and torch.Tag.inplace_view not in func.tags
-        ):
-            result.copy_(self.by_value(result, eps, absolute))
+        # An op on a list of tensors, such as `_foreach_add_`, returns nothing.
+        for written in args[0] if result is None and isinstance(args[0], list) else [result]:
+            if getattr(written, "dtype", None) == torch.float64 and torch.Tag.inplace_view not in func.tags:
+                written.copy_(self.by_value(written, eps, absolute))
         return result
 
     def _as_if_recomputed(self, func: Any, args: list[Any], result: Any) -> Any:
@@ -191,8 +199,8 @@ class Jitter(Widening):
     def _each(self, value: Any, eps: float, absolute: float) -> Any:
         if isinstance(value, torch.Tensor):
             return self.by_value(value, eps, absolute)
-        if isinstance(value, tuple):
-            return tuple(self._each(item, eps, absolute) for item in value)
+        if isinstance(value, tuple | list):
+            return type(value)(self._each(item, eps, absolute) for item in value)
         return value
 
 
@@ -209,10 +217,18 @@ class NarrowSteps(InliningMode):
             and first.is_floating_point()
             and not number_format(first.dtype).is_wide
         ):
-            moves = func.is_view or functional(func) in EXACT
+            moves = isinstance(func, OpOverload) and (func.is_view or functional(func) in EXACT)
             dtypes = {value.dtype for value in args if isinstance(value, torch.Tensor)}
             self.seen |= not moves or torch.float32 in dtypes
         return result
+
+
+def _picks(op: Any, args: list[Any]) -> bool:
+    """Whether a reduction takes the largest or smallest, which its backward pass finds again by `==`."""
+    picking = ("max", "min", "amax", "amin", math.inf, -math.inf)
+    return op in REDUCTIONS_BY_KIND and any(
+        type(value) in (str, float) and value in picking for value in args
+    )
 
 
 def _may_move(values: torch.Tensor, largest_exact: float) -> torch.Tensor:

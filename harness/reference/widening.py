@@ -13,6 +13,7 @@ from harness.calling.higher_order import InliningMode
 from harness.dtypes import FLOATS, dtype_name, number_format
 from harness.inputs.copies import storage_id
 from harness.reference.dtype_queries import default_eps
+from harness.reference.op_bodies import composite_body, custom_body
 
 aten = torch.ops.aten
 
@@ -55,6 +56,9 @@ class Widening(InliningMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if body := composite_body(func):
+            with self:
+                return body(*args, **kwargs)
         if func is aten.view.dtype:
             return self._bit_cast(*args)
         if func.is_view:
@@ -64,16 +68,24 @@ class Widening(InliningMode):
         if func is aten._scaled_mm.default and _scales_broadcast(*args[:4]):
             with self:
                 return _scaled_product(*args, **kwargs)
-        if _is_random(func):
+        if draws_numbers(func, args, kwargs):
             self.suspects.add("the reference draws random numbers, which differ in float64")
             self.is_exact = False
         kept = _writes_first_argument(func)
         wide_args = [*args[:kept], *map(self._widen, args[kept:])]
         wide_kwargs = {name: value if name == "out" else self._widen(value) for name, value in kwargs.items()}
+        if body := custom_body(func, wide_args, wide_kwargs):
+            with self:
+                result = body(*wide_args, **wide_kwargs)
+            return self.returned(result)
         return self.compute(func, wide_args, wide_kwargs)
 
     def compute(self, func: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         return func(*args, **kwargs)
+
+    def returned(self, result: Any) -> Any:
+        """Passes on a custom op's result, which compiled code may have made in steps that were not seen."""
+        return result
 
     def captured(self, tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
         return widened(tensor, device)
@@ -179,6 +191,10 @@ def _writes_first_argument(func: Any) -> bool:
     return bool(arguments and arguments[0].alias_info and arguments[0].alias_info.is_write)
 
 
-@cache
-def _is_random(func: Any) -> bool:
-    return torch.Tag.nondeterministic_seeded in func.tags
+def draws_numbers(func: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+    """Whether a call is random. Some ops are so only in training, or with dropout."""
+    if torch.Tag.nondeterministic_seeded not in func.tags:
+        return False
+    named = {argument.name: argument.default_value for argument in func._schema.arguments}
+    named |= dict(zip(named, args, strict=False)) | kwargs
+    return all(named.get(switch) != 0 for switch in ("dropout_p", "dropout", "train", "training"))

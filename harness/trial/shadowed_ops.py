@@ -11,13 +11,18 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from harness.backends.shadows import ShadowMemory, has_shadow
 from harness.calling.higher_order import InliningMode
-from harness.contracts.allocations import UNINITIALISED, backend_key
+from harness.contracts.allocations import UNINITIALISED
 from harness.errors import SourceLine
 from harness.reference.jitter import PRODUCTS, functional
-from harness.reference.widening import WIDER, aten, float64_form
+from harness.reference.op_bodies import composite_body, custom_body
+from harness.reference.widening import WIDER, aten, draws_numbers, float64_form
 
 _TORCH, _HARNESS = f"{Path(torch.__file__).parent}/", f"{Path(__file__).parents[1]}/"
 _NO_VALUES = {aten.set_, aten.resize_, aten.record_stream, aten.is_pinned, aten.is_set_to, aten.is_same_size}
+# Views whose schemas do not say so
+_NO_VALUES |= {aten._unsafe_view, aten.unsafe_split, aten.unsafe_split_with_sizes, torch.ops.prims.as_strided}
+# These reach 1 in float64 too, and then leave nothing of `1 - y`, which is no fault of the maths.
+_SATURATING = {aten.sigmoid, aten.tanh, aten.erf, aten._softmax}
 
 
 class ShadowedOps(InliningMode):
@@ -27,20 +32,22 @@ class ShadowedOps(InliningMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if body := composite_body(func) or custom_body(func, args, kwargs):
+            with self:  # so that its own ops and launches are seen
+                return body(*args, **kwargs)
+        if func is aten._efficientzerotensor.default:  # as `sign`'s backward makes. It has no memory.
+            func = aten.zeros.default
         if func is aten.view.dtype and has_shadow(args[0]) and args[1].to_real() != args[0].dtype.to_real():
             raise self._memory.refuse("it reads the bits of a float", _users_line())
+        if func is aten.lift_fresh.default and has_shadow(args[0]) and _is_borrowed(args[0]):
+            raise self._memory.refuse("it takes floats from NumPy", _users_line())
         if func.is_view or func.overloadpacket in _NO_VALUES or torch.Tag.inplace_view in func.tags:
             return func(*args, **kwargs)
         if func.overloadpacket in UNINITIALISED:
             self._memory.allocated(result := func(*args, **kwargs))
             return result
-        if func.namespace not in ("aten", "prim", "prims", "profiler") and (
-            key := backend_key(func, args, kwargs)
-        ):
-            with self:  # so that a custom op's own ops and launches are seen
-                return func.redispatch(torch._C.DispatchKeySet(key), *args, **kwargs)
         named = dict(zip((argument.name for argument in func._schema.arguments), args, strict=False)) | kwargs
-        if torch.Tag.nondeterministic_seeded in func.tags and named.get("dropout_p", _dropout(func)):
+        if draws_numbers(func, args, kwargs):
             raise self._memory.refuse("it draws random numbers", _users_line())
         return self._computed(func, args, kwargs, named)
 
@@ -68,6 +75,8 @@ class ShadowedOps(InliningMode):
                 if has_shadow(each) and not written
             }
         wide = self._in_float64(func, args, kwargs, twins, line)
+        if self._rounding.steps and functional(func) in _SATURATING:
+            wide.mul_(1 - 2 * self._rounding.steps)
         for tensor in written:
             if (twin := twins[id(tensor)]) is not tensor:
                 tensor.copy_(twin.copy_(self._rounded(twin, tensor.dtype, line)))
@@ -132,6 +141,10 @@ def _to_eps(values: torch.Tensor, eps: float) -> torch.Tensor:
     return torch.where(scaled.isfinite(), scaled - (scaled - values), values)
 
 
+def _is_borrowed(tensor: torch.Tensor) -> bool:
+    return not tensor.untyped_storage().resizable()
+
+
 def _tensors(values: Any) -> list[torch.Tensor]:
     return [value for value in tree_leaves(values) if isinstance(value, torch.Tensor)]
 
@@ -139,12 +152,6 @@ def _tensors(values: Any) -> list[torch.Tensor]:
 @cache
 def _written_arguments(func: Any) -> list[str]:
     return [each.name for each in func._schema.arguments if each.alias_info and each.alias_info.is_write]
-
-
-@cache
-def _dropout(func: Any) -> float:
-    """Returns the default rate of an attention's dropout, and 1 for any other op that may draw numbers."""
-    return next((each.default_value for each in func._schema.arguments if each.name == "dropout_p"), 1.0)
 
 
 def _users_line() -> SourceLine | None:
