@@ -17,6 +17,7 @@ from harness.reference.noise import Arithmetic, Noise
 from harness.verdict.bound import LastRounding, Scorer, Scores, quick_scores
 from harness.verdict.constants import (
     GROSS,
+    INVISIBLE,
     MOST_ULPS_TRUNCATED,
     SAMPLE,
     WHOLE_BOUND,
@@ -134,6 +135,12 @@ class TensorComparison(Measured):
         if nonfinite_apart(other.double(), self.float64, self.got.dtype).any():
             return math.inf
         return self._scorer(other, self._variance()).scores().excess
+
+    def cancels_to_zero(self) -> bool:
+        """Whether the truth is all zeros, and the kernel's residue vanishes with its rounding."""
+        if self.measurement.reference_any_nonzero or not self.kernel:
+            return False
+        return bool(self.kernel.exact(self.name).double().norm() <= INVISIBLE * self.got.double().norm())
 
     def agrees_with_eager(self) -> bool:
         """Whether the bound holds with eager taken as the truth, for when float64 cannot be trusted."""

@@ -322,7 +322,8 @@ def _without_signal(comparison: TensorComparison) -> Verdict | None:
 def _past_the_bound(comparison: TensorComparison, criteria: Criteria) -> Verdict:
     scores = comparison.scores()
     reason = scores.described(weight(comparison.got.dtype), "the rounding noise")
-    if scores.excess <= MOST_EXCESS_IN_CANCELLATION and (verdict := _without_signal(comparison)):
+    is_a_residue = scores.excess <= MOST_EXCESS_IN_CANCELLATION or comparison.cancels_to_zero()
+    if is_a_residue and (verdict := _without_signal(comparison)):
         return verdict
     if (
         comparison.eager is not None

@@ -339,3 +339,8 @@ def test_on_a_gpu():
     harness.check(torch.mul, torch.mul, x.requires_grad_(), torch.tensor(2.0))
     with pytest.raises(AssertionError, match="out: "):
         harness.check(double_dense, lambda x: 2 * x, x.T, backward=False)
+
+
+def test_indices_may_all_be_negative():
+    result = harness.check(torch.take, torch.take, torch.randn(5, 5), torch.tensor([-3, -7, -4]))
+    assert {row.status for row in result.results[0].rows} == {"pass"}

@@ -199,3 +199,12 @@ def test_a_result_that_is_wrong_on_the_gpu_alone_is_the_devices():
     assert result(False).status == "pass"
     racing = result(True)
     assert (verdict_of(racing), maths_of(racing)) == (("fail", "device"), ("pass", "")), reasons(racing)
+
+
+def test_a_residue_where_the_truth_is_all_zeros_is_inconclusive_only_if_rounding_made_it():
+    def causes_of(factor):
+        result = run(lambda x: x * 3 * 7 - x * 21 * factor, torch.zeros_like, backward=False)
+        return {(row.status, row.cause) for row in result.rows if row.against == "host"}
+
+    assert causes_of(1) == {("skip", "inconclusive")}
+    assert causes_of(1.001) == {("fail", "maths")}
