@@ -48,6 +48,10 @@ def compiled_whole(x, factor):
     return torch.compile(lambda x: plain(plain(x, 3), factor), backend="eager", fullgraph=True)(x)
 
 
+def through_cond(x, factor):
+    return torch.cond(x.isfinite().all(), lambda x: plain(plain(x, 3), factor), torch.zeros_like, (x,))
+
+
 def unrounded(result):
     return {(row.status, row.cause) for row in result.rows if row.against == "unrounded"}
 
@@ -62,7 +66,15 @@ def assert_only_the_wrong_one_fails(judged):
 @pytest.mark.parametrize("side", ["kernel", "reference"])
 @pytest.mark.parametrize(
     "form",
-    [in_a_custom_op, in_inference_mode, in_unsafe_chunks, through_a_prim, with_no_training, compiled_whole],
+    [
+        in_a_custom_op,
+        in_inference_mode,
+        in_unsafe_chunks,
+        through_a_prim,
+        with_no_training,
+        compiled_whole,
+        through_cond,
+    ],
 )
 def test_no_rounding_is_left_in_any_form(form, side):
     def judged(factor):
@@ -99,14 +111,9 @@ def through_numpy(x, factor):
     return torch.from_numpy(F.silu(x.float()).numpy() * (factor / 3)).to(x.dtype)
 
 
-def through_cond(x, factor):
-    return torch.cond(x.isfinite().all(), lambda x: plain(x, factor), torch.zeros_like, (x,))
-
-
-@pytest.mark.parametrize("form", [through_numpy, through_cond])
 @pytest.mark.parametrize(("factor", "status"), [(RIGHT, "pass"), (1.1, "fail")])
-def test_the_bound_alone_judges_what_cannot_be_seen_into(form, factor, status):
-    result = run(lambda x: form(x, factor), plain, dtype="bfloat16", backward=False)
+def test_the_bound_alone_judges_what_cannot_be_seen_into(factor, status):
+    result = run(lambda x: through_numpy(x, factor), plain, dtype="bfloat16", backward=False)
     assert (result.status, unrounded(result)) == (status, {("skip", "no-unrounded-form")}), reasons(result)
 
 
