@@ -15,6 +15,7 @@ from benchmarks.figures import Figure, Target
 from harness.results.store import read_results, read_run
 
 SPEED_UP = 5
+UNROUNDED_OVERHEAD = 1.3
 
 
 def shipped_suite(bench: Bench) -> Iterator[Figure]:
@@ -31,6 +32,9 @@ def shipped_suite(bench: Bench) -> Iterator[Figure]:
     tally = ", ".join(f"{count} {status}" for status, count in statuses.items())
     name = f"The shipped suite{''.join(f', {part}' for part in chosen)} ({tally}), caches warm"
     yield Figure(name, warm, "s", first, "the run before it, which filled the caches")
+    without = seconds_of(lambda: run_command([*command, "--unrounded", "off"], (0, 1)))
+    overhead = Target("ratio", UNROUNDED_OVERHEAD) if device == "cuda" else None
+    yield Figure(name, warm, "s", without, "--unrounded off", overhead)
 
     # Long enough that a baseline which is cut short has already settled the target.
     patience = max(bench.patience, 1.1 * SPEED_UP * warm)

@@ -208,3 +208,21 @@ def test_a_residue_where_the_truth_is_all_zeros_is_inconclusive_only_if_rounding
 
     assert causes_of(1) == {("skip", "inconclusive")}
     assert causes_of(1.001) == {("fail", "maths")}
+
+
+def test_a_gradient_may_be_a_saved_input_that_was_written_over():
+    def tripled(factor):
+        class Triple(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, x):
+                ctx.x = x
+                return x * 3
+
+            @staticmethod
+            def backward(ctx, upstream):
+                ctx.x.data.copy_(upstream * factor)
+                return ctx.x
+
+        return run(Triple.apply, lambda x: x * 3, mutates=["x"]).status
+
+    assert (tripled(3), tripled(3.01)) == ("pass", "fail")

@@ -53,7 +53,20 @@ def twin_of(shape, **keys):
     return twin and twin.dims
 
 
-def test_a_fault_below_the_rounding_shows_at_the_twin(device):
+def test_a_case_with_no_small_point_is_judged_at_its_own_if_that_is_affordable(device):
+    def slips_when_wide(x):
+        return slips(x) if x.shape[1] > 1000 else centred(x)
+
+    assert maths_of(judged(centred, device)) == ("pass", "")
+    assert maths_of(judged(slips_when_wide, device)) == ("fail", "maths")
+
+
+@pytest.fixture
+def unaffordable(monkeypatch):
+    monkeypatch.setattr(maths, "UNAIDED", maths.ROUTINE)
+
+
+def test_a_fault_below_the_rounding_shows_at_the_twin(device, unaffordable):
     right, wrong = judged(centred, device), judged(slips, device)
     assert (right.status, maths_of(right)) == ("pass", ("pass", "")), reasons(right)
     assert row_of(right, against="unrounded").stats.elements <= maths.TWIN.elements
@@ -61,7 +74,7 @@ def test_a_fault_below_the_rounding_shows_at_the_twin(device):
     assert "with no rounding and at rows=" in reasons(wrong)
 
 
-def test_a_wrong_tail_fails_although_it_makes_the_twin_look_unmeant(device):
+def test_a_wrong_tail_fails_although_it_makes_the_twin_look_unmeant(device, unaffordable):
     def counts_the_padding(x):
         padded = x.shape[1] + -x.shape[1] % 8
         return (x.float() - x.float().sum(-1, keepdim=True) / padded).to(x.dtype)
@@ -80,7 +93,7 @@ def asserts_its_width(x):
 
 
 @pytest.mark.parametrize("kernel", [fixed_width, asserts_its_width])
-def test_a_kernel_made_for_the_declared_shape_alone_is_not_failed(kernel, device):
+def test_a_kernel_made_for_the_declared_shape_alone_is_not_failed(kernel, device, unaffordable):
     result = judged(kernel, device)
     assert result.status == "pass", reasons(result)
 
