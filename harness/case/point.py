@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.case import limits
-from harness.case.changes import Change, Probe, SomeChange
+from harness.case.changes import CallMode, Change, Probe, SomeChange, SpreadOffsets
 from harness.case.expression import ExpressionError, Names, evaluate
 from harness.case.ids import family_of, label
 from harness.case.roles import direction_of
@@ -70,6 +70,11 @@ class Point:
     @property
     def changes(self) -> tuple[Change, ...]:
         return self.probe.changes if self.probe else ()
+
+    @property
+    def repeats_its_parent(self) -> bool:
+        """Whether it is a probe that makes its parent's computation, called or placed in another way."""
+        return bool(self.change(CallMode) or self.change(SpreadOffsets))
 
     def change(self, kind: type[SomeChange]) -> SomeChange | None:
         """Its probe's change of this kind, if it has one."""

@@ -8,7 +8,7 @@ from functools import cache, partial
 import torch
 
 from harness.backends.rounding import NoUnroundedForm
-from harness.case.changes import CallMode, RealSize, SpreadOffsets
+from harness.case.changes import RealSize
 from harness.case.expand import combinations
 from harness.case.formulas import Formulas
 from harness.case.point import Point
@@ -76,7 +76,6 @@ def measure_maths(
     point = prepared.point
     if not names or point.change(RealSize):
         return Maths()
-    repeats_its_parent = point.change(CallMode) or point.change(SpreadOffsets)
     on_cpu, is_first_draw = prepared.inputs.device.type == "cpu", point.seed % point.case.seeds == 0
     is_routine = on_cpu or (is_first_draw and ROUTINE.covers(run))
 
@@ -85,10 +84,10 @@ def measure_maths(
         return Maths(_compared(expected, kernel, names, lambda: run.tensors), kernel)
 
     try:
-        if (is_routine and not repeats_its_parent) or (TO_SETTLE.covers(run) and not is_settled()):
+        if (is_routine and not point.repeats_its_parent) or (TO_SETTLE.covers(run) and not is_settled()):
             return at_the_point()
         if is_settled():
-            if repeats_its_parent:
+            if point.repeats_its_parent:
                 return Maths()
             if not is_first_draw:
                 raise TooLarge("on a GPU it is made for one of a point's seeds")

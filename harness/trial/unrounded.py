@@ -11,7 +11,6 @@ from harness.backends.observers import Launch, Observer, observing
 from harness.backends.rounding import TF32_EPS, NoUnroundedForm, Rounding
 from harness.backends.shadows import ShadowMemory
 from harness.calling.torch_errors import is_device_fault
-from harness.case.changes import CallMode, SpreadOffsets
 from harness.case.schema import Call
 from harness.dtypes import FLOATS, number_format
 from harness.errors import SourceLine
@@ -47,7 +46,7 @@ class UnroundedRuns:
         self._prepared, self._call, self._most_programs = prepared, call, most_programs
         self.tensors, memory = self._run(Rounding())
         point, declared = prepared.point, prepared.point.case.arithmetic
-        is_plain = not (point.change(CallMode) or point.change(SpreadOffsets))
+        is_plain = not point.repeats_its_parent
         self.ran_on_a_gpu = prepared.inputs.device.type == "cuda" and memory.launches > 0 and is_plain
         declared_eps = TF32_EPS if declared == "tf32" else FLOATS[declared].eps if declared else 0.0
         self._legal = memory.has_products and Rounding(
@@ -137,7 +136,6 @@ class UnroundedRuns:
         try:
             with (
                 warnings.catch_warnings(action="ignore"),  # the real run has given them
-                torch.compiler.set_stance("force_eager"),
                 torch.autograd.set_multithreading_enabled(False),
                 observing(memory, _ProgramBudget(self._most_programs)),
                 ShadowedOps(memory),

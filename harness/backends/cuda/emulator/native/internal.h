@@ -33,3 +33,22 @@ void note_barrier();
 void note_warp_meeting(int warp);
 
 }  // namespace emulator
+
+#define SIZED_HOOKS(N, plain, signal, load, store)                                           \
+  void __tsan_read##N(uintptr_t address) { plain(address, N, false, CALL_SITE); }            \
+  void __tsan_write##N(uintptr_t address) { plain(address, N, true, CALL_SITE); }            \
+  void __tsan_volatile_read##N(uintptr_t address) { signal(address, N, load, CALL_SITE); }   \
+  void __tsan_volatile_write##N(uintptr_t address) { signal(address, N, store, CALL_SITE); }
+
+// Defines what the compiler calls at each access. A volatile one goes to `signal`, as `load` or `store`.
+#define ACCESS_HOOKS(plain, signal, load, store)                                                       \
+  extern "C" {                                                                                         \
+  SIZED_HOOKS(1, plain, signal, load, store)                                                           \
+  SIZED_HOOKS(2, plain, signal, load, store)                                                           \
+  SIZED_HOOKS(4, plain, signal, load, store)                                                           \
+  SIZED_HOOKS(8, plain, signal, load, store)                                                           \
+  SIZED_HOOKS(16, plain, signal, load, store)                                                          \
+  void __tsan_read_range(uintptr_t address, size_t bytes) { plain(address, bytes, false, CALL_SITE); } \
+  void __tsan_write_range(uintptr_t address, size_t bytes) { plain(address, bytes, true, CALL_SITE); } \
+  void __tsan_init() {}                                                                                \
+  }

@@ -172,22 +172,6 @@ void begin_atomic(const void* address, size_t bytes) {
 
 void end_atomic() { in_atomic = false; }
 
-#define HOOKS(N)                                                                                \
-  void __tsan_read##N(uintptr_t address) { on_access(address, N, false, CALL_SITE); }           \
-  void __tsan_write##N(uintptr_t address) { on_access(address, N, true, CALL_SITE); }           \
-  void __tsan_volatile_read##N(uintptr_t address) { on_signal(address, N, LOAD, CALL_SITE); }   \
-  void __tsan_volatile_write##N(uintptr_t address) { on_signal(address, N, STORE, CALL_SITE); }
+ACCESS_HOOKS(on_access, on_signal, LOAD, STORE)
 
-extern "C" {
-
-HOOKS(1)
-HOOKS(2)
-HOOKS(4)
-HOOKS(8)
-HOOKS(16)
-void __tsan_read_range(uintptr_t address, size_t bytes) { on_access(address, bytes, false, CALL_SITE); }
-void __tsan_write_range(uintptr_t address, size_t bytes) { on_access(address, bytes, true, CALL_SITE); }
-void __tsan_init() {}
-
-}  // extern "C"
 }  // namespace emulator

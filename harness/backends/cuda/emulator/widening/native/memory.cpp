@@ -90,22 +90,7 @@ void* view(const volatile void* pointer, Content from, Content to) {
   fail(UNSUPPORTED, CALL_SITE, "a void* is cast to a type that it is not known to point to");
 }
 
-#define HOOKS(N)                                                                               \
-  void __tsan_read##N(uintptr_t address) { check(address, N, false, CALL_SITE); }              \
-  void __tsan_write##N(uintptr_t address) { check(address, N, true, CALL_SITE); }              \
-  void __tsan_volatile_read##N(uintptr_t address) { on_signal(address, N, false, CALL_SITE); } \
-  void __tsan_volatile_write##N(uintptr_t address) { on_signal(address, N, true, CALL_SITE); }
-
-extern "C" {
-HOOKS(1)
-HOOKS(2)
-HOOKS(4)
-HOOKS(8)
-HOOKS(16)
-void __tsan_read_range(uintptr_t address, size_t bytes) { check(address, bytes, false, CALL_SITE); }
-void __tsan_write_range(uintptr_t address, size_t bytes) { check(address, bytes, true, CALL_SITE); }
-void __tsan_init() {}
-}
+ACCESS_HOOKS(check, on_signal, false, true)
 
 }  // namespace unrounded
 
