@@ -8,6 +8,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -35,9 +36,18 @@ _SERVER = "import sys; sys.path[:] = {!r}; from harness.workers.fork_server impo
 
 
 class ForkServer:
-    """Starts at once, so that it imports torch while the parent reads the cases."""
+    """Starts at once, so that it imports torch while the parent reads the cases.
 
-    def __init__(self, wanted_device: str, workspace: Workspace | None = None) -> None:
+    `launcher` is a command that it and its workers run under, and `variables` add to their environment.
+    """
+
+    def __init__(
+        self,
+        wanted_device: str,
+        workspace: Workspace | None = None,
+        launcher: Sequence[str] = (),
+        variables: Mapping[str, str] | None = None,
+    ) -> None:
         self._workspace = workspace or Workspace()
         self._machine: Machine | None = None
         self._lock = threading.Lock()
@@ -47,11 +57,12 @@ class ForkServer:
         program = _SERVER.format(search_path_without(Path.cwd()), theirs.fileno(), wanted_device)
         # Threads that spin while they wait make a large point many times slower on cores that others share.
         environment = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1", **os.environ}
+        environment |= variables or {}
         if wanted_device == "cpu":
             environment["CUDA_VISIBLE_DEVICES"] = ""
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-u", "-P", "-c", program],
+                [*launcher, sys.executable, "-u", "-P", "-c", program],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
