@@ -10,7 +10,7 @@ from harness.case import limits
 from harness.case.changes import CallMode, Change, Probe, SomeChange, SpreadOffsets
 from harness.case.expression import ExpressionError, Names, evaluate
 from harness.case.ids import family_of, label
-from harness.case.roles import direction_of
+from harness.case.roles import selects
 from harness.case.schema import Case, Dim, Input, Layout, Match, Requires
 from harness.case.values import Number
 
@@ -114,7 +114,7 @@ def holds(match: Match, names: Names, probe: str | None = None, tensor: str | No
         if key == "probe":
             found = probe is not None and any(probe_matches(probe, pattern) for pattern in listed)
         elif key == "tensor":
-            found = tensor is not None and (tensor in listed or direction_of(tensor) in listed)
+            found = tensor is not None and selects(listed, tensor)
         else:
             found = key in names and names[key] in listed
         if not found:

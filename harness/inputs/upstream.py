@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import torch
 
+from harness.calling.outputs import spec_of
 from harness.case.changes import EditUpstream
 from harness.case.roles import Role
-from harness.case.schema import Output
 from harness.inputs.assemble import TORCH_DTYPES, Inputs, make_tensor
 from harness.inputs.layouts import lay_out
 from harness.inputs.value_edits import apply_edit
@@ -15,11 +15,10 @@ from harness.inputs.value_edits import apply_edit
 def draw_upstream(inputs: Inputs, outputs: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     """Draws a gradient for each of the reference's `outputs`, unless the case turns it off."""
     point = inputs.point
-    specs = dict(filter(None, point.case.outputs))
     values = {name: output.detach() for name, output in outputs.items()}
     upstream = {}
     for name, output in values.items():
-        spec = specs.get(name, Output())
+        spec = spec_of(name, point.case.outputs)
         if spec.upstream is False or not spec.compare or not inputs.differentiated:
             continue
         dtype = TORCH_DTYPES[point.dtype_of(spec.dtype)] if spec.dtype else output.dtype

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from harness.calling.gradients import backpropagate, track, writable_names
-from harness.calling.outputs import compared_outputs, name_outputs
+from harness.calling.outputs import check_selectors, compared_outputs, name_outputs
 from harness.calling.precision_flags import full_float32
 from harness.calling.signatures import call_by_name, names_taken
 from harness.calling.targets import resolve
@@ -139,7 +139,7 @@ class References:
         with self._context(mode):
             returned = call_by_name(resolve(target), names, target, list(case.inputs), case.params)
             outputs = compared_outputs(name_outputs(returned, case.outputs, names, target), case, names)
-        _require_all(outputs, target)
+        outputs = self._present(outputs, target)
         if mode is None:
             self.updated = self._overwritten(names, outputs)
         updated = {name: names[name].detach().clone() for name in self.updated}
@@ -156,6 +156,15 @@ class References:
             for name, value in (outputs | updated | gradients).items()
             if value is not None
         }
+
+    def _present(self, outputs: Mapping[str, Any], target: object) -> Tensors:
+        """Returns the outputs that are not None. The kernel is to return None for the rest too."""
+        present = {name: value for name, value in outputs.items() if value is not None}
+        absent = [name for name in outputs if name not in present]
+        if absent and (self.case.canonicalize or not present):
+            raise UsageError(f"{target} returned nothing for `{absent[0]}`")
+        check_selectors(self.case, [*outputs, *self.case.inputs])
+        return present
 
     def _overwritten(self, names: Mapping[str, Any], outputs: Mapping[str, Any]) -> tuple[str, ...]:
         """Returns the tensors that eager changed, less those that the case already has as outputs."""
@@ -205,7 +214,7 @@ class References:
         else:
             returned = call(None)
         outputs = compared_outputs(name_outputs(returned, case.outputs, wide, target), case, wide)
-        _require_all(outputs, target)
+        outputs = self._present(outputs, target)
         for name in self.inputs.differentiated:
             gradient = gradients.get(name, gradients.get(Role.GRADIENT.name_for(name)))
             if gradient is not None and self.upstream:
@@ -236,9 +245,3 @@ class References:
                 zip(floats, gradients if isinstance(gradients, tuple | list) else [gradients], strict=False)
             )
         return returned, gradients
-
-
-def _require_all(outputs: Mapping[str, Any], target: object) -> None:
-    for name, value in outputs.items():
-        if value is None:
-            raise UsageError(f"{target} returned nothing for `{name}`")

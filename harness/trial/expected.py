@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from harness.calling.outputs import spec_of
 from harness.case.ids import family_of
 from harness.case.point import Point
 from harness.case.roles import is_gradient
@@ -27,6 +28,8 @@ from harness.verdict.diagnosis import describe_worst
 from harness.verdict.maths import MathsComparison
 from harness.verdict.tensor import judge
 from harness.verdict.tiers import check_tier, describe_breach
+
+MOST_LISTED = 12
 
 
 @dataclass(frozen=True)
@@ -174,15 +177,16 @@ def _sort_out(
             if got is None or (is_gradient(name) and not got.double().any()):
                 continue
             cause, reason = Cause.UNEXPECTED, f"the kernel returned it, but {source} has none"
-            reason += (
-                "" if is_gradient(name) else ". Name the values under `outputs`, with null for one to ignore"
-            )
+            if not is_gradient(name):
+                reason += _both_structures(tensors, truth, source)
+                reason += ". Name the values under `outputs`, with null for one to ignore"
         elif got is None:
             if is_gradient(name) and point.probe and not expected.double().any():
                 continue
             missing = "gradient" if is_gradient(name) else "such output"
             cause = Cause.MISSING_GRADIENT if is_gradient(name) else Cause.MISSING_OUTPUT
             reason = f"the kernel gave no {missing}, and {source} has one"
+            reason += "" if is_gradient(name) else _both_structures(tensors, truth, source)
         elif got.shape != expected.shape:
             cause, reason = (
                 Cause.SHAPE,
@@ -209,15 +213,23 @@ def _sort_out(
     return rows, comparable  # type: ignore[return-value]
 
 
+def _both_structures(tensors: Returned, truth: Returned, source: str) -> str:
+    def listed(side: Returned) -> str:
+        names = [f"`{name}`" for name, value in side.items() if value is not None and not is_gradient(name)]
+        return ", ".join(names[:MOST_LISTED] + ["..."] * (len(names) > MOST_LISTED)) or "nothing"
+
+    return f". The kernel returns {listed(tensors)}; {source} returns {listed(truth)}"
+
+
 def _wanted_dtype(point: Point, name: str, got: torch.Tensor, eager: torch.Tensor | None) -> str:
     case = point.case
     declared = [*case.outputs, *(case.backward.outputs if isinstance(case.backward, Call) else ())]
-    spec = dict(filter(None, declared)).get(name)
-    if spec and (spec.dtype or spec.shape is not None) and not case.canonicalize:
+    spec = spec_of(name, declared)
+    if (spec.dtype or spec.shape is not None) and not case.canonicalize:
         return point.dtype_of(spec.dtype)
-    if eager is not None and not (spec and spec.dtype):
+    if eager is not None and not spec.dtype:
         return dtype_name(eager.dtype)
     # With no eager result to ask, anything goes but a narrower float, which would loosen the bound.
     own = dtype_name(got.dtype)
     is_narrower = own in FLOATS and point.dtype in FLOATS and FLOATS[own].eps > FLOATS[point.dtype].eps
-    return point.dtype if is_narrower and not (spec and spec.dtype) else own
+    return point.dtype if is_narrower and not spec.dtype else own

@@ -5,7 +5,7 @@ from typing import Literal
 
 from harness.case.changes import EditValues, Probe
 from harness.case.point import APPROXIMATE_MARGIN, Point
-from harness.case.roles import direction_of
+from harness.case.roles import is_within, selects
 from harness.case.schema import Tier
 from harness.measure.measurement import Threshold
 from harness.results.causes import Cause
@@ -92,12 +92,12 @@ def _on_a_probe(probe: Probe, tensor: str) -> tuple[Limit, ...]:
 
 
 def _selecting(point: Point, tensor: str, is_float: bool) -> list[Tier]:
-    def selects(tier: Tier) -> bool:
+    def applies(tier: Tier) -> bool:
         if not is_float:  # integers compare exactly, unless a tier names them
-            return tensor in tier.tensors and not tier.auto
-        return not tier.tensors or tensor in tier.tensors or direction_of(tensor) in tier.tensors
+            return any(is_within(tensor, name) for name in tier.tensors) and not tier.auto
+        return not tier.tensors or selects(tier.tensors, tensor)
 
-    return [tier for tier in point.case.tolerances if selects(tier) and point.matches(tier.when, tensor)]
+    return [tier for tier in point.case.tolerances if applies(tier) and point.matches(tier.when, tensor)]
 
 
 def _limit(tier: Tier, point: Point, against: tuple[Against, ...]) -> Limit:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from harness.case.expand import most_points
+from harness.case.roles import is_gradient
 from harness.case.schema import FORMAT_VERSION, Case
 from harness.case.spelling import canonical_dtype
 from harness.casefile.read import values
@@ -111,11 +112,16 @@ def _scope(entries: dict[str, Node], written: Node, has_op: bool) -> Scope:
     scope.is_whole &= all(isinstance(row.value, dict) for row in rows)
     declare_scalars(entries.get("params"), rows, scope)
     for name, node in filter(None, output_entries(entries["outputs"]) if "outputs" in entries else ()):
-        if name in scope.outputs or (name in scope.inputs and "from" in node.entries):
+        is_path = "." in name and not is_gradient(name) and all(map(_is_key, name.split(".")))
+        if is_path or name in scope.outputs or (name in scope.inputs and "from" in node.entries):
             scope.outputs[name] = node
         else:
             scope.declare(scope.outputs, name, node)
     return scope
+
+
+def _is_key(part: str) -> bool:
+    return part.isidentifier() or part.isdecimal()
 
 
 def _version(node: Node) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from harness.case.changes import PROBE_FAMILIES
 from harness.case.ids import family_of
-from harness.case.roles import Role, is_gradient
+from harness.case.roles import Role, is_gradient, root_of
 from harness.case.schema import Approximation, KnownFailure, Match, ProbeChoice, Tier
 from harness.case.spelling import suggest
 from harness.casefile.read import values
@@ -76,10 +76,15 @@ def _tensor(node: Node, scope: Scope, compared_only: bool) -> str:
     choices = ["forward", "backward", *outputs, *(Role.GRADIENT.name_for(name) for name in scope.inputs)]
     if not compared_only:  # a finding may be about an overwritten input
         choices += [*scope.inputs, *(Role.UPSTREAM.name_for(name) for name in outputs)]
-    renamed = scope.has_canonicalize and not is_gradient(name)
-    if name not in choices and not renamed and scope.is_own(node) and scope.is_whole:
+    # Only a run can tell what lies inside a nested output, or what a function given in Python returns.
+    is_inner = root_of(name) in map(root_of, outputs)
+    is_unread = scope.is_live and not scope.outputs and name not in scope.inputs and compared_only
+    is_open = (scope.has_canonicalize or is_inner or is_unread) and not is_gradient(name)
+    if name not in choices and not is_open and scope.is_own(node) and scope.is_whole:
         shown = [choice for choice in choices if scope.outputs or not re.search(r"out\d+$", choice)]
         advice = f"did you mean `grad.{name}`?" if name in scope.inputs else suggest(name, shown)
+        if not scope.outputs and not is_gradient(name) and name not in scope.inputs:
+            advice += "; list a returned key under `outputs` to use it here"
         raise node.problem(f"{node.shown} selects nothing: there is no such output or gradient", advice)
     return name
 

@@ -78,6 +78,11 @@ class Scope:
         return self.has_setup or not self.is_whole
 
     @property
+    def is_live(self) -> bool:
+        """Whether the kernel was given as an object, as `harness.check` gives it."""
+        return "kernel" in self.written.entries and isinstance(self.written.entries["kernel"].value, Live)
+
+    @property
     def scalars(self) -> list[str]:
         return [*self.dims, *self.params, "dtype"]
 

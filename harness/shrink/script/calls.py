@@ -6,11 +6,14 @@ The runner's own code does the binding and the naming, on stand-ins, so a script
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from operator import attrgetter
+from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
 
 from harness.calling.calls import build_kernel, call_kernel, import_kernel, kernel_target, parameters_held
+from harness.calling.nesting import LABELS, attributes
 from harness.calling.signatures import call_by_name, is_autograd_function, parameters_of
 from harness.case.schema import BareCuda, BareTriton, Built, Call
 from harness.inputs.assemble import Inputs
@@ -116,12 +119,20 @@ def named_results(
     def mirrored(value: Any, place: str, keeps_none: bool = True) -> Any:
         if isinstance(value, Mapping):
             return {key: mirrored(item, f"{place}[{key!r}]", False) for key, item in value.items()}
+        if (fields := attributes(value)) is not None:
+            inner = {key: mirrored(item, f"{place}.{key}", False) for key, item in fields.items()}
+            return value._make(inner.values()) if hasattr(value, "_make") else SimpleNamespace(**inner)
+        if isinstance(value, LABELS):
+            return value
         if isinstance(value, tuple | list):
             # A None where the case expects a value is the fault, and a mended kernel returns something there.
             return [mirrored(item, f"{place}[{at}]", len(value) != declared) for at, item in enumerate(value)]
         if value is None:
             return None if keeps_none else stand_in(place)
-        return stand_in(place if isinstance(value, torch.Tensor) else f"torch.as_tensor({place})")
+        if isinstance(value, float):
+            return stand_in(f"torch.tensor({place}, dtype=torch.float64)")
+        is_number = isinstance(value, int | complex | np.ndarray | np.generic)
+        return stand_in(f"torch.as_tensor({place})" if is_number else place)
 
     mirror = mirrored(returned, "returned")
     named = naming(mirror, {name: stand_in(code.text) for name, code in scope.items()})
