@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.case import limits
-from harness.case.changes import CallMode, Change, Probe, SomeChange, SpreadOffsets
+from harness.case.changes import CallMode, Change, InputChange, Probe, SomeChange, SpreadOffsets
 from harness.case.expression import ExpressionError, Names, evaluate
 from harness.case.ids import family_of, label
 from harness.case.roles import selects
@@ -59,6 +59,11 @@ class Point:
         return f"{self.probe.parent or declared}@{self.probe.name}" if self.probe else declared
 
     @property
+    def draw_seed(self) -> int:
+        """The seed that its values are drawn from."""
+        return self.seed ^ self.probe.seed_mask if self.probe else self.seed
+
+    @property
     def names(self) -> dict[str, Any]:
         """Dimensions, params and `dtype`, by name."""
         return {**self.dims, **self.params, "dtype": self.dtype}
@@ -80,6 +85,10 @@ class Point:
         """Its probe's change of this kind, if it has one."""
         return next((change for change in self.changes if isinstance(change, kind)), None)
 
+    def changes_to(self, tensor: str) -> list[InputChange]:
+        """Its probe's changes to the values of this input."""
+        return [each for each in self.changes if isinstance(each, InputChange) and each.tensor == tensor]
+
     def number(self, value: Number) -> int | float:
         """Computes a number, or an expression over this point's dimensions and params."""
         if not isinstance(value, str):
@@ -88,6 +97,11 @@ class Point:
         if not isinstance(number, int | float):
             raise ExpressionError(f"`{value}` is {number!r}, which is not a number")
         return number
+
+    def impossibility(self, name: str) -> str | None:
+        """Says why this input cannot be drawn here; None if it can."""
+        spec = self.case.inputs[name]
+        return spec.impossibility(self.number, self.sizes(spec.shape), self.dtype_of(spec.dtype))
 
     def sizes(self, shape: Sequence[Number]) -> tuple[int, ...]:
         """Computes a declared shape at this point."""

@@ -1,16 +1,20 @@
 """A case as the rest of the harness sees it: validated, merged with its op file, in one spelling."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import Field
 
-from harness.case.inits import Init, Normal
+from harness.case.inits import Evaluate, Init, Normal
 from harness.case.values import Model, Number, Target
+from harness.dtypes import DTYPES, INTEGERS
 
 Dim = int | tuple[int, ...]  # a tuple splices in as several axes
 Match = dict[str, list[Any]]  # holds when, for every name, the point's value is among those listed
-LayoutName = Literal["contiguous", "transposed", "strided", "padded", "offset", "broadcast"]
+LayoutName = Literal["contiguous", "transposed", "strided", "padded", "offset", "broadcast", "channels_last"]
 Layout = LayoutName | tuple[int, ...]  # a tuple is the axes' order in memory, outermost first
+# Probes also try `permuted`, an order that they work out from the number of axes.
+ProbedLayout = LayoutName | Literal["permuted"]
 
 FORMAT_VERSION = 1
 
@@ -25,6 +29,25 @@ class Input(Model):
     absent: bool = False  # None at every point
     parameter: str | None = None
     exact: bool = False
+    sentinel: Number | None = None  # some elements hold it
+    accepts: list[ProbedLayout] | None = None  # None: the case's
+
+    def impossibility(self, number: Evaluate, shape: Sequence[int], dtype: str) -> str | None:
+        """Says why it cannot be drawn at this shape and dtype; None if it can."""
+        if reason := self.init.impossibility(number, shape):
+            return reason
+        marks = () if self.sentinel is None else (number(self.sentinel),)
+        for value in (*self.init.extremes(number, shape), *marks):
+            if dtype not in INTEGERS or dtype == "bool":
+                return f"{'`sentinel`' if marks else 'this init'} needs an integer `dtype`, not {dtype}"
+            if value % 1 or int(value) not in _whole_numbers(dtype):
+                return f"{dtype} cannot hold {value}"
+        return None
+
+
+def _whole_numbers(dtype: str) -> range:
+    count = 1 << DTYPES[dtype].bits
+    return range(count) if dtype.startswith("uint") else range(-count // 2, count // 2)
 
 
 class Output(Model):
@@ -82,9 +105,9 @@ class Tier(Model):
 
 
 class DimLimits(Model):
-    multiple_of: int = 1
-    min: int = 0
-    max: int | None = None
+    multiple_of: int | str = 1  # a string is an expression
+    min: int | str = 0
+    max: int | str | None = None
     power_of_two: bool = False
 
 
@@ -152,6 +175,15 @@ class Case(Call):
     known_failures: list[KnownFailure] = []
     requires: Requires = Requires()
     probes: ProbeChoice = ProbeChoice()
+    accepts: list[ProbedLayout] | None = None  # None: every layout
+
+    def layouts_accepted(self, tensor: str) -> list[ProbedLayout] | None:
+        """Returns the layouts that an input or an upstream gradient is meant to come in; None for all."""
+        own = self.inputs[tensor].accepts if tensor in self.inputs else None
+        return own or self.accepts
+
+    def takes(self, tensor: str, layout: str) -> bool:
+        return layout in (self.layouts_accepted(tensor) or [layout])
 
     @property
     def calls(self) -> list[Call]:

@@ -49,10 +49,14 @@ PROBES = _listed(_offering(*PROBE_FAMILIES))
 SIZES = _listed(_any_of({"type": "number", "minimum": 0}, TEXT))
 SHARE = _any_of({"type": "number", "minimum": 0, "exclusiveMaximum": 1}, TEXT)
 LAYOUT = _any_of({"enum": list(get_args(LayoutName))}, _keys({"order": (SIZES, "Axes, outermost first.")}))
+ACCEPTED = _listed({"enum": [*get_args(LayoutName), "permuted"]})
 INIT = _any_of({"enum": list(INITS)}, TARGET)
 
 _INIT = {"init": (INIT, "How values are drawn. Default: normal.")} | {
-    key: (NUMBER, f"{field.description}. For {' and '.join(inits_taking(key))}.")
+    key: (
+        FLAG if field.annotation is bool else NUMBER,
+        f"{field.description}. For {', '.join(inits_taking(key))}.",
+    )
     for key, field in INIT_FIELDS.items()
 }
 _TENSOR = {
@@ -68,6 +72,8 @@ _INPUT = {
     "absent": (FLAG, "Always None."),
     "parameter": (TEXT, "The attribute of the built module that it fills."),
     "exact": (FLAG, "Never given rounding noise."),
+    "sentinel": (NUMBER, "A marker, such as -1, that some of an integer input's elements hold."),
+    "accepts": (ACCEPTED, "The layouts that the kernel is meant for. Probes try no others."),
 }
 _OUTPUT = {
     **_TENSOR,
@@ -163,6 +169,7 @@ def _case_keys() -> dict[str, tuple[Schema, str]]:
         "known_failures": (_listed(_keys(_KNOWN_FAILURE, ("reason",), True)), "Failures that read xfail."),
         "requires": (REQUIRES, "cuda, a compute capability, or packages. Unmet: skipped."),
         "probes": (_any_of(FLAG, PROBES, _keys(_PROBE_CHOICE)), "Which probes --probe derives."),
+        "accepts": (ACCEPTED, "The layouts of every input and upstream gradient. Probes try no others."),
     }
 
 

@@ -10,7 +10,7 @@ from harness.casefile.definitions import is_foreign, signature_of
 
 _NUMBER_FIELDS = (
     *(key for key, field in INIT_FIELDS.items() if field.annotation != str | None),
-    *("shape", "dtype", "ignored"),
+    *("shape", "dtype", "ignored", "sentinel", "multiple_of", "min", "max"),
     *("grid", "block", "shared_bytes", "atol", "rtol", "max_rel_rms", "eager_factor"),
 )
 

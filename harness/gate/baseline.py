@@ -14,10 +14,10 @@ from harness.gate import rules, waivers
 from harness.gate.sheet import read_sheet
 from harness.report.text import inert_cell, one_line
 from harness.results.files import refuse_newer, replacing
-from harness.results.records import SEVERITY, Device, PointResult, Row, RunInfo, Status
+from harness.results.records import SEVERITY, Device, PointResult, Row, RunInfo, Selection, Status
 
-FORMAT_VERSION = 2  # adds the lines against `unrounded`, the errors of failures, and two columns
-_SINCE_FORMAT_2 = ("nonfinite", "waivers")
+FORMAT_VERSION = 2  # adds the lines against `unrounded`, the errors of failures, and three columns
+_SINCE_FORMAT_2 = ("nonfinite", "waivers", "plan")
 _BLANKS = ("", "-", "na", "n/a", "#n/a", "null", "nan", "none")
 
 PointKey = tuple[str, int]  # id and seed
@@ -42,7 +42,15 @@ class Entry(NamedTuple):
     device: str
     nonfinite: int | None  # elements, on the row whose error is gated
     waivers: str  # empty where they were not recorded
+    plan: int | None  # of a probe: the version of the rules that chose it and drew its values
     format: int = FORMAT_VERSION
+
+    @property
+    def is_probe(self) -> bool:
+        return "]@" in self.id
+
+    def is_of_another_plan(self, selection: Selection) -> bool:
+        return self.is_probe and (self.plan or 1) != selection.plan
 
 
 Entries = dict[RowKey, Entry]
@@ -124,6 +132,7 @@ def entries_of(result: PointResult, info: RunInfo) -> Entries:
             device=device_label(info.device),
             nonfinite=stats.nonfinite if stats else None,
             waivers=waived,
+            plan=info.selection.plan if result.probe else None,
         )
     return entries
 
@@ -235,7 +244,7 @@ _READERS: dict[str, tuple[Callable[[str], Any], str]] = {
     "status": _choice({name: name for name in SEVERITY}),
     "rel_rms": (_error, "a number such as 1.66e-03"),
     "tiers": (_tiers, "tiers such as `auto & mismatch atol=0.01 rtol=0.1 limit=0.001`"),
-    "nonfinite": (_count, "a whole number"),
+    **dict.fromkeys(("nonfinite", "plan"), (_count, "a whole number")),
     "waivers": (_waivers, "`none`, or keys such as `backward.false & mutates x`"),
     "repeatable": _choice({"yes": True, "no": False, "true": True, "false": False, "1": True, "0": False}),
 }

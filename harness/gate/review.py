@@ -1,5 +1,6 @@
 """A whole run against a baseline: to gate it, or to accept it."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, cached_property
 from pathlib import Path
@@ -12,7 +13,7 @@ from harness.gate.scope import Absence, RunScope, case_of
 from harness.results.causes import Cause
 from harness.results.changes import Change, ChangeKind, Changes
 from harness.results.outcome import incompleteness
-from harness.results.records import FAILING
+from harness.results.records import FAILING, PointResult
 from harness.results.store import read_results, read_run
 from harness.text import encodable
 
@@ -79,7 +80,7 @@ class _Review:
         """Yields each point's lines as accepting would leave them, none if it is gone. Fills `changes`."""
         changes = self.changes
         missing = dict(self._baseline.points)
-        count = terminated = 0
+        count = terminated = replanned = 0
         for result in read_results(self._directory):
             key = point_key(result)
             missing.pop(key, None)
@@ -88,20 +89,51 @@ class _Review:
             if any(row.cause == Cause.TERMINATED for row in result.rows):
                 terminated += 1
                 continue
-            diff = PointDiff(result, self._baseline.points.get(key, {}), entries_of(result, self._info))
-            changes.items.extend(diff.changes)
-            changes.unchanged += not diff.changes
+            old, new = self._baseline.points.get(key, {}), entries_of(result, self._info)
             if any(row.compared_values for row in result.rows):
                 self.compared_any = True
-                changes.compared |= point_status(diff.old) not in ("", "skip")
+                changes.compared |= point_status(old) not in ("", "skip")
+            if result.probe and self._is_replanned(key):
+                changes.items.extend(self._first_failures(result, old, new))
+                replanned += 1
+                yield key, new
+                continue
+            diff = PointDiff(result, old, new)
+            changes.items.extend(diff.changes)
+            changes.unchanged += not diff.changes
             if diff.waived:
                 self._loosened.add(case_of(key[0]))
             yield key, diff.accepted()
+        if replanned:
+            changes.notes.append(
+                f"The baseline's probes were chosen and drawn by other rules, so this run's {replanned:,} "
+                "are held only to failing in no case where none did. Accept the run to gate them in full."
+            )
         changes.incomplete = incompleteness(self._info, count)
         if terminated and not changes.incomplete:
             changes.incomplete = f"the worker was ended from outside at {terminated} of {count} points"
         if missing and not changes.incomplete:
             yield from self._gone(missing)
+
+    @cached_property
+    def _replanned(self) -> dict[str, bool]:
+        """The cases whose probes in the baseline are of another plan, each with whether one fails."""
+        cases: dict[str, bool] = defaultdict(bool)
+        for entry in (entry for entries in self._baseline.points.values() for entry in entries.values()):
+            if entry.is_of_another_plan(self._info.selection):
+                cases[case_of(entry.id)] |= entry.status in FAILING
+        return dict(cases)
+
+    def _is_replanned(self, key: PointKey) -> bool:
+        if entry := next(iter(self._baseline.points.get(key, {}).values()), None):
+            return entry.is_of_another_plan(self._info.selection)
+        return case_of(key[0]) in self._replanned
+
+    def _first_failures(self, result: PointResult, old: Entries, new: Entries) -> list[Change]:
+        """Returns a replanned probe's failures, unless its case had one, which may now show anywhere."""
+        if result.status not in FAILING or self._replanned[case_of(point_key(result)[0])]:
+            return []
+        return [change for change in PointDiff(result, old, new).changes if change.kind == "broken"]
 
     def _gone(self, missing: dict[PointKey, Entries]) -> Iterator[tuple[PointKey, Entries]]:
         scope = RunScope(self._info.selection, self._files, self.places)
@@ -112,7 +144,10 @@ class _Review:
             if absence is None:
                 outside += 1
                 continue
-            is_waived = "]@" in entry.id and case_of(entry.id) in self._loosened
+            if entry.is_of_another_plan(self._info.selection):
+                yield key, {}
+                continue
+            is_waived = entry.is_probe and case_of(entry.id) in self._loosened
             kind: ChangeKind = "loosened" if is_waived else "gone"
             file = self._files.get(case_of(entry.id), entry.file)
             self.changes.items.append(Change(kind, *key, point_status(entries), absence.value, file=file))

@@ -35,7 +35,7 @@ class RunScope:
 
     def absence(self, entry: Entry) -> Absence | None:
         """Why the run lacks a point; None if the point lay outside its selection."""
-        unasked = entry.run_seed != self._selection.seed or ("]@" in entry.id and not self._selection.probe)
+        unasked = entry.run_seed != self._selection.seed or (entry.is_probe and not self._selection.probe)
         if unasked or not self._keyword(entry.id):
             return None
         absence = Absence.VANISHED if case_of(entry.id) in self._cases else self._file_absence(entry.file)

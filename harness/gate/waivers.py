@@ -61,9 +61,17 @@ def _is_covered(waiver: Waiver, after: Sequence[Waiver], before: Sequence[Waiver
         return bool(formers) and all(
             any(probe_matches(former, pattern) for pattern in kept) for former in filter(None, formers)
         )
+    if waiver.key == "accepts":
+        tensor, layouts = _accepted(waiver.value)
+        return any(name == tensor and earlier <= layouts for name, earlier in map(_accepted, formers))
     if waiver.key == "probes.skip":
         return any(probe_matches(waiver.value, former) for former in formers)
     return waiver.value in formers
+
+
+def _accepted(value: str) -> tuple[str, set[str]]:
+    tensor, _, layouts = value.partition("=")
+    return tensor, set(layouts.split("+"))
 
 
 def _measure(key: str) -> str:

@@ -8,10 +8,10 @@ import torch
 
 from harness.calling.signatures import SetupName, call_by_name
 from harness.calling.targets import resolve
-from harness.case.changes import EditValues
+from harness.case.changes import EditValues, OtherInit, Sentinels
 from harness.case.inits import FromFile, FromFunction, Init
 from harness.case.point import Point
-from harness.case.schema import Call
+from harness.case.schema import Call, Input
 from harness.case.values import Target
 from harness.dtypes import DTYPES, number_format
 from harness.errors import UsageError
@@ -19,6 +19,7 @@ from harness.inputs.bits import key_of
 from harness.inputs.draw import draw, generator_for, narrow
 from harness.inputs.files import read_tensor
 from harness.inputs.layouts import lay_out
+from harness.inputs.structures import SENTINEL_SHARE, with_sentinels
 from harness.inputs.value_edits import apply_edit, resized
 
 TORCH_DTYPES: dict[str, torch.dtype] = {name: getattr(torch, name) for name in DTYPES}
@@ -47,20 +48,34 @@ def assemble(point: Point, device: torch.device, samples: Mapping[str, torch.Ten
         if name in point.absent:
             names[name] = None
             continue
-        shape, dtype = point.sizes(spec.shape), TORCH_DTYPES[point.dtype_of(spec.dtype)]
-        if samples and name in samples:
-            values = resized(samples[name], shape)
-        else:
-            values = make_tensor(name, spec.init, shape, dtype, point, names)
-        for change in point.changes:
-            if isinstance(change, EditValues) and change.tensor == name:
-                values = apply_edit(values, change)
+        values = _values(name, spec, point, names, (samples or {}).get(name))
         names[name] = lay_out(values, point.layouts.get(name, "contiguous"))
     names |= initialised_buffers(case, point, names)
     if case.setup:
         names |= _run_setup(case.setup, point, names)
     differentiated = tuple(name for name in case.inputs if _is_differentiated(name, names[name], point))
     return Inputs(point, device, names, differentiated)
+
+
+def _values(
+    name: str, spec: Input, point: Point, names: Mapping[str, Any], sample: torch.Tensor | None
+) -> torch.Tensor:
+    """Returns an input's values, as its probe changes them."""
+    shape, dtype = point.sizes(spec.shape), TORCH_DTYPES[point.dtype_of(spec.dtype)]
+    changes = point.changes_to(name)
+    init = next((change.init for change in changes if isinstance(change, OtherInit)), spec.init)
+    if sample is not None and init is spec.init:
+        values = resized(sample, shape)
+    else:
+        values = make_tensor(name, init, shape, dtype, point, names)
+    for change in changes:
+        if isinstance(change, EditValues):
+            values = apply_edit(values, change)
+    if spec.sentinel is None:
+        return values
+    share = next((change.share for change in changes if isinstance(change, Sentinels)), SENTINEL_SHARE)
+    rng = generator_for(f"sentinels of {name}", point)
+    return with_sentinels(values, int(point.number(spec.sentinel)), share, rng)
 
 
 def initialised_buffers(call: Call, point: Point, names: Mapping[str, Any]) -> dict[str, torch.Tensor]:
@@ -104,7 +119,7 @@ def make_tensor(
 
 
 def _call_seeded(target: Target, label: str, point: Point, names: Mapping[str, Any]) -> Any:
-    seed_torch(key_of(label, point.seed), names["device"])
+    seed_torch(key_of(label, point.draw_seed), names["device"])
     return call_by_name(resolve(target), {**names, "rng": generator_for(label, point)}, target)
 
 

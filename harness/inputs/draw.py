@@ -8,11 +8,32 @@ from typing import Any
 import numpy as np
 import torch
 
-from harness.case.inits import Gaussian, Init, Normal, Ones, Outliers, Ramp, RandInt, Uniform, Xavier, Zeros
+from harness.case.changes import SetLength
+from harness.case.inits import (
+    Distinct,
+    Gaussian,
+    Init,
+    Integers,
+    LogSigmoid,
+    LogUniform,
+    Mask,
+    Normal,
+    Ones,
+    Outliers,
+    Ragged,
+    Ramp,
+    RandInt,
+    Softmax,
+    Sorted,
+    Uniform,
+    Xavier,
+    Zeros,
+)
 from harness.case.point import Point
 from harness.dtypes import number_format
 from harness.errors import UsageError
 from harness.inputs.bits import key_of, uniform_from
+from harness.inputs.structures import distinct, ragged
 
 # On a GPU, larger tensors are drawn there. Smaller ones get the same values on every back end.
 LARGEST_DRAWN_ON_HOST = 1 << 18
@@ -55,10 +76,13 @@ def _uniform(chunk: Chunk, init: Uniform) -> torch.Tensor:
     return chunk.uniform().mul_(high - low).add_(low)
 
 
-def _randint(chunk: Chunk, init: RandInt) -> torch.Tensor:
+def _log_uniform(chunk: Chunk, init: LogUniform) -> torch.Tensor:
+    low, high = init.bounds(chunk.point.number)
+    return chunk.uniform().mul_(math.log(high / low)).exp_().mul_(low)
+
+
+def _randint(chunk: Chunk, init: Integers) -> torch.Tensor:
     low, high = map(int, init.bounds(chunk.point.number))
-    if high <= low:
-        raise UsageError(f"randint has nothing to draw: low is {low} and high, which is excluded, is {high}")
     return chunk.uniform().mul_(float(high - low)).long().add_(low).clamp_(max=high - 1)
 
 
@@ -90,14 +114,38 @@ DRAWS: dict[type[Init], Callable[[Chunk, Any], torch.Tensor]] = {
     Zeros: lambda chunk, _: torch.zeros_like(chunk.positions()),
     Ramp: _ramp,
     Outliers: _outliers,
+    LogSigmoid: lambda chunk, init: torch.nn.functional.logsigmoid(_normal(chunk, init)),
+    LogUniform: _log_uniform,
+    Mask: lambda chunk, init: chunk.uniform() < chunk.point.number(init.fraction),
 }
 
 
 def generator_for(name: str, point: Point) -> np.random.Generator:
-    return np.random.Generator(np.random.Philox(key=key_of(name, point.seed)))
+    return np.random.Generator(np.random.Philox(key=key_of(name, point.draw_seed)))
 
 
 def draw(
+    name: str, init: Init, shape: tuple[int, ...], dtype: torch.dtype, point: Point, device: torch.device
+) -> torch.Tensor:
+    if reason := init.impossibility(point.number, shape):
+        raise UsageError(f"`{name}` cannot be drawn: {reason}")
+    match init:
+        case Ragged():
+            pinned = next((each for each in point.changes_to(name) if isinstance(each, SetLength)), None)
+            values = ragged(init, point.number, shape, generator_for(name, point), pinned)
+        case Distinct():
+            values = distinct(init, point.number, shape, generator_for(name, point))
+        case Sorted(low=low, high=high):
+            values = _by_element(name, RandInt(low=low, high=high), shape, torch.int64, point, device)
+            values = values.sort().values
+        case Softmax(std=std):
+            values = _by_element(name, Normal(std=std), shape, torch.float64, point, device).softmax(-1)
+        case _:
+            return _by_element(name, init, shape, dtype, point, device)
+    return narrow(values, dtype).to(device)
+
+
+def _by_element(
     name: str, init: Init, shape: tuple[int, ...], dtype: torch.dtype, point: Point, device: torch.device
 ) -> torch.Tensor:
     elements = math.prod(shape)
@@ -106,7 +154,7 @@ def draw(
     values = torch.empty(elements, dtype=dtype, device=device)
     for start in range(0, elements, CHUNK):
         stop = min(start + CHUNK, elements)
-        chunk = Chunk(point, shape, key_of(name, point.seed), generator, device, start, stop)
+        chunk = Chunk(point, shape, key_of(name, point.draw_seed), generator, device, start, stop)
         drawn = DRAWS[type(init)](chunk, init)
         if dtype == torch.bool and drawn.is_floating_point():
             drawn = drawn > (0.5 if isinstance(init, Uniform) else 0)

@@ -29,7 +29,11 @@ def lay_out(values: torch.Tensor, layout: Layout) -> torch.Tensor:
     if layout == "padded":
         return _place(values, dense_strides([*values.shape[:-1], values.shape[-1] + ROW_PADDING]))
     axes = list(range(values.ndim))
-    order = [*axes[:-2], *reversed(axes[-2:])] if layout == "transposed" else list(layout)
+    named: dict[Layout, list[int]] = {
+        "transposed": [*axes[:-2], *reversed(axes[-2:])],
+        "channels_last": [*axes[:1], *axes[2:], *axes[1:2]],
+    }
+    order = list(layout) if isinstance(layout, tuple) else named[layout]
     if sorted(order) != axes:
         raise UsageError(f"the layout order {order} does not fit a tensor of {values.ndim} axes")
     strides = dict(zip(order, dense_strides([values.shape[axis] for axis in order]), strict=True))

@@ -14,6 +14,14 @@ def _zero_rows(values: torch.Tensor, _: float) -> None:
     values.view(-1, values.shape[-1])[::2] = 0
 
 
+def _full_rows(values: torch.Tensor, _: float) -> None:
+    values.view(-1, values.shape[-1])[::2] = 1
+
+
+def _ascending(values: torch.Tensor, _: float) -> None:
+    values.copy_(values.sort().values)
+
+
 def _spikes(values: torch.Tensor, factor: float) -> None:
     rows = values.view(-1, values.shape[-1])
     row = torch.arange(len(rows), device=values.device)
@@ -34,9 +42,11 @@ EDITS: dict[Edit, Callable[[torch.Tensor, float], object]] = {
     "shift": torch.Tensor.add_,
     "fill": torch.Tensor.fill_,
     "zero-rows": _zero_rows,
+    "full-rows": _full_rows,
     "spikes": _spikes,
     "masked-start": _masked_start,
     "repeat": _repeat,
+    "ascending": _ascending,
 }
 
 

@@ -33,7 +33,7 @@ class BaseRun:
 
     def resized(self, dims: Mapping[str, Dim], varied: str) -> Point | None:
         """With the dimensions and params that the case computes from others computed again."""
-        return self._formulas.applied(replace(self.point, dims=dims), keep=varied)
+        return self._formulas.applied(replace(self.point, dims=dims), keep=[varied])
 
     def peak_at(self, dims: Mapping[str, Dim], varied: str) -> int | None:
         point = self.resized(dims, varied)

@@ -9,7 +9,8 @@ from harness.case.schema import Call
 from harness.probes.base_run import BaseRun
 from harness.probes.memory import layout_probes, offset_probes
 from harness.probes.sizes import size_probes
-from harness.probes.values import index_probes, upstream_probes, value_probes
+from harness.probes.structures import index_probes, length_probes, redraw_probes, structured_value_probes
+from harness.probes.values import upstream_probes, value_probes
 
 
 def subset_probes(base: BaseRun) -> Iterator[Point]:
@@ -43,7 +44,10 @@ PROBES: tuple[Callable[[BaseRun], Iterator[Point]], ...] = (
     layout_probes,
     size_probes,
     value_probes,
+    structured_value_probes,
     index_probes,
+    length_probes,
+    redraw_probes,
     upstream_probes,
     subset_probes,
     offset_probes,

@@ -9,10 +9,11 @@ from harness.case.inits import FromFile, FromFunction
 from harness.case.point import Point
 from harness.case.roles import Role, role_of
 from harness.case.schema import BareCuda, BareTriton, Case
+from harness.case.sizes import with_size
 from harness.casefile.uses import strides_passed
 from harness.inputs.layouts import far_axis
 from harness.probes.base_run import BaseRun
-from harness.probes.sizes import largest_affordable, modest_dims, with_size
+from harness.probes.sizes import largest_affordable, modest_dims
 
 WIDE_ROW = 4096
 
@@ -25,13 +26,19 @@ def layout_probes(base: BaseRun) -> Iterator[Point]:
         layouts = {"offset": set(), "strided": set(range(axes)), "broadcast": set(range(axes))}
         if axes > 1:
             layouts |= {"transposed": {axes - 2, axes - 1}, "padded": set(range(axes - 1))}
-        if spec and (name in writable_names(case) or isinstance(spec.init, FromFile | FromFunction)):
-            del layouts["broadcast"]  # nothing may write to it, and a function's values may have to differ
+        if spec and (
+            name in writable_names(case)
+            or isinstance(spec.init, FromFile | FromFunction)
+            or spec.init.is_joint
+        ):
+            del layouts["broadcast"]  # nothing may write to it, and these values may have to differ
         for layout, changed in layouts.items():
             wanted = (base.thorough or layout in ("offset", "padded")) and (axes or layout == "offset")
-            if wanted and layout != point.layouts.get(name) and _can_be_told(case, name, changed, axes):
+            wanted = wanted and case.takes(name, layout) and layout != point.layouts.get(name)
+            if wanted and _can_be_told(case, name, changed, axes):
                 yield base.derive(f"layout:{name}={layout}", layouts={**point.layouts, name: layout})
-        if axes > 2 and base.thorough and _can_be_told(case, name, set(range(axes - 1)), axes):
+        wanted = axes > 2 and base.thorough and case.takes(name, "permuted")
+        if wanted and _can_be_told(case, name, set(range(axes - 1)), axes):
             # Heads and positions swapped, as attention layers pass them.
             order = (*range(axes - 3), axes - 2, axes - 3, axes - 1)
             yield base.derive(f"layout:{name}=permuted", layouts={**point.layouts, name: order})
@@ -47,6 +54,7 @@ def offset_probes(base: BaseRun) -> Iterator[Point]:
         if (
             axis is not None
             and name not in point.layouts
+            and case.takes(name, "padded")
             and _can_be_told(case, name, set(range(axis + 1)), len(shape))
         ):
             yield base.derive(f"offsets:{name}", SpreadOffsets(tensor=name))
@@ -66,6 +74,7 @@ def offset_probes(base: BaseRun) -> Iterator[Point]:
             (lead not in case.dims or case.dims[lead].max is None)
             and largest_affordable(base, lead, dims) > 0
             and not point.layouts
+            and not any(spec.init.is_joint for spec in case.inputs.values())
         ):
             yield from base.derive_at(f"offsets:{lead}", dims, lead, RealSize(dim=lead))
 

@@ -8,7 +8,8 @@ from harness.case.changes import EditValues
 from harness.case.expression import ExpressionError
 from harness.case.ids import label
 from harness.case.point import Point
-from harness.case.schema import Dim, DimLimits
+from harness.case.schema import Dim
+from harness.case.sizes import size_of, with_size
 from harness.probes.base_run import BaseRun
 from harness.probes.values import unbounded_inputs
 
@@ -79,30 +80,6 @@ def largest_affordable(base: BaseRun, name: str, others: Mapping[str, Dim]) -> f
         return math.inf
     power = max(1, round(math.log(high / low, size_of(sizes[1]) / size_of(sizes[0]))))
     return size_of(sizes[1]) * (MOST_ELEMENTS[base.on_gpu] / high) ** (1 / power)
-
-
-def size_of(dim: Dim) -> int:
-    """Of a dimension that splices in several axes, the last is the one that varies."""
-    return (dim[-1] if dim else 1) if isinstance(dim, tuple) else dim
-
-
-def with_size(point: Point, name: str, wanted: int) -> Dim:
-    """The dimension at the nearest size that the case's `dims` allow."""
-    dim, size = point.dims[name], nearest_allowed(wanted, point.case.dims.get(name, DimLimits()))
-    if size is None or dim == ():
-        return dim
-    return (*dim[:-1], size) if isinstance(dim, tuple) else size
-
-
-def nearest_allowed(wanted: int, limits: DimLimits) -> int | None:
-    size, step = max(wanted, limits.min), limits.multiple_of
-    top = size * 2 + step if limits.max is None else limits.max
-    if limits.power_of_two:
-        above, below = 1 << (max(size, step) - 1).bit_length(), 1 << max(top.bit_length() - 1, 0)
-    else:
-        above, below = -(-size // step) * step, top // step * step
-    size = min(above, below)
-    return size if limits.min <= size <= top and size % step == 0 else None
 
 
 def _at(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from harness.case.changes import Edit, EditUpstream, EditValues
-from harness.case.inits import RandInt, Uniform
+from harness.case.inits import Uniform
 from harness.case.point import Point
 from harness.case.roles import Role, role_of
 from harness.dtypes import FLOATS
@@ -47,17 +47,6 @@ def value_probes(base: BaseRun) -> Iterator[Point]:
             if edit != "masked-start" or FLOATS[base.point.dtype_of(spec.dtype)].is_arithmetic:
                 change = EditValues(tensor=name, edit=edit, amount=amount)
                 yield base.derive(f"values:{name}{suffix}", change)
-
-
-def index_probes(base: BaseRun) -> Iterator[Point]:
-    for name, spec in base.point.case.inputs.items():
-        if name in base.shapes and isinstance(spec.init, RandInt):
-            low, high = spec.init.bounds(base.point.number)
-            yield base.derive(f"indices:{name}=repeated", EditValues(tensor=name, edit="repeat", amount=2))
-            for suffix, index in (("lowest", low), ("highest", high - 1)):
-                yield base.derive(
-                    f"indices:{name}={suffix}", EditValues(tensor=name, edit="fill", amount=index)
-                )
 
 
 def upstream_probes(base: BaseRun) -> Iterator[Point]:

@@ -135,7 +135,7 @@ class References:
     ) -> Tensors:
         case, target = self.case, self.case.reference or ""
         leaves = track(names, self.inputs.differentiated, writable_names(case))
-        seed_torch(self.inputs.point.seed, self.inputs.device)
+        seed_torch(self.inputs.point.draw_seed, self.inputs.device)
         with self._context(mode):
             returned = call_by_name(resolve(target), names, target, list(case.inputs), case.params)
             outputs = compared_outputs(name_outputs(returned, case.outputs, names, target), case, names)

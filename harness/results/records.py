@@ -172,6 +172,7 @@ class Selection(Record):
     paths: list[str] = []  # as given, relative to the working directory where they lie below it
     keyword: str = ""
     probe: bool = False
+    plan: int = 1  # the version of the rules by which probes were chosen and drawn
     seed: int = 0
     shard: tuple[int, int] | None = None  # I of N, counted from 1
     oracle: str = "auto"

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+from harness.case.changes import PLAN_VERSION
 from harness.casefile.load import load_cases
 from harness.errors import UsageError
 from harness.results.records import Device, RunInfo, Selection
@@ -91,7 +92,8 @@ def _workers(
 
 def _selection(paths: Sequence[str | Path], plan: Plan, provenance: Provenance) -> Selection:
     chosen = {name: value for name, value in vars(plan.options).items() if name in Selection.model_fields}
-    return Selection(paths=list(map(shown, paths)), digest=digest(plan.digest, provenance.content), **chosen)
+    content = digest(plan.digest, provenance.content)
+    return Selection(paths=list(map(shown, paths)), plan=PLAN_VERSION, digest=content, **chosen)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from harness.case.changes import EditUpstream, EditValues
+from harness.case.changes import EditUpstream, InputChange
 from harness.case.inits import FromFile
 from harness.case.point import APPROXIMATE_MARGIN, Point
 from harness.case.roles import owner_of
@@ -16,13 +16,18 @@ from harness.shrink.simplifications import with_case, with_init, with_upstream
 
 def needs_probe(point: Point) -> bool:
     """Whether no case can state the point: there is no key for a call mode, nor for an upstream layout."""
-    changes = (not isinstance(change, EditValues | EditUpstream) for change in point.changes)
+    changes = (not isinstance(change, InputChange | EditUpstream) for change in point.changes)
     return any(changes) or any(name not in point.case.inputs for name in point.layouts)
+
+
+def rerun_seed(point: Point) -> int:
+    """Returns the `--seed` at which the written case draws what the point did."""
+    return point.seed if needs_probe(point) else point.draw_seed
 
 
 def case_text(point: Point, tensors: Path, drawn: list[str], outputs: list[str]) -> str:
     probe, probed = point.probe, needs_probe(point)
-    point = replace(with_case(point, name=tensors.stem), labels=(), probe=None)
+    point = replace(with_case(point, name=tensors.stem), labels=(), probe=None, seed=rerun_seed(point))
     for name in drawn:
         stored = FromFile(path=str(tensors.resolve()), key=f"drawn.{name}")
         if name in point.case.inputs:

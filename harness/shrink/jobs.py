@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import torch
 
-from harness.case.changes import EditUpstream, EditValues
+from harness.case.changes import EditUpstream, InputChange
 from harness.case.inits import FromFile
 from harness.case.point import Point
 from harness.case.roles import Role
@@ -78,7 +78,7 @@ def _drawn(failure: Failure, samples: Tensors) -> Tensors:
     """Returns the tensors that no init gives, as before layouts and `setup`, which the case applies again."""
     point = failure.point
     plain = assemble(replace(with_case(point, setup=None), layouts={}), failure.inputs.device, samples)
-    edited = (change.tensor for change in point.changes if isinstance(change, EditValues))
+    edited = (change.tensor for change in point.changes if isinstance(change, InputChange))
     names = [name for name in (*samples, *edited) if name not in point.absent]
     upstream = failure.upstream if point.change(EditUpstream) else {}
     gradients = {Role.UPSTREAM.name_for(name): gradient for name, gradient in upstream.items()}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from harness.case.point import Point
+from harness.case.sizes import nearest_allowed
 from harness.results.records import PointResult, Row
 from harness.shrink import simplifications as plainer
 from harness.shrink.confirm import first_failure, same_failure
@@ -68,7 +69,7 @@ class Search:
     def _lower(self, axes: list[Axis]) -> None:
         """Lowers these axes: to likely sizes first, as failing is not monotonic, and then by bisection."""
         passing = 0
-        for size in self._sizes.below(axes[0], size_at(self.point, axes[0])):
+        for size in self._sizes.below(self.point, axes[0]):
             if self._keeps_sizes(dict.fromkeys(axes, size)):
                 break
             passing = size
@@ -78,7 +79,7 @@ class Search:
                 passing = middle
 
     def _keeps_sizes(self, wanted: Mapping[Axis, int]) -> bool:
-        allowed = {axis: self._sizes.allowed(axis, size) for axis, size in wanted.items()}
+        allowed = {axis: nearest_allowed(self.point, axis[0], size) for axis, size in wanted.items()}
         smaller = {axis: size for axis, size in allowed.items() if size and size < size_at(self.point, axis)}
         return bool(smaller) and self._keeps(self._sizes.resized(self.point, smaller))
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from harness.case.inits import Gaussian, Init, Ones, RandInt, Ranged, Uniform
+from harness.case.inits import Gaussian, Init, Ones, RandInt, Uniform
 from harness.case.point import Point
 from harness.case.roles import is_gradient
 from harness.case.schema import Output
@@ -26,7 +26,7 @@ def with_case(point: Point, **changes: Any) -> Point:
 
 def with_init(point: Point, name: str, init: Init) -> Point:
     inputs = point.case.inputs
-    return with_case(point, inputs=inputs | {name: inputs[name].replaced(init=init)})
+    return with_case(point, inputs=inputs | {name: inputs[name].replaced(init=init, sentinel=None)})
 
 
 def with_upstream(point: Point, outputs: list[str], name: str, init: Init) -> Point:
@@ -45,6 +45,13 @@ def without_changes(point: Point) -> Iterator[Point]:
     for change in point.changes:
         rest = tuple(other for other in point.changes if other is not change)
         yield replace(point, probe=point.probe and point.probe.replaced(changes=rest))
+
+
+def without_sentinels(point: Point) -> Iterator[Point]:
+    inputs = point.case.inputs
+    for name, spec in point.present_inputs.items():
+        if spec.sentinel is not None:
+            yield with_case(point, inputs=inputs | {name: spec.replaced(sentinel=None)})
 
 
 def without_layouts(point: Point) -> Iterator[Point]:
@@ -85,7 +92,7 @@ def in_float32(point: Point) -> Iterator[Point]:
 
 def with_plainer_inputs(point: Point) -> Iterator[Point]:
     for name, spec in point.present_inputs.items():
-        if point.dtype_of(spec.dtype) != "bool":
+        if point.dtype_of(spec.dtype) != "bool" and spec.sentinel is None:
             yield from (with_init(point, name, init) for init in _plainer(spec.init, point))
 
 
@@ -105,7 +112,7 @@ def _plainer(init: Init, point: Point) -> list[Init]:
     """Returns plainer inits within this one's domain, plainest first. A function's domain is unknown."""
     if init.is_unbounded:
         return [ONES, POSITIVE] if isinstance(init, Gaussian) and init.mean != 0 else [ONES, POSITIVE, SIGNED]
-    if not isinstance(init, Ranged):
+    if not isinstance(init, Uniform | RandInt):
         return []
     low, high = init.bounds(point.number)
     if isinstance(init, Uniform):
@@ -117,5 +124,5 @@ def _plainer(init: Init, point: Point) -> list[Init]:
     return [ONES if low == 1 else RandInt(low=low, high=low + 1)]
 
 
-REMOVALS = (without_changes, without_layouts, without_gradients, without_optional_inputs)
+REMOVALS = (without_changes, without_sentinels, without_layouts, without_gradients, without_optional_inputs)
 REPLACEMENTS = (with_fewer_axes, with_first_params, in_float32)

@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from harness.case.formulas import Formulas
 from harness.case.point import Point
-from harness.case.schema import Dim, DimLimits
-from harness.probes.sizes import nearest_allowed
+from harness.case.sizes import nearest_allowed
 
 Axis = tuple[str, int | None]  # a dimension, and the place in it if it splices in several axes
 TINY = (1, 2, 3)
@@ -17,7 +16,6 @@ class Sizes:
 
     def __init__(self, point: Point) -> None:
         self._formulas = Formulas(point)
-        self._limits = point.case.dims
 
     def axes(self, point: Point) -> list[Axis]:
         return [
@@ -27,15 +25,13 @@ class Sizes:
             for place in (range(len(dim)) if isinstance(dim, tuple) else [None])
         ]
 
-    def allowed(self, axis: Axis, wanted: int) -> int | None:
-        return nearest_allowed(wanted, self._limits.get(axis[0], DimLimits()))
-
-    def below(self, axis: Axis, size: int) -> list[int]:
+    def below(self, point: Point, axis: Axis) -> list[int]:
         """Returns smaller sizes to try, ascending. Faults follow a remainder by some tile, most of all."""
+        size = size_at(point, axis)
         tiles = [1 << power for power in range(2, size.bit_length())]
         wanted = {*TINY, *(tile + rest for tile in tiles for rest in (0, 1, size % tile))}
         wanted |= {size % tile for tile in tiles} - {0}
-        allowed = {self.allowed(axis, candidate) for candidate in wanted}
+        allowed = {nearest_allowed(point, axis[0], candidate) for candidate in wanted}
         return sorted(candidate for candidate in allowed if candidate and candidate < size)
 
     def resized(self, point: Point, sizes: Mapping[Axis, int]) -> Point | None:
@@ -52,10 +48,12 @@ class Sizes:
         if whole is None or any(map(whole.matches, point.case.exclude)):
             return None
         computed = filter(self._formulas.computes, whole.dims)
-        return whole if all(self._is_allowed(name, whole.dims[name]) for name in computed) else None
+        return whole if all(_is_allowed(whole, name) for name in computed) else None
 
-    def _is_allowed(self, name: str, dim: Dim) -> bool:
-        return isinstance(dim, tuple) or self.allowed((name, None), dim) == dim
+
+def _is_allowed(point: Point, name: str) -> bool:
+    dim = point.dims[name]
+    return isinstance(dim, tuple) or nearest_allowed(point, name, dim) == dim
 
 
 def size_at(point: Point, axis: Axis) -> int:

@@ -67,7 +67,7 @@ class KernelRun:
             self._names[spread.tensor] = spread_past_int32(inputs.names[spread.tensor])
         self._leaves = track(self._names, () if self._explicit else inputs.differentiated, self._writable)
         if not (inputs.device.type == "cuda" and torch.cuda.is_current_stream_capturing()):
-            seed_torch(inputs.point.seed, inputs.device)
+            seed_torch(inputs.point.draw_seed, inputs.device)
         with cuda_stand_in(self.inputs.device):
             kernel = build_kernel(self.call, case, self._names)
         held = list(parameters_held(kernel, self.call, case))

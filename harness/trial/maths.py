@@ -13,9 +13,10 @@ from harness.case.expand import combinations
 from harness.case.formulas import Formulas
 from harness.case.point import Point
 from harness.case.schema import Call
+from harness.case.sizes import size_of, with_size
 from harness.measure import measure
 from harness.measure.measurement import Comparison
-from harness.probes.sizes import input_elements, size_of, with_size
+from harness.probes.sizes import input_elements
 from harness.reference.noise import Noise
 from harness.reference.references import Tensors
 from harness.reference.rounding import MEANT_ROUNDING

@@ -69,7 +69,7 @@ def _led_by(inputs: Inputs, dim: str) -> list[str]:
 
 def _repeated(inputs: Inputs, dim: str, repeats: int) -> Inputs:
     point = replace(inputs.point, dims={**inputs.point.dims, dim: inputs.names[dim] * repeats})
-    if followed := Formulas(inputs.point).applied(point, keep=dim):
+    if followed := Formulas(inputs.point).applied(point, keep=[dim]):
         point = replace(point, params=followed.params)
     changed = {name: value for name, value in point.names.items() if value != inputs.point.names[name]}
     tiled = {name: _tile(inputs.names[name], repeats) for name in _led_by(inputs, dim)}

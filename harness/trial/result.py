@@ -68,7 +68,8 @@ def _inputs_digest(point: Point) -> str:
             point.sizes(spec.shape),
             spec.init.as_written()
             | spec.model_dump(
-                exclude_defaults=True, exclude={"init", "shape", "layout", "requires_grad", "optional"}
+                exclude_defaults=True,
+                exclude={"init", "shape", "layout", "requires_grad", "optional", "accepts"},
             ),
         )
         for name, spec in case.inputs.items()

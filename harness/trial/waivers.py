@@ -15,7 +15,7 @@ def waivers_of(point: Point) -> list[Waiver] | None:
         Waiver("requires_grad.false", name) for name, wanted in point.requires_grad.items() if not wanted
     ]
     of_calls = [waiver for call in point.case.calls for waiver in _of_call(call)]
-    return sorted({*frozen, *of_calls, *_of_case(point.case), *_of_probes(point.case)})
+    return sorted({*frozen, *of_calls, *_of_case(point.case), *_of_probes(point)})
 
 
 def _of_call(call: Call) -> Iterator[Waiver]:
@@ -51,11 +51,15 @@ def _of_case(case: Case) -> Iterator[Waiver]:
         yield Waiver("reference", "kernel")
 
 
-def _of_probes(case: Case) -> Iterator[Waiver]:
+def _of_probes(point: Point) -> Iterator[Waiver]:
+    case = point.case
+    for tensor in (*case.inputs, "upstream"):
+        if accepted := case.layouts_accepted(tensor):
+            yield Waiver("accepts", f"{tensor}={'+'.join(sorted(set(accepted)))}")
     yield from (Waiver("probes.skip", pattern) for pattern in case.probes.skip)
     if case.probes.only is not None:
         yield from (Waiver("probes.only", pattern) for pattern in case.probes.only or [""])
     for name, limits in case.dims.items():
         for key, value in limits:
             if value != DimLimits.model_fields[key].default:
-                yield Waiver(f"dims.{name}.{key}", str(int(value)))
+                yield Waiver(f"dims.{name}.{key}", str(int(point.number(value))))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.case.changes import EditValues, Probe
+from harness.case.changes import EditValues, OtherInit, Probe
 from harness.case.point import APPROXIMATE_MARGIN, Point
 from harness.case.roles import is_within, selects
 from harness.case.schema import Tier
@@ -65,7 +65,7 @@ def criteria_for(point: Point, tensor: str, is_float: bool, has_eager: bool) -> 
     return Criteria(
         _on_a_probe(point.probe, tensor) if point.probe and is_float else declared,
         is_probe=point.probe is not None,
-        has_other_values=edit is not None,
+        has_other_values=bool(edit or point.change(OtherInit)),
         has_infinite_inputs=edit is not None and edit.edit == "masked-start",
         has_tiers=any(limit is not AUTO for limit in limits),
         approximates=approximation.max_rel_rms if approximation else 0.0,

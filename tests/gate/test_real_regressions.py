@@ -12,6 +12,8 @@ MATHS = """
     def bad(): return bool(os.environ.get("BAD"))
     def double(x): return x * 2
     def twice(x): return x + x
+    def wrong_at_17(x): return x * (2 + (len(x) == 17))
+    def wrong_at_33(x): return x * (2 + (len(x) == 33))
     def pair(x): return x * 2, x * 3
     def also_pair(x): return x + x, x * 3
 
@@ -115,3 +117,21 @@ def test_the_points_of_a_probe_that_is_now_skipped_are_loosened(gate):
     changes = gate(case("c", "maths.py:twice", probes=False), probe=True)
     assert {change.kind for change in changes.items} == {"loosened"}
     assert any("@layout" in change.id for change in changes.items)
+
+
+def test_accepting_fewer_layouts_is_loosening(gate):
+    assert gate(case("double", "maths.py:twice", accepts=["contiguous", "strided"])).held
+    assert gate(case("double", "maths.py:twice")).held
+    assert told(gate(case("double", "maths.py:twice", accepts=["contiguous"]))) == {("loosened", "")}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "holds"),
+    [("twice", "twice", True), ("twice", "wrong_at_33", False), ("wrong_at_17", "wrong_at_33", True)],
+)
+def test_probes_of_an_earlier_plan_trip_only_by_a_first_failure(gate, monkeypatch, before, after, holds):
+    with monkeypatch.context() as earlier:
+        earlier.setattr("harness.session.run.PLAN_VERSION", 1)
+        gate(case("double", f"maths.py:{before}"), probe=True, keyword="size:n=17 or size:n=33 or layout")
+    monkeypatch.setattr("harness.probes.sizes.EDGES", (33, 34))
+    assert gate(case("double", f"maths.py:{after}"), probe=True, keyword="not values").held == holds

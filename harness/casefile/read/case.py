@@ -23,7 +23,7 @@ from harness.casefile.read.rules import (
 )
 from harness.casefile.read.scope import Scope, target
 from harness.casefile.read.slips import warn_of_slips
-from harness.casefile.read.tensors import output_entries, read_inputs
+from harness.casefile.read.tensors import output_entries, read_accepted, read_inputs, with_accepted_layouts
 from harness.casefile.text.node import Node
 from harness.text import encodable
 
@@ -63,6 +63,7 @@ def read_case(written: Node) -> ReadCase:
         "known_failures": values.each(lambda item: read_known_failure(item, scope)),
         "requires": values.requires,
         "probes": read_probes,
+        "accepts": read_accepted,
     }
     fields = _read(node, readers)
     grid, grid_is_sound = _read_grid(node, scope)
@@ -70,6 +71,7 @@ def read_case(written: Node) -> ReadCase:
         r"[\s\[\]@()]+", "_", encodable(fields.get("name", written.place.source.path.stem))
     )
     case = Case(**dict(call), **fields, **grid, op=op or fields["name"], inputs=inputs)
+    case = with_accepted_layouts(case)
     if scope.is_whole:
         check_names(case, node, scope)
         warn_of_slips(case, scope)

@@ -8,17 +8,17 @@ from harness.case import limits
 from harness.case.expand import CellError, ShapeRow, combinations, most_points
 from harness.case.expression import ExpressionError, evaluate, names_in
 from harness.case.ids import label
-from harness.case.inits import RandInt, Ranged
-from harness.case.point import holds
+from harness.case.inits import FromFile, FromFunction, Ranged
+from harness.case.point import as_axes, holds
 from harness.case.roles import is_gradient, owner_of
 from harness.case.schema import Case, Input, Match, Tier
 from harness.case.spelling import nearest
-from harness.case.values import Number
+from harness.case.values import Number, leaves
 from harness.casefile.read.rows import ROW_KEYS
 from harness.casefile.read.scope import NumberKind, Scope, Use
 from harness.casefile.text.node import Node
 from harness.casefile.uses import dimensions, names_in_expressions, unused_names
-from harness.dtypes import INTEGERS
+from harness.dtypes import DTYPES, INTEGERS
 
 Scalars = Mapping[str, Any]
 # Takes one combination of dtype, dimensions and params. Returns True once it need not see any more.
@@ -190,12 +190,24 @@ def _expression_check(use: Use) -> Check:
 
 
 def _input_checks(spec: Input, node: Node) -> list[Check]:
-    def empty_range(found: list[Any]) -> str | None:
-        low, high = found
-        if not all(map(NumberKind.REAL.admits, found)):
-            return None
-        is_empty = high <= low if isinstance(spec.init, RandInt) else high < low
-        return f"nothing to draw from low {low} up to high {high}" if is_empty else None
+    settings = (
+        []
+        if isinstance(spec.init, FromFile | FromFunction)
+        else [value for key, value in spec.init if key != "init"]
+    )
+    numbers = [each for each in (*settings, spec.sentinel) if isinstance(each, str)]
+    declared = "dtype" if spec.dtype is None else repr(spec.dtype) if spec.dtype in DTYPES else spec.dtype
+    is_typed = spec.sentinel is not None or spec.init.own_dtype is not None
+    sizes = spec.shape if spec.init.own_dtype else []
+
+    def impossible(found: list[Any]) -> str | None:
+        computed, axes = dict(zip(numbers, found, strict=False)), found[len(numbers) : -1]
+        if not all(map(NumberKind.REAL.admits, computed.values())) or not all(
+            map(NumberKind.AXES.admits, axes)
+        ):
+            return None  # which their own checks report
+        shape = [size for axis in axes for size in leaves(as_axes(axis, ""))]
+        return spec.impossibility(lambda value: computed.get(value, value), shape, found[-1])
 
     def wrong_rank(found: list[Any]) -> str | None:
         rank = sum(len(axis) if isinstance(axis, tuple | list) else 1 for axis in found)
@@ -203,8 +215,8 @@ def _input_checks(spec: Input, node: Node) -> list[Check]:
         return f"the order {wrong[0]} does not fit a tensor of {rank} axes" if wrong else None
 
     checks = []
-    if isinstance(spec.init, Ranged):
-        checks.append(_watching(node, list(spec.init.bounds()), empty_range, {}))
+    if is_typed or isinstance(spec.init, Ranged):
+        checks.append(_watching(node, [*numbers, *sizes, declared if is_typed else 0], impossible, {}))
     if any(isinstance(layout, tuple) for layout in spec.layout):
         checks.append(_watching(node.entries.get("layout", node), spec.shape, wrong_rank, {}))
     return checks

@@ -129,10 +129,17 @@ def _wrapped(node: Node) -> Node:
 
 
 def read_dim_limits(node: Node, scope: Scope) -> dict[str, DimLimits]:
+    def limit_from(least: int) -> values.Reader[Any]:
+        def read(item: Node) -> Any:
+            is_expression = isinstance(item.value, str) and values.numeric(item) is None
+            return (scope.number(NumberKind.REAL) if is_expression else values.whole(least))(item)
+
+        return read
+
     readers: dict[str, values.Reader[Any]] = {
-        "multiple_of": values.whole(1),
-        "min": values.whole(0),
-        "max": values.whole(0),
+        "multiple_of": limit_from(1),
+        "min": limit_from(0),
+        "max": limit_from(0),
         "power_of_two": values.flag,
     }
     limits = {}
@@ -140,11 +147,13 @@ def read_dim_limits(node: Node, scope: Scope) -> dict[str, DimLimits]:
         with settings.gathering():
             if not isinstance(settings.value, dict | None):
                 raise settings.expected("limits such as `{multiple_of: 2}`", "sizes go under `shapes`")
+            if name not in scope.dims and not scope.is_own(settings):
+                continue
             limit = DimLimits(**values.fields(settings, readers))
-            if limit.max is not None and limit.max < limit.min:
+            if isinstance(limit.max, int) and isinstance(limit.min, int) and limit.max < limit.min:
                 settings.report(f"`max` of `{name}` is {limit.max}, below its `min` of {limit.min}")
             if name in scope.dims:
                 limits[name] = limit
-            elif scope.is_own(settings) and scope.is_whole and name not in scope.undefined:
+            elif scope.is_whole and name not in scope.undefined:
                 settings.key_place.report(f"undefined dimension `{name}`", suggest(name, scope.dims))
     return limits

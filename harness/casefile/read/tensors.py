@@ -3,9 +3,11 @@
 from dataclasses import replace
 from typing import Any, Literal, get_args
 
-from harness.case.inits import AMOUNT, INIT_FIELDS, INITS, FromFunction, Init, Normal, inits_taking
+from pydantic.fields import FieldInfo
+
+from harness.case.inits import AMOUNT, COUNT, INIT_FIELDS, INITS, FromFunction, Init, Normal, inits_taking
 from harness.case.roles import Role
-from harness.case.schema import Input, Layout, LayoutName, Output
+from harness.case.schema import Case, Input, Layout, LayoutName, Output, ProbedLayout
 from harness.case.spelling import nearest, suggest
 from harness.case.values import Live, Target
 from harness.casefile.read import values
@@ -25,6 +27,8 @@ def read_inputs(scope: Scope) -> dict[str, Input]:
         "parameter": values.text,
         "exact": values.flag,
         "absent": values.flag,
+        "sentinel": scope.number(NumberKind.REAL),
+        "accepts": read_accepted,
     }
     inputs = {}
     for name, node in scope.inputs.items():
@@ -33,8 +37,27 @@ def read_inputs(scope: Scope) -> dict[str, Input]:
                 match = nearest(name, scope.inputs.keys() - {name})
                 advice = f"did you mean `{match}`?" if match else "give it a `shape`"
                 raise node.problem(f"the op has no input `{name}` to remove", advice)
-            inputs[name] = Input(**_drawn_fields(node, readers, required=[] if scope.is_open else ["shape"]))
+            fields = _drawn_fields(node, readers, required=[] if scope.is_open else ["shape"])
+            inputs[name] = Input(**{"dtype": fields["init"].own_dtype, **fields})
     return inputs
+
+
+def read_accepted(node: Node) -> list[Any]:
+    names = [name for kind in get_args(ProbedLayout) for name in get_args(kind)]
+    if not node.items:
+        raise node.expected("at least one layout", "such as `[contiguous]`")
+    return values.each(values.choice("a layout", names))(node)
+
+
+def with_accepted_layouts(case: Case) -> Case:
+    """Returns the case with each input that declares no layout in one that it accepts."""
+
+    def placed(name: str, spec: Input) -> Input:
+        named = [layout for layout in case.layouts_accepted(name) or () if layout != "permuted"]
+        is_placed = not named or "contiguous" in named or "layout" in spec.model_fields_set
+        return spec if is_placed else spec.replaced(layout=named[:1])
+
+    return case.replaced(inputs={name: placed(name, spec) for name, spec in case.inputs.items()})
 
 
 def output_entries(node: Node) -> list[tuple[str, Node] | None]:
@@ -94,12 +117,13 @@ def _gradient_name(written: str, node: Node, scope: Scope) -> str:
 
 
 def _init_readers(scope: Scope) -> dict[str, values.Reader[Any]]:
-    numbers = {
-        key: scope.number(NumberKind.AMOUNT if AMOUNT in field.metadata else NumberKind.REAL)
-        for key, field in INIT_FIELDS.items()
-    }
-    texts = {key: values.text for key, field in INIT_FIELDS.items() if field.annotation == str | None}
-    return {"init": _init, **numbers, **texts, "path": _data_file}
+    def reader(field: FieldInfo) -> values.Reader[Any]:
+        if field.annotation in (bool, str | None):
+            return values.flag if field.annotation is bool else values.text
+        marks = [mark for mark in field.metadata if mark in (AMOUNT, COUNT)]
+        return scope.number(NumberKind(marks[0]) if marks else NumberKind.REAL)
+
+    return {"init": _init, **{key: reader(field) for key, field in INIT_FIELDS.items()}, "path": _data_file}
 
 
 def _tensor_readers(scope: Scope) -> dict[str, values.Reader[Any]]:

@@ -30,7 +30,7 @@ class Pass:
         self._leaves: dict[str, str] = {}
         module.objects["inputs"] = lambda: copy_tensors(failure.tensors).values()
         self.body.add(f"{unpacked(module, failure.tensors)} = {source}")
-        self.body.add(f"torch.manual_seed({failure.point.seed})")
+        self.body.add(f"torch.manual_seed({failure.point.draw_seed})")
 
     def kernel_forward(self, call: Call) -> None:
         buffers = self._buffers(call)
