@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from harness.errors import SourceLine, Unsupported
+from harness.results.coverage import Coverage, Site
 
 if TYPE_CHECKING:
     import numpy as np
@@ -51,6 +52,9 @@ class Observer:
         """Hears of a race, and returns whether it will report it. If none will, it is a warning."""
         return False
 
+    def on_coverage(self, reached: set[Site], possible: set[Site]) -> None:
+        """Hears what of the kernel's source a launch on a stand-in reached, and what else it could have."""
+
     def choose_config(self, configs: Sequence[str]) -> int | None:
         """Returns the index of the autotune config to run with no benchmarking, or None for no choice."""
         return None
@@ -82,18 +86,33 @@ def tell_launch(launch: Launch) -> None:
         observer.on_launch(launch)
 
 
+def tell_coverage(reached: set[Site], possible: set[Site]) -> None:
+    for observer in observers:
+        observer.on_coverage(reached, possible)
+
+
 def access_watchers() -> list[Observer]:
     return [observer for observer in observers if observer.watches_accesses]
 
 
 class LaunchLog(Observer):
-    """Counts launches by back end, and keeps their races. It refuses a stand-in more than `most_programs`."""
+    """Counts launches, and keeps their races and coverage. A stand-in is refused over `most_programs`."""
 
     def __init__(self, most_programs: float = math.inf) -> None:
         self.counts: Counter[str] = Counter()
         self.programs = 0
         self.races: dict[str, SourceLine | None] = {}
         self._most_programs = most_programs
+        self._reached: set[Site] = set()
+        self._possible: set[Site] = set()
+
+    @property
+    def coverage(self) -> Coverage | None:
+        return Coverage.of(self._reached, self._possible) if self._reached else None
+
+    def on_coverage(self, reached: set[Site], possible: set[Site]) -> None:
+        self._reached |= reached
+        self._possible |= possible
 
     def on_launch(self, launch: Launch) -> None:
         if launch.backend != "cuda" and math.prod(launch.grid) > self._most_programs:

@@ -28,7 +28,7 @@ def render_summary(summary: Summary, changes: Changes | None) -> str:
         lines.extend(_finding(finding))
     lines.extend(_rest(len(summary.findings) - _MAX_FINDINGS))
     lines.extend(_matrix(summary))
-    notes = [(case.name, case.note) for case in summary.cases if case.note]
+    notes = [(case.name, note) for case in summary.cases for note in case.notes]
     lines.extend(_table(("Case", "Note"), notes, _MAX_ROWS))
     excuses = [(each.status, each.extent, each.reason) for each in summary.excuses]
     lines.extend(_table(("Status", "Where", "Reason"), excuses, _MAX_CHANGES))

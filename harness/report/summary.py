@@ -10,6 +10,7 @@ from harness.dtypes import DTYPES
 from harness.errors import Exit
 from harness.report.findings import CaseEvidence, Finding
 from harness.report.text import counted, strain, tally, without_numbers
+from harness.report.unreached import Unreached
 from harness.results.causes import Cause
 from harness.results.changes import Changes
 from harness.results.outcome import exit_status, gravest, incompleteness
@@ -62,20 +63,20 @@ class CaseSummary:
     torch_only: bool = True  # no Triton or CUDA launch was seen at any point
     loose_tensors: dict[str, None] = field(default_factory=dict)  # passed, under tiers that accept zeros
     loose_points: int = 0
+    unreached: Unreached = field(default_factory=Unreached)
 
     @property
     def status(self) -> Status:
         return max(self.declared + self.probes, key=SEVERITY.__getitem__)
 
     @property
-    def note(self) -> str:
-        """What holds at many of its passing points, and is said once for them all."""
-        if not self.loose_points:
-            return ""
-        return (
+    def notes(self) -> list[str]:
+        """What holds at many of its points, and is said once for them all."""
+        loose = (
             f"the tiers of {', '.join(self.loose_tensors)} would accept all zeros at "
             f"{counted(self.loose_points, 'point')}; the automatic bound holds there too"
         )
+        return [loose] * bool(self.loose_points) + self.unreached.notes
 
     def add(self, result: PointResult) -> None:
         status = result.status
@@ -85,6 +86,7 @@ class CaseSummary:
         (self.probes if result.probe else self.declared)[status] += 1
         self.by_dtype[result.dtype][status] += 1
         self.torch_only &= not result.launches
+        self.unreached.add(result.coverage)
         if not result.probe:
             for row in result.rows:
                 if row.status != "skip":

@@ -77,8 +77,7 @@ def _case_lines(case: CaseSummary) -> Iterator[Text]:
     yield Text.assemble((one_line(case.name), "bold"), "  ", "; ".join(filter(None, counts)))
     if case.tensors:
         yield from _table(case)
-    if case.note:
-        yield Text(f"  note: {one_line(case.note)}", "dim")
+    yield from (Text(f"  note: {one_line(note)}", "dim") for note in case.notes)
 
 
 def _table(case: CaseSummary) -> list[Text]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from harness.results.causes import Cause
+from harness.results.coverage import Coverage
 from harness.text import encodable
 
 FORMAT_VERSION = 2
@@ -155,6 +156,7 @@ class PointResult(Record):
     launches: int | None = None  # Triton and CUDA launches seen in one forward and backward
     torch_ops: int | None = None  # torch operators that computed something in the same run
     repeatable: bool | None = None  # whether a second run gave the same bits
+    coverage: Coverage | None = None  # of the kernel's source, on a stand-in
     seconds: float = 0.0
     rows: list[Row]
 

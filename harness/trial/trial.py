@@ -92,6 +92,7 @@ class Trial:
             "launches": self.run.log.counts.total(),
             "torch_ops": self.run.watch.computations,
             "repeatable": self.assessment.repeatable,
+            "coverage": self.run.log.coverage,
         }
 
 

@@ -86,7 +86,8 @@ def build_runtime(folder: Path, prelude: Path, sources: list[Path], kernel_flags
 
 def _build_kernel(source: KernelSource, runtime: Path, folder: Path) -> None:
     entry, compiled = folder / "entry.cpp", folder / "kernel.o"
-    entry.write_text(f'#include "all.h"\n#include "{source.path}"\nEMULATOR_ENTRY({source.expression})\n')
+    includes = "".join(f'#include "{file}"\n' for file in ("all.h", NATIVE / "coverage.h", source.path))
+    entry.write_text(f"{includes}EMULATOR_ENTRY({source.expression})\n")
     options = host_options(source)
     run_tool(host_compiler(), *KERNEL_FLAGS, *options, *include_flags(runtime), "-c", entry, "-o", compiled)
     # Every `extern __shared__` array is an undefined thread-local symbol, and they all name one buffer.

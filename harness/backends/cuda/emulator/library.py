@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 
+from harness.backends.cuda.emulator.coverage import tell_turns
 from harness.backends.cuda.emulator.sites import lines_of_site
 from harness.backends.cuda.geometry import Geometry
 from harness.backends.cuda.signature import Signature
@@ -63,7 +64,9 @@ class KernelLibrary:
     def run(self, launch: NativeLaunch) -> int:
         """Runs the grid and returns its outcome, which is 0 if it finished."""
         with _one_launch_at_a_time:
-            return self._library.emulator_launch(ctypes.byref(launch))
+            outcome = self._library.emulator_launch(ctypes.byref(launch))
+            tell_turns(self._library)
+        return outcome
 
     def error(self, outcome: int, launch: NativeLaunch, args: Sequence[object]) -> KernelFault | Unsupported:
         message = f"{self.at(launch.fault_site)}: {launch.message.decode(errors='replace')}"

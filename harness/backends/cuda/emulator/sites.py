@@ -24,9 +24,12 @@ def lines_of_sites(library: Path, sites: Sequence[int]) -> list[list[SourceLine]
     return [_users_lines(frames) for frames in re.split(r"^0x\w+\n", output, flags=re.MULTILINE)[1:]]
 
 
-def _users_lines(frames: str) -> list[SourceLine]:
+@cache
+def is_users(file: str) -> bool:
     ours = (Path(__file__).parent, header_folders()[0], cache_folder())
-    not_the_users = ("?", "/usr/include", *map(str, ours))
-    theirs = (frame for frame in frames.splitlines() if not frame.startswith(not_the_users))
-    places = (frame.partition(" (")[0].rpartition(":") for frame in theirs)
+    return not file.startswith(("?", "/usr/include", *map(str, ours)))
+
+
+def _users_lines(frames: str) -> list[SourceLine]:
+    places = (frame.partition(" (")[0].rpartition(":") for frame in filter(is_users, frames.splitlines()))
     return [SourceLine(file, int(number)) for file, _, number in places if number.isdigit()]

@@ -23,6 +23,7 @@ from triton.runtime.jit import JITFunction, create_function_from_signature, mang
 from harness.backends.shadows import ShadowMemory
 from harness.backends.triton.interpreter.addresses import AddressSpace
 from harness.backends.triton.interpreter.builder import Builder
+from harness.backends.triton.interpreter.coverage import CoveringRuntime
 from harness.backends.triton.interpreter.replay import Recordings
 from harness.backends.triton.interpreter.runtime import Runtime, as_jit_function
 from harness.backends.triton.interpreter.substitutes import SUBSTITUTES
@@ -67,7 +68,7 @@ def interpret(
             # Triton refuses values that are wider than their type.
             stack.enter_context(replaced([(interpreter, "_validate_np_data_size", lambda *_: True)]))
         recordings = _recordings[debug, options.num_warps, knobs.language.fp32_default, *refused]
-        runtime = Runtime(builder, recordings, SUBSTITUTES)
+        runtime = CoveringRuntime(builder, recordings, SUBSTITUTES)
         values = {
             name: _kernel_value(runtime, addresses, name, value, kind)
             for (name, value), (kind, _) in zip(arguments.items(), specializations, strict=True)
@@ -80,6 +81,7 @@ def interpret(
         for z, y, x in product(*map(range, reversed(sizes))):
             builder.set_grid_idx(x, y, z)
             runtime.call_JitFunction(kernel, (), values)
+        runtime.tell_coverage()
 
 
 def tensors_in(values: Iterable[Any]) -> Iterator[torch.Tensor]:

@@ -41,6 +41,7 @@ class MemoryBuilder(InterpreterBuilder):
         super().__init__()
         self._addresses = addresses
         self._watchers = access_watchers()
+        self.masked_lanes = 0  # of all accesses so far
 
     def create_masked_load(self, pointers: TensorHandle, mask: Any, other: Any, *_: Any, **__: Any) -> Any:
         dtype, active = pointers.get_element_ty(), _lanes(mask, pointers)
@@ -100,6 +101,7 @@ class MemoryBuilder(InterpreterBuilder):
         tagged, itemsize = pointers.data[active], numpy_type(pointers.get_element_ty()).itemsize
         self._addresses.check(kind, tagged, itemsize, self.grid_idx)
         addresses = untagged(tagged)
+        self.masked_lanes += active.size - tagged.size
         for watcher in self._watchers:
             watcher.on_access(Access(kind, addresses, itemsize, self.grid_idx, current_line(), undefined))
         return addresses

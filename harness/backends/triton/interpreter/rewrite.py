@@ -19,7 +19,7 @@ import triton
 from harness.errors import SourceLine
 
 _RUNTIME = "_kernel_runtime_"
-_TRITON_FOLDER = f"{Path(triton.__file__).parent}/"
+TRITON_FOLDER = f"{Path(triton.__file__).parent}/"
 # Each operator's method is its node's name in lower case, but for these.
 _METHOD_NAMES = {
     "Mult": "mul",
@@ -39,9 +39,7 @@ _METHOD_NAMES = {
 @cache
 def rewritten(function: FunctionType, source: str) -> Callable[..., Any]:
     """`function`, taking a `Runtime` before its own arguments. `source` starts at its `def`."""
-    (definition,) = ast.parse(source).body
-    assert isinstance(definition, ast.FunctionDef)
-    _move_to_place_in_file(definition, function)
+    definition = placed_definition(function, source)
     rewriter = _Rewriter(definition)
     definition.body = [rewriter.visit(statement) for statement in definition.body]
     definition.args.posonlyargs.insert(0, ast.arg(_RUNTIME))
@@ -75,7 +73,7 @@ def current_line() -> SourceLine | None:
 
 def _is_users_kernel(code: CodeType) -> bool:
     return _RUNTIME in code.co_varnames[:1] + code.co_freevars and not code.co_filename.startswith(
-        _TRITON_FOLDER
+        TRITON_FOLDER
     )
 
 
@@ -91,7 +89,10 @@ def _inner_code(code: CodeType, name: str) -> CodeType:
     return next(inner for inner in code.co_consts if isinstance(inner, CodeType) and inner.co_name == name)
 
 
-def _move_to_place_in_file(definition: ast.FunctionDef, function: FunctionType) -> None:
+def placed_definition(function: FunctionType, source: str) -> ast.FunctionDef:
+    """Parses a function's source, with each node at its line and column in the file."""
+    (definition,) = ast.parse(source).body
+    assert isinstance(definition, ast.FunctionDef)
     lines, first = inspect.getsourcelines(function)
     skipped, line = next((n, line) for n, line in enumerate(lines) if line.lstrip().startswith("def "))
     ast.increment_lineno(definition, first + skipped - 1)
@@ -100,6 +101,7 @@ def _move_to_place_in_file(definition: ast.FunctionDef, function: FunctionType) 
         if isinstance(node, ast.expr | ast.stmt) and node.end_col_offset is not None:
             node.col_offset += indent
             node.end_col_offset += indent
+    return definition
 
 
 def _ask(method: str, at: ast.AST, *args: ast.expr | str, keywords: list[ast.keyword] | None = None) -> Any:
