@@ -41,6 +41,14 @@ class Unsupported(Exception):
     """What stands in for the GPU cannot run this kernel. The point is skipped with this reason."""
 
 
+class CompileError(RuntimeError):
+    """A kernel would not compile for the GPU, or not fit on it. The message is the compiler's own."""
+
+    def __init__(self, message: str, line: SourceLine | None = None) -> None:
+        super().__init__(message)
+        self.line = line
+
+
 class KernelFault(Exception):
     """A stand-in saw the kernel do what a GPU would not survive. The message has the source line."""
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from harness.case.ids import probe_parts
 from harness.report.conditions import Condition, Explainer, Traits, members
 from harness.report.text import blamed_code, counted, without_numbers
-from harness.results.causes import WRONG_VALUES, Cause
+from harness.results.causes import RAISED, WRONG_VALUES, Cause
 from harness.results.records import SEVERITY, Excerpt, PointResult, Row, Status
 
-_TOLD_BY_MESSAGE = (Cause.EXCEPTION, Cause.CRASH, Cause.CASE, Cause.INTERNAL, Cause.REFERENCE, Cause.NONE)
+_TOLD_BY_MESSAGE = (*RAISED, Cause.CRASH, Cause.CASE, Cause.INTERNAL, Cause.REFERENCE, Cause.NONE)
 IN_WORDS: dict[str, str] = {
     Cause.CASE: "bad case",
     Cause.MEMORY: "out of memory",

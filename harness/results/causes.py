@@ -43,6 +43,7 @@ class Cause(StrEnum):
     FIXED = "fixed"
     # The point did not end in a comparison
     EXCEPTION = "exception"
+    DOES_NOT_COMPILE = "does-not-compile"
     CRASH = "crash"
     TIMEOUT = "timeout"
     TERMINATED = "terminated"  # its worker was, from outside
@@ -66,7 +67,8 @@ class Cause(StrEnum):
 # Which of these a wrong value reads as depends on the tensor's size, and with the last two on its values.
 OUT_OF_TOLERANCE = (Cause.BOUND, Cause.TOLERANCE, Cause.CLUSTER, Cause.MATHS, Cause.PRECISION)
 WRONG_VALUES = (*OUT_OF_TOLERANCE, Cause.NON_FINITE, Cause.ALL_ZERO)
-STOPPED = (Cause.EXCEPTION, Cause.CRASH, Cause.TIMEOUT)  # the kernel did not return
+RAISED = (Cause.EXCEPTION, Cause.DOES_NOT_COMPILE)
+STOPPED = (*RAISED, Cause.CRASH, Cause.TIMEOUT)  # the kernel did not return
 NOT_THE_KERNEL = (Cause.CASE, Cause.INTERNAL, Cause.REFERENCE, Cause.MEMORY, Cause.TERMINATED)
 # About the machine's state, not the point.
 OF_THE_MOMENT = (Cause.MEMORY, Cause.INTERNAL, Cause.NOT_RUN, Cause.TERMINATED)

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from harness.report.text import one_line, without_numbers
-from harness.results.causes import OUT_OF_TOLERANCE, STOPPED, Cause
+from harness.results.causes import OUT_OF_TOLERANCE, RAISED, STOPPED, Cause
 from harness.results.records import FAILING, Device, PointResult, Row
 from harness.shrink.files import WRONG
 
@@ -89,4 +89,4 @@ def why_unconfirmed(script: Path, row: Row, device: Device, timeout: float) -> s
 def _shows(row: Row, run: subprocess.CompletedProcess[str]) -> bool:
     if row.cause == Cause.CRASH:
         return run.returncode < 0 or run.returncode == row.exit_code
-    return (row.exception if row.cause == Cause.EXCEPTION else WRONG) in run.stderr
+    return (row.exception if row.cause in RAISED else WRONG) in run.stderr

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import torch
 
+from harness.backends.triton import as_compile_error
 from harness.calling import torch_errors
 from harness.calling.targets import name_clash
-from harness.errors import KernelFault, OutOfBounds, Unsupported, UsageError
+from harness.errors import CompileError, KernelFault, OutOfBounds, Unsupported, UsageError
 from harness.results.causes import Cause
 from harness.results.records import Row, Stage
 
@@ -31,7 +32,8 @@ _CULPRITS = {
 def row_for(error: BaseException, stage: Stage, is_probe: bool) -> Row:
     """Returns the row that an exception makes."""
     summary, detail = summary_of(error), _user_traceback(error)
-    source = str(error.line or "") if isinstance(error, KernelFault) else ""
+    told = as_compile_error(error) or error
+    source = str(told.line or "") if isinstance(told, KernelFault | CompileError) else ""
     row = partial(Row, stage=stage, exception=type(error).__name__, source=source)
     if torch_errors.is_out_of_memory(error):
         culprit = "reference" if stage == "reference" else "harness"
@@ -50,8 +52,10 @@ def row_for(error: BaseException, stage: Stage, is_probe: bool) -> Row:
         return row(status="fail", cause=Cause.OUT_OF_BOUNDS, reason=str(error), detail=detail)
     if is_probe and stage in ("inputs", "reference"):
         return row(status="skip", cause=Cause.REFERENCE, reason=f"outside what the case takes: {summary}")
-    if is_probe and stage == "kernel" and _is_refusal(error):
+    if is_probe and stage == "kernel" and _is_refusal(told):
         return row(status="skip", cause=Cause.REFUSED, reason=f"refused: {summary}")
+    if isinstance(told, CompileError) and stage in ("import", "kernel"):
+        return row(status="error", cause=Cause.DOES_NOT_COMPILE, reason=_first_line(told), detail=detail)
     if isinstance(error, UsageError):
         return row(status="error", cause=Cause.CASE, reason=str(error))
     if stage == "comparison" and not torch_errors.is_device_fault(error):
@@ -73,18 +77,22 @@ def _missed_in_harness(error: BaseException) -> bool:
 def _is_refusal(error: BaseException) -> bool:
     if torch_errors.is_not_capturable(error):
         return True  # a host synchronisation cannot be captured in a graph, which is a limit and no fault
+    if isinstance(error, CompileError):
+        error = error.__cause__ or error  # what went wrong inside the compiler
     is_bug = isinstance(error, (*_BUGS, KernelFault)) or torch_errors.is_bad_gradient(error)
     return not is_bug and not torch_errors.is_device_fault(error)
 
 
 def summary_of(error: BaseException) -> str:
     """Returns the exception's type and the line of its message that says most."""
-    lines = [line.strip() for line in torch_errors.message_of(error).splitlines() if line.strip(" ^")]
-    # Triton's compiler quotes the source first, and says what is wrong last.
-    text = lines[-1 if type(error).__name__.startswith("Compil") else 0] if lines else ""
+    text = _first_line(as_compile_error(error) or error)
     if not text and (frames := traceback.extract_tb(error.__traceback__)):
         text = frames[-1].line or ""
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def _first_line(error: BaseException) -> str:
+    return next(filter(None, map(str.strip, torch_errors.message_of(error).splitlines())), "")
 
 
 def _user_traceback(error: BaseException) -> str:

@@ -7,16 +7,13 @@ from pathlib import Path
 from typing import Self
 
 from harness.dtypes import DTYPES, dtype_name
+from harness.errors import CompileError as CompileError
 from harness.errors import UsageError
 
 INCLUDE = Path(__file__).parent / "include"
 # Any quoted name may reach an #include through a macro, so every one that is a file counts.
 _MAYBE_A_FILE = re.compile(r'"([^"\n]{1,200})"|<([\w./+-]{1,200})>')
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
-
-
-class CompileError(RuntimeError):
-    """The message is the compiler's own, with file and line."""
 
 
 @dataclass(frozen=True)

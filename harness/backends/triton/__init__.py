@@ -1,11 +1,13 @@
 """Triton kernels: counted and steered on a GPU, interpreted on a CPU. Importable without Triton."""
 
+import sys
 from importlib.util import find_spec
 from typing import Literal
 
 from harness.backends.triton.stand_in import cuda_stand_in
+from harness.errors import CompileError
 
-__all__ = ["cuda_stand_in", "interpreter_report", "prepare"]
+__all__ = ["as_compile_error", "cuda_stand_in", "interpreter_report", "prepare"]
 
 
 def prepare(device: Literal["cpu", "cuda"]) -> None:
@@ -20,6 +22,20 @@ def prepare(device: Literal["cpu", "cuda"]) -> None:
     hooks.install()
     if device == "cpu":
         hooks.interpret_cpu_launches()
+
+
+def as_compile_error(error: BaseException) -> CompileError | None:
+    """Returns what a compiler refused, and where, if that is what an exception is about.
+
+    A launch raises Triton's own exceptions on either device, as the autotuner and wrappers catch them.
+    """
+    if isinstance(error, CompileError):
+        return error
+    if "triton.compiler" not in sys.modules:
+        return None
+    from harness.backends.triton.compiler.errors import translated
+
+    return translated(error)
 
 
 def interpreter_report() -> dict[str, str]:
