@@ -77,7 +77,7 @@ class Arguments:
             if tensor.requires_grad:
                 found = f"`{label}`, which is {dtype_name(tensor.dtype)} on {tensor.device}"
                 raise UsageError(f"harness.check cannot check the gradient of {found}; detach it")
-            return  # a complex table, or lengths kept on the host: both sides get it as a constant
+            return  # such as lengths kept on the host: both sides get it as a constant
         name = re.sub(r"\W+", "_", label)
         name = name if name.isidentifier() else f"_{name}"
         while name in self._taken:

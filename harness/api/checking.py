@@ -127,6 +127,8 @@ def _output_names(outputs: Any) -> set[str]:
 def _differentiated(arguments: Arguments, every_float: bool) -> list[str]:
     tensors = arguments.tensors
     floats = [name for name in arguments.passed if number_format(tensors[name].dtype).is_arithmetic]
+    # Beside floats, a complex tensor is usually a table of rotations.
+    floats = floats or [name for name in arguments.passed if tensors[name].is_complex()]
     return [name for name in tensors if tensors[name].requires_grad or (every_float and name in floats)]
 
 
@@ -152,7 +154,9 @@ class _CallerWorker:
     def __init__(self, arguments: Arguments) -> None:
         self.error: BaseException | None = None
         self._device = arguments.device
-        self._samples = {name: tensor.detach().resolve_neg() for name, tensor in arguments.tensors.items()}
+        self._samples = {
+            name: tensor.detach().resolve_neg().resolve_conj() for name, tensor in arguments.tensors.items()
+        }
 
     def execute(self, task: Task) -> TaskReply:
         if self.error and self._device.type == "cuda":

@@ -17,6 +17,7 @@ from harness.case.inits import Init, Normal, RandInt, Uniform
 from harness.case.point import Point
 from harness.case.values import Live
 from harness.casefile.build import build_case
+from harness.codes import WIDE_UNSIGNED, as_numbers, is_inexact
 from harness.dtypes import dtype_name, number_format
 from harness.inputs.value_edits import resized
 
@@ -37,7 +38,7 @@ def described(arguments: Arguments, differentiated: Collection[str], keys: Names
 
     def declared(name: str, tensor: torch.Tensor) -> dict[str, Any]:
         # Beside tensors that are trained, a float that is not may be a table with a structure.
-        is_table = tensor.is_floating_point() and differentiated and name not in differentiated
+        is_table = is_inexact(tensor) and differentiated and name not in differentiated
         init = None if is_table or name not in given else _domain(tensor)
         return {
             "shape": [dims.get(size, size) for size in tensor.shape],
@@ -61,10 +62,13 @@ def described(arguments: Arguments, differentiated: Collection[str], keys: Names
 
 def _main_dtype(tensors: Collection[torch.Tensor]) -> str:
     """Returns the dtype of the largest tensor that the kernel could compute in."""
-    main = max(
-        tensors, key=lambda one: (one.is_floating_point(), number_format(one.dtype).bits > 8, one.numel())
-    )
-    return dtype_name(main.dtype)
+    has_halves = any(number_format(one.dtype).is_half for one in tensors)
+
+    def rank(one: torch.Tensor) -> tuple[bool, bool, int]:
+        is_computed_in = number_format(one.dtype).bits > 8 and not (one.is_complex() and has_halves)
+        return is_inexact(one), is_computed_in, one.numel()
+
+    return dtype_name(max(tensors, key=rank).dtype)
 
 
 def _dimensions(tensors: Mapping[str, torch.Tensor], integers: Collection[int]) -> dict[int, str]:
@@ -88,11 +92,11 @@ def _limits(tensors: Mapping[str, torch.Tensor], dims: Mapping[int, str]) -> dic
 
 def _domain(tensor: torch.Tensor) -> Init | None:
     """Returns an init whose values would be as valid as these; None if there is no telling."""
-    if tensor.numel() < 2:
+    if tensor.numel() < 2 or number_format(tensor.dtype).is_coded or tensor.dtype == torch.uint64:
         return None
-    if not tensor.is_floating_point():
-        return _integer_domain(tensor)
-    values = tensor.float()
+    if not is_inexact(tensor):
+        return _integer_domain(tensor.long() if tensor.dtype in WIDE_UNSIGNED else tensor)
+    values = as_numbers(tensor).float()
     if not values.isfinite().all():
         return None
     low, high = values.aminmax()

@@ -4,14 +4,17 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 
 import torch
 
 from harness.dtypes import FLOATS, dtype_name
 from harness.reference.rounding import nearest
 
-NARROWER = dict(pairwise(FLOATS))
+NARROWER = {
+    name: coarser[0]
+    for name, number in FLOATS.items()
+    if (coarser := [other for other in FLOATS if FLOATS[other].eps > number.eps])
+}
 # About a tenth apart, from below float64's last place to a thousandfold.
 RATIOS = tuple(2 ** (step / 8) for step in range(-54 * 8, 10 * 8 + 1))
 

@@ -11,6 +11,7 @@ import torch
 from harness.audit.faults import NARROWER, Fault, faults_of
 from harness.audit.records import Accuracy, Caught, TensorAudit
 from harness.case.point import Point
+from harness.codes import from_numbers
 from harness.dtypes import dtype_name
 from harness.results.records import FAILING, PointResult, Row
 from harness.trial.expected import Expected
@@ -29,7 +30,7 @@ def audit_point(point: Point, device: torch.device, on_stage: OnStage) -> Answer
     result = trial.result()
     if trial.error or trial.expected is None:
         return result, []
-    return result, [_audit_tensor(trial.expected, item.name, item.got) for item in trial.comparisons]
+    return result, [_audit_tensor(trial.expected, item) for item in trial.comparisons]
 
 
 def measure_point(point: Point, device: torch.device, on_stage: OnStage) -> Answer[Accuracy]:
@@ -38,9 +39,13 @@ def measure_point(point: Point, device: torch.device, on_stage: OnStage) -> Answ
     return result, [] if trial.error else [_accuracy(item) for item in trial.comparisons]
 
 
-def _audit_tensor(expected: Expected, name: str, got: torch.Tensor) -> TensorAudit:
+def _audit_tensor(expected: Expected, item: TensorComparison) -> TensorAudit:
+    name, got = item.name, item.got
+
     def failures(tensor: torch.Tensor) -> list[Row]:
-        rows, _ = expected.rows({name: tensor})
+        rows, _ = expected.rows(
+            {name: tensor if tensor.dtype == item.dtype else from_numbers(tensor, item.dtype)}
+        )
         return [row for row in rows if row.tensor == name and row.status in FAILING]
 
     criteria = _describe(expected.criteria(name, got))
@@ -75,7 +80,7 @@ def _describe(criteria: Criteria) -> str:
 
 
 def _accuracy(item: TensorComparison) -> Accuracy:
-    errors, is_float = item.measurement.float64, item.got.is_floating_point()
+    errors, is_float = item.measurement.float64, item.format.is_float
     if errors.missing_nonfinite or (errors.unexpected_nonfinite and not item.nonfinite_is_excused(0.0)):
         return Accuracy(item.name, is_float, False, math.inf, math.inf)
     if is_float:

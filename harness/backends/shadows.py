@@ -141,9 +141,7 @@ class ShadowMemory(Observer):
             copies = {home.data_ptr(): home for home in homes}
             copies = {address: home.cpu() for address, home in copies.items()}
             twins = [
-                same_view(
-                    copies[home.data_ptr()], tensor, torch.float64 if has_shadow(tensor) else tensor.dtype
-                )
+                same_view(copies[home.data_ptr()], tensor, _twin_dtype(tensor))
                 for home, tensor in zip(homes, tensors, strict=True)
             ]
             yield (staged := Staged(twins, set(), set()))
@@ -193,6 +191,10 @@ def shadow_memory() -> ShadowMemory | None:
 
 def has_shadow(tensor: torch.Tensor) -> bool:
     return tensor.dtype in (torch.float32, torch.bfloat16, torch.float16, torch.complex64)
+
+
+def _twin_dtype(tensor: torch.Tensor) -> torch.dtype:
+    return torch.promote_types(tensor.dtype, torch.float64) if has_shadow(tensor) else tensor.dtype
 
 
 def _flat(tensor: torch.Tensor, dtype: torch.dtype | None = None) -> torch.Tensor:

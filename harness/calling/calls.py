@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 import torch._dynamo
+from torch.utils._pytree import tree_map_only
 
 from harness.calling.outputs import name_outputs
 from harness.calling.signatures import as_callable, bind, call_by_name
@@ -15,7 +16,7 @@ from harness.calling.targets import OPERATORS, import_packages, resolve
 from harness.case.expression import Names, evaluate
 from harness.case.schema import BareCuda, BareTriton, Built, Call, Case
 from harness.case.values import Number, Target, map_strings
-from harness.dtypes import DTYPES
+from harness.dtypes import DTYPES, number_format
 from harness.errors import UsageError
 
 _DTYPE_NAMES = {name: getattr(torch, name) for name in DTYPES}
@@ -82,11 +83,19 @@ def call_kernel(kernel: Any, call: Call, case: Case, names: Names, ordered: Sequ
         _launch_cuda(call.kernel, args, scope)
     elif isinstance(call.kernel, BareTriton):
         grid = call.kernel.grid
+        args, kwargs = tree_map_only(torch.Tensor, _for_triton, (args, kwargs))
         kernel[lambda meta: _whole_numbers(grid, {**meta, **scope})](*args, **kwargs)
     else:
         with torch._dynamo.config.patch(_NO_RECOMPILE_LIMIT):
             returned = as_callable(kernel)(*args, **kwargs)
     return name_outputs(returned, call.outputs, names, label, written=True)
+
+
+def _for_triton(tensor: torch.Tensor) -> torch.Tensor:
+    """Triton has no type for some dtypes. It gets e8m0 and fp4 as bytes, and complex numbers as pairs."""
+    if tensor.is_complex():
+        return torch.view_as_real(tensor)
+    return tensor.view(torch.uint8) if number_format(tensor.dtype).is_coded else tensor
 
 
 def _unwrapped(kernel: Any) -> tuple[Any, set[str]]:

@@ -14,6 +14,7 @@ from harness.case.roles import is_gradient, is_within, owner_of, root_of
 from harness.case.schema import Case, Output
 from harness.case.spelling import suggest
 from harness.case.values import Target
+from harness.dtypes import number_format
 from harness.errors import UsageError
 
 Declared = Sequence[tuple[str, Output] | None]
@@ -76,7 +77,7 @@ def compared_outputs(outputs: Names, case: Case, names: Names) -> dict[str, Any]
             found = f"{len(values)} values for {', '.join(outputs)}"
             raise UsageError(f"{case.canonicalize} returned {found}; return a dict to rename them")
     return {
-        name: _tensor(name, value, "canonicalize")
+        name: _as_declared_bytes(_tensor(name, value, "canonicalize"), spec_of(name, case.outputs), names)
         for name, value in outputs.items()
         if spec_of(name, case.outputs).compare
     }
@@ -171,6 +172,16 @@ def _paths(pairs: Iterable[tuple[str, Any]], label: Target) -> dict[str, Any]:
             raise UsageError(f"{label} returned two values that would both be named `{path}`")
         found[path] = value
     return found
+
+
+def _as_declared_bytes(tensor: torch.Tensor | None, spec: Output, names: Names) -> torch.Tensor | None:
+    """Reads uint8 as packed fp4 or e8m0, or those as uint8, where the output's `dtype` says so."""
+    if tensor is None or not spec.dtype:
+        return tensor
+    wanted = number_format(names.get(spec.dtype, spec.dtype))
+    pair = wanted, number_format(tensor.dtype)
+    is_recoded = any(each.is_coded for each in pair) and any(each.name == "uint8" for each in pair)
+    return tensor.view(getattr(torch, wanted.name)) if is_recoded else tensor
 
 
 def _is_opaque(value: Any) -> bool:

@@ -53,6 +53,7 @@ class Guards:
             guarded = by_storage[storage_id(value)]
             copies[name] = same_view(guarded.memory, value, value.dtype, BAND // value.itemsize)
             guarded.views[name] = copies[name].detach()
+            copies[name] = copies[name].conj() if value.is_conj() else copies[name]
         self._guarded += by_storage.values()
         return copies
 
@@ -97,7 +98,7 @@ class Guards:
             now = as_bits(same_view(left, view, view.dtype))
             before = as_bits(same_view(guarded.original, view, view.dtype, -(BAND // view.itemsize)))
             if name not in self._writable and (count := int((now != before).count_nonzero())):
-                rows.append(overwritten(name, count, view.numel()))
+                rows.append(overwritten(name, count, now.numel()))
             without_repeats(now).copy_(without_repeats(before))
         if not torch.equal(left[BAND:-BAND], guarded.original):
             rows.append(

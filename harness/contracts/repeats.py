@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import torch
 
+from harness.codes import as_numbers
 from harness.contracts.guards import POISONS
 from harness.inputs.copies import all_equal, as_bits
 from harness.measure.places import EVERYWHERE, describe_place
@@ -30,10 +31,8 @@ def _difference(
     if first is None or second is None or first.shape != second.shape or first.dtype != second.dtype:
         return Difference(name)
     differing = (as_bits(first) != as_bits(second)).contiguous()
-    poisoned = (as_bits(first) == _filled(first, POISONS[0])) & (
-        as_bits(second) == _filled(second, POISONS[1])
-    )
-    one, other = first.double(), second.double()
+    poisoned = _holds(as_bits(first), POISONS[0]) & _holds(as_bits(second), POISONS[1])
+    one, other = as_numbers(first).double(), as_numbers(second).double()
     return Difference(
         name,
         elements=int(differing.count_nonzero()),
@@ -51,8 +50,8 @@ def _describe_unwritten(mask: torch.Tensor) -> str:
     return f"{count} elements were never written {'' if place == EVERYWHERE else place}".rstrip()
 
 
-def _filled(like: torch.Tensor, poison: int) -> int:
-    return int.from_bytes(bytes([poison]) * like.itemsize, "little", signed=like.itemsize > 1)
+def _holds(bits: torch.Tensor, poison: int) -> torch.Tensor:
+    return bits == int.from_bytes(bytes([poison]) * bits.itemsize, "little", signed=bits.itemsize > 1)
 
 
 def _same(first: torch.Tensor | None, second: torch.Tensor | None) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 
-from harness.dtypes import FLOATS
+from harness.dtypes import INEXACT
 from harness.results.records import Row
 
 RATIO = 2.0
@@ -39,7 +39,7 @@ def allowed_nonfinite(before: int, row: Row, is_steady: bool) -> int:
 
 def _luck(row: Row, repeatable: bool) -> float:
     """Returns the most that rounding can add to the error, where the run measured the tensor's noise."""
-    number_format = FLOATS.get(row.tensor_dtype)
+    number_format = INEXACT.get(row.tensor_dtype)
     if row.noise is None or number_format is None:
         return math.inf
     # The noise of a float32 result already counts each step 16-fold.
@@ -48,7 +48,7 @@ def _luck(row: Row, repeatable: bool) -> float:
 
 
 def _floor(row: Row) -> float:
-    if number_format := FLOATS.get(row.tensor_dtype or "float32"):
+    if number_format := INEXACT.get(row.tensor_dtype or "float32"):
         return number_format.eps * (_WIDE_FLOOR if number_format.bits >= 32 else _NARROW_FLOOR)
     # Sound integers with no tolerance differ only at ties, which may fall either way.
     has_tolerance = any(tier.kind not in ("exact", "auto") for tier in row.tiers)

@@ -25,7 +25,8 @@ def copy_tensors(
         if key not in copied:
             flat = flat_storage(value)
             copied[key] = convert(name, flat) if convert else flat.clone()
-        return same_view(copied[key], value, copied[key].dtype)
+        view = same_view(copied[key], value, copied[key].dtype)
+        return view.conj() if value.is_conj() else view
 
     result = {name: copy(name, value) for name, value in values.items() if isinstance(value, torch.Tensor)}
     return {name: result[name] if name in result else _within(name, values[name], copy) for name in values}
@@ -43,6 +44,7 @@ def _within(name: str, value: Any, copy: Callable[[str, torch.Tensor], torch.Ten
 def as_bits(tensor: torch.Tensor) -> torch.Tensor:
     """Integers of the same width, so that NaN equals itself and 0.0 differs from -0.0."""
     widths = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+    tensor = torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor.resolve_neg()
     return tensor.detach().view(widths[tensor.itemsize])
 
 
@@ -52,7 +54,7 @@ def all_equal(pairs: Iterable[tuple[torch.Tensor, torch.Tensor]]) -> bool:
     for first, second in pairs:
         if (first.dtype, first.shape, first.device) != (second.dtype, second.shape, second.device):
             return False
-        if not (first.is_contiguous() and second.is_contiguous()):
+        if not (first.is_contiguous() and second.is_contiguous()) or first.is_complex():
             sides = [as_bits(first), as_bits(second)]
         else:
             sides = [_as_bytes(first), _as_bytes(second)]

@@ -7,6 +7,7 @@ import torch
 from harness.calling.outputs import spec_of
 from harness.case.changes import EditUpstream
 from harness.case.roles import Role
+from harness.dtypes import INEXACT, dtype_name
 from harness.inputs.assemble import TORCH_DTYPES, Inputs, make_tensor
 from harness.inputs.layouts import lay_out
 from harness.inputs.value_edits import apply_edit
@@ -22,7 +23,7 @@ def draw_upstream(inputs: Inputs, outputs: Mapping[str, torch.Tensor]) -> dict[s
         if spec.upstream is False or not spec.compare or not inputs.differentiated:
             continue
         dtype = TORCH_DTYPES[point.dtype_of(spec.dtype)] if spec.dtype else output.dtype
-        if not dtype.is_floating_point:
+        if dtype_name(dtype) not in INEXACT:
             continue
         label, names = Role.UPSTREAM.name_for(name), {**inputs.names, **values, "output": output}
         gradient = make_tensor(label, spec.upstream, tuple(output.shape), dtype, point, names)

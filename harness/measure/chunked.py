@@ -185,11 +185,18 @@ def _overflowed(values: torch.Tensor, references: torch.Tensor, dtype: torch.dty
 
 
 def _needs_integer_difference(*dtypes: torch.dtype) -> bool:
-    return torch.int64 in dtypes and not any(dtype.is_floating_point for dtype in dtypes)
+    is_long = torch.int64 in dtypes or torch.uint64 in dtypes
+    return is_long and not any(dtype.is_floating_point for dtype in dtypes)
 
 
 def _integer_difference(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
     """left - right, rounded to float64 once. By halves, since the whole may overflow int64."""
-    left, right = left.long(), right.long()
-    high, low = (left >> 32) - (right >> 32), (left & 0xFFFFFFFF) - (right & 0xFFFFFFFF)
+    high, low = (one - other for one, other in zip(_halves(left), _halves(right), strict=True))
     return high.double() * 2.0**32 + low.double()
+
+
+def _halves(integers: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    if integers.dtype == torch.uint64:
+        bits = integers.view(torch.int64)
+        return (bits >> 32) & 0xFFFFFFFF, bits & 0xFFFFFFFF
+    return integers.long() >> 32, integers.long() & 0xFFFFFFFF

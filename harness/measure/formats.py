@@ -10,6 +10,8 @@ from harness.dtypes import DTYPES, FLOATS, dtype_name
 from harness.errors import UsageError
 
 EXPONENT_MASK = 0x7FF << 52
+# The others are measured as the real numbers that they stand for.
+MEASURED = [name for name, number in DTYPES.items() if not (number.part or number.is_coded)]
 
 
 class Format(NamedTuple):
@@ -30,21 +32,21 @@ class Format(NamedTuple):
 @cache
 def format_of(dtype: torch.dtype) -> Format:
     name = dtype_name(dtype)
-    if name not in DTYPES:
-        raise UsageError(f"cannot compare a tensor of dtype {name}; the dtypes are {', '.join(DTYPES)}")
+    if name not in MEASURED:
+        raise UsageError(f"cannot compare a tensor of dtype {name}; the dtypes are {', '.join(MEASURED)}")
     if name not in FLOATS:
         return Format(1.0, 1.0, 1.0, math.inf, math.inf, False)
     spec = FLOATS[name]
     midpoint = spec.largest + math.ldexp(spec.eps, math.frexp(spec.largest)[1] - 2)
     # Only float8_e4m3fn ends on an even mantissa, so only there does the tie round back into range.
-    no_infinity = not spec.has_infinity
+    ends_even = math.frexp(spec.largest)[0] * 2 / spec.eps % 2 == 0
     return Format(
         eps=spec.eps,
         lowest_binade=2.0**spec.min_exponent,
         highest_binade=2.0**1023,
-        overflow=math.nextafter(midpoint, math.inf) if no_infinity else midpoint,
+        overflow=math.nextafter(midpoint, math.inf) if ends_even else midpoint,
         saturated=spec.largest if spec.is_storage_only else math.inf,
-        overflows_to_nan=no_infinity,
+        overflows_to_nan=not spec.has_infinity,
     )
 
 

@@ -15,6 +15,7 @@ import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
 from harness.backends.triton.stand_in import replaced
+from harness.dtypes import INEXACT, dtype_name
 
 _finfo, _rms_norm = torch.finfo, torch.rms_norm
 
@@ -22,7 +23,7 @@ _finfo, _rms_norm = torch.finfo, torch.rms_norm
 class DtypeQueries:
     def __init__(self, fallback: torch.dtype) -> None:
         self._asked: list[torch.dtype] = []
-        self._fallback = fallback if fallback.is_floating_point else torch.float32
+        self._fallback = fallback.to_real() if dtype_name(fallback) in INEXACT else torch.float32
 
     def recording(self) -> Any:
         def record(dtype: torch.dtype) -> torch.dtype:
@@ -36,7 +37,7 @@ class DtypeQueries:
 
         def replay(dtype: torch.dtype) -> torch.dtype:
             narrow = next(recorded, self._fallback)
-            return narrow if dtype == torch.float64 else dtype
+            return narrow if dtype in (torch.float64, torch.complex128) else dtype
 
         return _answered_by(replay)
 

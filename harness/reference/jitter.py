@@ -12,11 +12,12 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from harness.backends.rounding import Rounding
 from harness.calling.higher_order import InliningMode
+from harness.codes import as_numbers
 from harness.dtypes import FLOATS, number_format
 from harness.inputs.bits import uniform_from
 from harness.reference.recomputed import log_sum_error_width, row_sum_error_width, underflow_error_width
 from harness.reference.rounding import nearest
-from harness.reference.widening import WIDER, Widening, aten
+from harness.reference.widening import WIDER, WIDEST, Widening, aten
 
 
 def _ops(names: str) -> frozenset[Any]:
@@ -89,6 +90,8 @@ class Jitter(Widening):
 
     def by_position(self, values: torch.Tensor, eps: float, key: int) -> torch.Tensor:
         """Moves an input's values, equal ones apart so that ties show. Labels and counts stay."""
+        if values.is_complex():
+            return torch.view_as_complex(self.by_position(as_numbers(values), eps, key))
         if not eps or bool((values == values.round()).all()):
             return values
         positions = torch.arange(values.numel(), device=values.device).view(values.shape)
@@ -98,14 +101,23 @@ class Jitter(Widening):
     def by_value(self, values: torch.Tensor, eps: float, absolute: float = 0.0) -> torch.Tensor:
         """Moves values. Equal ones stay equal, as under real rounding, which `amax`'s backward relies on."""
         if values.dtype == torch.complex128:
-            parts = torch.view_as_real(values.resolve_conj())
-            return torch.view_as_complex(self.by_value(parts, eps, absolute))
+            return self._by_modulus(values, eps, absolute)
         if values.dtype != torch.float64 or values._is_zerotensor() or not (eps or absolute):
             return values
         reach = values.abs().mul_(eps).add_(absolute).nan_to_num_(0, 0, 0)
         # A saturated tanh is a whole number only by accident, and its fast form is not one.
         largest_exact = 0 if absolute > SMALLEST_NORMAL_FLOAT32 else 1 / eps
         return values + self._within(reach.mul_(_may_move(values, largest_exact)), values)
+
+    def _by_modulus(self, values: torch.Tensor, eps: float, absolute: float) -> torch.Tensor:
+        """Moves both parts by a share of the modulus: inside a complex product, either may cancel."""
+        if values._is_zerotensor() or not (eps or absolute):
+            return values
+        parts = as_numbers(values)
+        reach = values.abs().mul_(eps).add_(absolute).nan_to_num_(0, 0, 0)
+        reach *= _may_move(parts, 0 if absolute > SMALLEST_NORMAL_FLOAT32 else 1 / eps).any(-1)
+        # A part that is zero takes its noise from the other.
+        return torch.view_as_complex(parts + self._within(reach.unsqueeze(-1), parts + parts.flip(-1) / 3))
 
     def saved(self, tensor: torch.Tensor) -> torch.Tensor:
         """Moves a tensor that is kept for backward. Opposite values stay so, for `|x| == norm`."""
@@ -162,7 +174,7 @@ class Jitter(Widening):
             return self._each(result, eps, absolute)
         # An op on a list of tensors, such as `_foreach_add_`, returns nothing.
         for written in args[0] if result is None and isinstance(args[0], list) else [result]:
-            if getattr(written, "dtype", None) == torch.float64 and torch.Tag.inplace_view not in func.tags:
+            if getattr(written, "dtype", None) in WIDEST and torch.Tag.inplace_view not in func.tags:
                 written.copy_(self.by_value(written, eps, absolute))
         return result
 
@@ -214,7 +226,7 @@ class NarrowSteps(InliningMode):
         first = result[0] if isinstance(result, tuple) else result
         if (
             isinstance(first, torch.Tensor)
-            and first.is_floating_point()
+            and number_format(first.dtype).is_float
             and not number_format(first.dtype).is_wide
         ):
             moves = isinstance(func, OpOverload) and (func.is_view or functional(func) in EXACT)

@@ -10,7 +10,8 @@ import torch
 
 from harness.backends.rounding import TF32_EPS
 from harness.calling.torch_errors import is_device_fault, is_out_of_memory
-from harness.dtypes import FLOATS, number_format
+from harness.codes import unequal
+from harness.dtypes import FLOATS, INEXACT, number_format
 from harness.inputs.bits import key_of
 from harness.reference.jitter import Precision
 from harness.reference.references import References, Tensors
@@ -34,11 +35,12 @@ Arithmetic = (
 
 def weighted_eps(dtype: str) -> float:
     # Nothing is computed in float8, so such a point's own steps are taken to be bfloat16.
-    number = FLOATS.get("bfloat16" if number_format(dtype).is_storage_only else dtype, FLOATS["float32"])
+    number = INEXACT.get("bfloat16" if number_format(dtype).is_storage_only else dtype, FLOATS["float32"])
     return number.eps * (WIDE_WEIGHT if number.is_wide else 1)
 
 
 def precision_for(dtype: str, arithmetic: Arithmetic) -> Precision:
+    dtype = number_format(dtype).real.name
     working = weighted_eps("float64" if dtype == "float64" else "float32")
     stored = weighted_eps(dtype)
     usual = Precision(
@@ -86,11 +88,11 @@ class Noise:
 
     def unexplained(self, name: str, got: torch.Tensor) -> torch.Tensor:
         """Marks the elements of an integer result that equal neither float64's nor any jittered run's."""
-        wrong = got != self._float64[name]
+        wrong = unequal(got, self._float64[name])
         for index in range(MOST_RERUNS_FOR_TIES):
             moved = self._rerun(replace(self._precision(self.declared), ties=True), index).get(name)
             if moved is not None and moved.shape == got.shape:
-                wrong &= got != moved
+                wrong &= unequal(got, moved)
             if not wrong.any():
                 break
         return wrong
@@ -127,7 +129,7 @@ class Noise:
             and (narrow := torch.tensor(value, dtype=torch.float32).item()) != value
         }
         tensors: Tensors = {}
-        if rounded and case.reference and inputs.point.dtype != "float64":
+        if rounded and case.reference and number_format(inputs.point.dtype).real.name != "float64":
             with _unless_refused():
                 tensors = self.references.widened(**rounded)
         return tensors

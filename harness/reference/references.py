@@ -14,6 +14,7 @@ from harness.calling.precision_flags import full_float32
 from harness.calling.signatures import call_by_name, names_taken
 from harness.calling.targets import resolve
 from harness.case.roles import Role, is_gradient, role_of
+from harness.codes import as_numbers, is_inexact
 from harness.dtypes import DTYPES, dtype_name, number_format
 from harness.errors import UsageError
 from harness.inputs.assemble import TORCH_DTYPES, Inputs, blank_buffers, seed_torch
@@ -24,13 +25,16 @@ from harness.reference.dtype_queries import DtypeQueries
 from harness.reference.jitter import Jitter, NarrowSteps, Precision
 from harness.reference.rounding import MEANT_ROUNDING
 from harness.reference.ties import TieBreakMode
-from harness.reference.widening import Widening, widened
+from harness.reference.widening import WIDEST, Widening, widened
 
 Tensors = dict[str, torch.Tensor]
 
 
 class References:
-    """Each method returns outputs and `grad.NAME`s by name. The first one called draws `upstream`."""
+    """Each method returns outputs and `grad.NAME`s by name. The first one called draws `upstream`.
+
+    Eager's are as the reference returned them, and the others the real numbers that are compared.
+    """
 
     def __init__(self, inputs: Inputs, float64_device: torch.device) -> None:
         self.inputs = inputs
@@ -95,7 +99,7 @@ class References:
             exact = name in self.case.inputs and self.case.inputs[name].exact
             if (
                 exact
-                or values.dtype != torch.float64
+                or values.dtype not in WIDEST
                 or name not in originals
                 or number_format(originals[name].dtype).is_storage_only
             ):
@@ -126,9 +130,11 @@ class References:
                 for name, value in upstream.items()
             }
 
-        names = copy_tensors(self._names(), lambda name, flat: move(name, widened(flat, device)))
+        names = copy_tensors(self._names(), lambda name, flat: move(name, mode.given(flat)))
         tensors = self._differentiate({**names, **(replaced or {}), "device": device}, wide_upstream, mode)
-        return {name: mode.unrounded(value).to(self.inputs.device) for name, value in tensors.items()}
+        return {
+            name: as_numbers(mode.unrounded(value)).to(self.inputs.device) for name, value in tensors.items()
+        }
 
     def _differentiate(
         self, names: dict[str, Any], copy_upstream: Callable[[Tensors], Tensors], mode: Widening | None = None
@@ -200,7 +206,7 @@ class References:
 
         def call(upstream: Any) -> Any:
             arrays = {
-                name: value.numpy().copy() if isinstance(value, torch.Tensor) else value
+                name: _as_array(value) if isinstance(value, torch.Tensor) else value
                 for name, value in wide.items()
             }
             with np.errstate(all="ignore"):
@@ -219,7 +225,7 @@ class References:
             gradient = gradients.get(name, gradients.get(Role.GRADIENT.name_for(name)))
             if gradient is not None and self.upstream:
                 outputs[Role.GRADIENT.name_for(name)] = torch.from_numpy(np.array(gradient))
-        return {name: widened(value, self.inputs.device) for name, value in outputs.items()}
+        return {name: widened(as_numbers(value), self.inputs.device) for name, value in outputs.items()}
 
     def _numpy_with_gradients(
         self, call: Callable[[Any], Any], move: Callable[[str, torch.Tensor], torch.Tensor]
@@ -236,12 +242,12 @@ class References:
             )
         returned, gradients = result
         if not isinstance(gradients, Mapping):
-            floats = [
-                name
-                for name in self.case.inputs
-                if getattr(self.inputs.names[name], "is_floating_point", bool)()
-            ]
+            floats = [name for name in self.case.inputs if is_inexact(self.inputs.names[name])]
             gradients = dict(
                 zip(floats, gradients if isinstance(gradients, tuple | list) else [gradients], strict=False)
             )
         return returned, gradients
+
+
+def _as_array(tensor: torch.Tensor) -> np.ndarray:
+    return (as_numbers(tensor).double() if number_format(tensor.dtype).is_coded else tensor).numpy().copy()

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-from harness.dtypes import FLOATS, dtype_name
+from harness.codes import rounded
+from harness.dtypes import DTYPES, FLOATS, dtype_name
 
 
 @dataclass
@@ -29,41 +30,34 @@ class RoundingSwitch:
 
 
 MEANT_ROUNDING = RoundingSwitch()
+_ROUNDED_TO = [*FLOATS, "float4_e2m1fn_x2"]
 
 
 def round_to(x: Any, dtype: torch.dtype | str) -> Any:
     """`x` rounded to the nearest `dtype` value, ties to even, but kept in its own type.
 
-    It takes a tensor, a NumPy array or a number. float8 saturates. The gradient passes straight through.
+    It takes a tensor, a NumPy array or a number. float8 and fp4 saturate. Gradients pass straight through.
     """
     name = dtype_name(dtype)
-    if name not in FLOATS:
-        raise ValueError(f"round_to cannot round to {dtype!r}; it takes {', '.join(FLOATS)}")
-    if FLOATS[name].is_arithmetic:
+    if name not in _ROUNDED_TO:
+        raise ValueError(f"round_to cannot round to {dtype!r}; it takes {', '.join(_ROUNDED_TO)}")
+    if DTYPES[name].is_arithmetic:
         MEANT_ROUNDING.calls += 1
         name = name if MEANT_ROUNDING.is_on else "float64"
     if isinstance(x, torch.Tensor):
         return _Rounded.apply(x, name)
     array = np.asarray(x)
-    rounded = nearest(torch.from_numpy(array.astype(np.float64)), name).numpy()
-    return rounded.astype(array.dtype if array.dtype.kind == "f" else np.float64)[()]
+    wide = nearest(torch.from_numpy(array.astype(np.float64)), name).numpy()
+    return wide.astype(array.dtype if array.dtype.kind == "f" else np.float64)[()]
 
 
 def nearest(values: torch.Tensor, name: str) -> torch.Tensor:
     """Rounds to a dtype in one step. Torch casts float64 to 16 bits through float32, which rounds twice."""
-    number = FLOATS[name]
+    number = DTYPES[name]
     if number.bits == 64:
         return values.clone()
     with _disable_current_modes():
-        wide = values.double()
-        exponent = ((wide.view(torch.int64) >> 52) & 0x7FF).clamp_(min=1023 + number.min_exponent)
-        step = ((exponent - number.mantissa_bits) << 52).view(torch.float64)
-        rounded = (wide / step).round_().mul_(step)
-        if number.is_storage_only:
-            rounded.clamp_(-number.largest, number.largest)
-        else:
-            rounded = torch.where(rounded.abs() > number.largest, rounded * torch.inf, rounded)
-        return rounded.to(values.dtype)
+        return rounded(values, number).to(values.dtype)
 
 
 class _Rounded(torch.autograd.Function):

@@ -19,6 +19,7 @@ aten = torch.ops.aten
 
 WIDER = {getattr(torch, name): torch.float64 for name in FLOATS if name != "float64"}
 WIDER |= dict.fromkeys((torch.complex32, torch.complex64), torch.complex128)
+WIDEST = (torch.float64, torch.complex128)
 _FLOAT8 = [dtype for dtype in WIDER if number_format(dtype).is_storage_only]
 
 
@@ -47,6 +48,13 @@ class Widening(InliningMode):
                 yield
         finally:
             torch.set_default_dtype(default)
+
+    def given(self, tensor: torch.Tensor) -> torch.Tensor:
+        """Widens an input. One in float8 can still be read as its bytes."""
+        wide = widened(tensor, self.device)
+        if tensor.dtype in _FLOAT8:
+            self._before_float8[storage_id(wide)] = (wide, wide, tensor.dtype)
+        return wide
 
     def unrounded(self, output: torch.Tensor) -> torch.Tensor:
         """An output that is a cast to float8, as it was before the cast."""
@@ -116,6 +124,8 @@ class Widening(InliningMode):
         return rounded
 
     def _bit_cast(self, tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+        if tensor.dtype in WIDEST and tensor.is_complex() != dtype.is_complex and dtype in (*WIDER, *WIDEST):
+            return aten.view.dtype(tensor, WIDER.get(dtype, dtype))  # pairs as complex numbers, or back
         if tensor.dtype != torch.float64 or dtype.itemsize == 8:
             return aten.view.dtype(tensor, dtype)
         if cast := self._before_float8.get(storage_id(tensor)):
@@ -133,7 +143,7 @@ class _MixedCalls(TorchFunctionMode):
         kwargs = kwargs or {}
         dtypes = {value.dtype for value in (*args, *kwargs.values()) if isinstance(value, torch.Tensor)}
         writes = getattr(func, "__name__", "").endswith("_") or "out" in kwargs
-        if torch.float64 in dtypes and not dtypes.isdisjoint(WIDER) and not writes:
+        if not dtypes.isdisjoint(WIDEST) and not dtypes.isdisjoint(WIDER) and not writes:
             args = [self._widen(value) for value in args]
             kwargs = {name: self._widen(value) for name, value in kwargs.items()}
         return func(*args, **kwargs)

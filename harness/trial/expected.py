@@ -11,8 +11,9 @@ from harness.case.ids import family_of
 from harness.case.point import Point
 from harness.case.roles import is_gradient
 from harness.case.schema import Call
+from harness.codes import as_numbers, is_inexact, unequal
 from harness.contracts.repeats import Returned
-from harness.dtypes import FLOATS, dtype_name
+from harness.dtypes import DTYPES, INEXACT, dtype_name, number_format
 from harness.errors import UsageError
 from harness.inputs.copies import as_bits
 from harness.measure import measure
@@ -50,7 +51,7 @@ class Expected:
             if (got := tensors.get(name)) is not None
             and got.dtype in INDEX_DTYPES
             and (got.shape, got.device) == (truth.shape, truth.device)
-            and (got != truth).any()
+            and unequal(got, truth).any()
         ]
         if not choices or references.case.host_reference or self.no_float64:
             return self
@@ -86,18 +87,19 @@ class Expected:
         ]
 
     def criteria(self, name: str, got: torch.Tensor) -> Criteria:
-        return criteria_for(self.point, name, got.is_floating_point(), name in self.eager)
+        is_coded = number_format(_wanted_dtype(self.point, name, got, self.eager.get(name))).is_coded
+        return criteria_for(self.point, name, is_inexact(got) and not is_coded, name in self.eager)
 
     def comparisons(self, tensors: Mapping[str, torch.Tensor]) -> list[TensorComparison]:
         comparisons = {
             name: Comparison(
                 got,
                 self.float64[name],
-                self.eager.get(name),
+                as_numbers(self.eager[name]) if name in self.eager else None,
                 self.criteria(name, got).thresholds,
                 far_ulps(got.dtype),
             )
-            for name, got in tensors.items()
+            for name, got in zip(tensors, map(as_numbers, tensors.values()), strict=True)
         }
         approximates = self.point.case.approximates.max_rel_rms if self.point.case.approximates else 0.0
         return [
@@ -111,6 +113,7 @@ class Expected:
                 self.noise,
                 self.kernel,
                 approximates,
+                returned_as=tensors[name].dtype,
             )
             for (name, item), measurement in zip(
                 comparisons.items(), measure(list(comparisons.values())), strict=True
@@ -119,11 +122,11 @@ class Expected:
 
 
 def same_as_rows(point: Point, tensors: Returned, other: Mapping[str, torch.Tensor]) -> list[Row]:
-    rows, comparable = _sort_out(
-        point, {name: got for name, got in tensors.items() if name in other}, other, {}, "same_as"
-    )
-    for name, got in comparable.items():
-        criteria = same_as_criteria(point, name, got.is_floating_point())
+    shared = {name: got for name, got in tensors.items() if name in other}
+    other = {name: as_numbers(value) for name, value in other.items()}
+    rows, comparable = _sort_out(point, shared, other, {}, "same_as")
+    for name, returned in comparable.items():
+        criteria, got = same_as_criteria(point, name, is_inexact(returned)), as_numbers(returned)
         if (
             point.probe
             and criteria.limits[0].kind != "exact"
@@ -147,7 +150,7 @@ def same_as_rows(point: Point, tensors: Returned, other: Mapping[str, torch.Tens
                 reason=f"{name}: against same_as, {reasons[0]}{describe_worst(errors.stats)}"
                 if reasons
                 else "",
-                tensor_dtype=dtype_name(got.dtype),
+                tensor_dtype=dtype_name(returned.dtype),
                 stats=errors.stats,
                 tiers=tiers,
             )
@@ -174,7 +177,7 @@ def _sort_out(
             continue
         cause, reason = Cause.NONE, ""
         if expected is None:
-            if got is None or (is_gradient(name) and not got.double().any()):
+            if got is None or (is_gradient(name) and not as_numbers(got).double().any()):
                 continue
             cause, reason = Cause.UNEXPECTED, f"the kernel returned it, but {source} has none"
             if not is_gradient(name):
@@ -187,14 +190,11 @@ def _sort_out(
             cause = Cause.MISSING_GRADIENT if is_gradient(name) else Cause.MISSING_OUTPUT
             reason = f"the kernel gave no {missing}, and {source} has one"
             reason += "" if is_gradient(name) else _both_structures(tensors, truth, source)
-        elif got.shape != expected.shape:
-            cause, reason = (
-                Cause.SHAPE,
-                f"its shape is {list(got.shape)}, and {source}'s is {list(expected.shape)}",
-            )
+        elif reason := _other_shape(got, expected, eager.get(name), source):
+            cause = Cause.SHAPE
         elif got.device != expected.device:
             cause, reason = Cause.DEVICE, f"it is on {got.device}, and {source}'s is on {expected.device}"
-        elif got.is_complex() or (got.is_floating_point() and dtype_name(got.dtype) not in FLOATS):
+        elif dtype_name(got.dtype) not in DTYPES:
             raise UsageError(
                 f"`{name}` is {dtype_name(got.dtype)}, which cannot be compared; convert it in `canonicalize`"
             )
@@ -206,11 +206,22 @@ def _sort_out(
                 f"its dtype is {dtype_name(got.dtype)}, not {wanted}. If that is meant, give its "
                 "`dtype` under `outputs`",
             )
+        elif (shape := as_numbers(got).shape) != expected.shape:
+            cause = Cause.SHAPE
+            reason = f"as real numbers its shape is {list(shape)}, and {source}'s is {list(expected.shape)}"
         if cause:
             rows.append(Row(status="fail", tensor=name, cause=cause, reason=f"{name}: {reason}"))
         else:
             comparable[name] = got
     return rows, comparable  # type: ignore[return-value]
+
+
+def _other_shape(got: torch.Tensor, truth: torch.Tensor, eager: torch.Tensor | None, source: str) -> str:
+    """Says how the shapes differ, if they do both as tensors and as the numbers that they stand for."""
+    shape = (truth if eager is None else eager).shape
+    if got.shape == shape or as_numbers(got).shape == truth.shape:
+        return ""
+    return f"its shape is {list(got.shape)}, and {source}'s is {list(shape)}"
 
 
 def _both_structures(tensors: Returned, truth: Returned, source: str) -> str:
@@ -231,5 +242,5 @@ def _wanted_dtype(point: Point, name: str, got: torch.Tensor, eager: torch.Tenso
         return dtype_name(eager.dtype)
     # With no eager result to ask, anything goes but a narrower float, which would loosen the bound.
     own = dtype_name(got.dtype)
-    is_narrower = own in FLOATS and point.dtype in FLOATS and FLOATS[own].eps > FLOATS[point.dtype].eps
+    is_narrower = own in INEXACT and point.dtype in INEXACT and INEXACT[own].eps > INEXACT[point.dtype].eps
     return point.dtype if is_narrower and not spec.dtype else own

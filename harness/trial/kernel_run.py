@@ -15,6 +15,7 @@ from harness.calling.outputs import compared_outputs
 from harness.case.changes import AutotuneConfig, CallMode, SpreadOffsets
 from harness.case.roles import Role, owner_of
 from harness.case.schema import Call, Output
+from harness.codes import is_inexact
 from harness.contracts.allocations import AllocationWatch
 from harness.contracts.guards import POISONS, Guards, overwritten
 from harness.inputs.assemble import Inputs, blank_buffers, initialised_buffers, seed_torch
@@ -142,9 +143,7 @@ class KernelRun:
             names["upstream"] = next(iter(upstream.values()))
         wanted = [Role.GRADIENT.name_for(name) for name in self.inputs.differentiated]
         if not call.outputs:
-            floats = [
-                name for name in self.case.inputs if getattr(self._names[name], "is_floating_point", bool)()
-            ]
+            floats = [name for name in self.case.inputs if is_inexact(self._names[name])]
             call = call.model_copy(
                 update={"outputs": [(Role.GRADIENT.name_for(name), Output()) for name in floats]}
             )

@@ -14,6 +14,8 @@ from harness.case.formulas import Formulas
 from harness.case.point import Point
 from harness.case.schema import Call
 from harness.case.sizes import size_of, with_size
+from harness.codes import as_numbers
+from harness.dtypes import number_format
 from harness.measure import measure
 from harness.measure.measurement import Comparison
 from harness.probes.sizes import input_elements
@@ -157,6 +159,9 @@ def _compared(
         with MEANT_ROUNDING.off():
             return Noise(references, truths).unexplained(name, kernel.tensors[name])
 
+    def real_numbers(name: str) -> torch.Tensor | None:
+        return None if (tensor := real().get(name)) is None else as_numbers(tensor)
+
     fitting = [
         name
         for name in names
@@ -172,9 +177,10 @@ def _compared(
             measurement,
             cache(partial(variance, name)),
             partial(unexplained, name),
-            partial(lambda name: real().get(name), name),
+            partial(real_numbers, name),
             references.is_exact,
             elsewhere,
+            returned_as=None if number_format(kernel.dtypes[name]).is_float else kernel.dtypes[name],
         )
         for name, measurement in zip(fitting, measured, strict=True)
     }

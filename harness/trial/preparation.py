@@ -12,6 +12,7 @@ from harness.calling.targets import resolve
 from harness.calling.torch_errors import is_device_fault
 from harness.case.changes import RealSize
 from harness.case.point import Point
+from harness.codes import as_numbers, is_inexact
 from harness.errors import UsageError
 from harness.inputs.assemble import Inputs, assemble
 from harness.inputs.upstream import draw_upstream
@@ -104,11 +105,9 @@ def _run_references(references: References) -> Expected:
     except Exception as error:
         if eager and not references.case.host_reference:
             point = references.inputs.point
-            criteria = [
-                criteria_for(point, name, value.is_floating_point(), True) for name, value in eager.items()
-            ]
+            criteria = [criteria_for(point, name, is_inexact(value), True) for name, value in eager.items()]
             if not any(each.against("host") for each in criteria) and not is_device_fault(error):
-                float64 = {name: widened(value, value.device) for name, value in eager.items()}
+                float64 = {name: widened(as_numbers(value), value.device) for name, value in eager.items()}
                 why = (
                     f"float64 could not run, so eager alone judges: the reference raised {summary_of(error)}"
                 )
@@ -119,7 +118,7 @@ def _run_references(references: References) -> Expected:
             )
         raise
     for name in float64.keys() & eager.keys():
-        if float64[name].shape != eager[name].shape:
+        if float64[name].shape != as_numbers(eager[name]).shape:
             raise UsageError(
                 f"`{name}` has the shape {list(eager[name].shape)} from eager, and "
                 f"{list(float64[name].shape)} in float64"

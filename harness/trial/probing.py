@@ -67,7 +67,7 @@ def _usual_errors(trial: Trial, result: PointResult) -> dict[str, float]:
 
 
 def _is_approximate(item: TensorComparison, criteria: Criteria) -> bool:
-    if not item.got.is_floating_point() or AUTO in criteria.limits:
+    if not item.format.is_float or AUTO in criteria.limits:
         return False
     declared = any(limit.kind == "max_rel_rms" for limit in criteria.limits)
     return declared or item.bound_scores.excess > COMFORTABLY_INSIDE

@@ -12,6 +12,7 @@ from harness.backends.rounding import TF32_EPS, NoUnroundedForm, Rounding
 from harness.backends.shadows import ShadowMemory
 from harness.calling.torch_errors import is_device_fault
 from harness.case.schema import Call
+from harness.codes import as_numbers
 from harness.dtypes import FLOATS, number_format
 from harness.errors import SourceLine
 from harness.reference.noise import UNROUNDED
@@ -44,6 +45,7 @@ class UnroundedRuns:
 
     def __init__(self, prepared: Prepared, call: Call, most_programs: float = math.inf) -> None:
         self._prepared, self._call, self._most_programs = prepared, call, most_programs
+        self.dtypes: dict[str, torch.dtype] = {}  # as returned
         self.tensors, memory = self._run(Rounding())
         point, declared = prepared.point, prepared.point.case.arithmetic
         is_plain = not point.repeats_its_parent
@@ -106,7 +108,10 @@ class UnroundedRuns:
         given = [
             value.dtype for value in self._prepared.inputs.names.values() if isinstance(value, torch.Tensor)
         ]
-        formats = [FLOATS["bfloat16"] if each.is_storage_only else each for each in map(number_format, given)]
+        formats = [
+            FLOATS["bfloat16"] if each.is_storage_only or each.is_coded else each.real
+            for each in map(number_format, given)
+        ]
         return max((each.eps for each in formats if each.is_float), default=0.0)
 
     def _squared_change(self, name: str, rounding: Rounding) -> torch.Tensor:
@@ -141,7 +146,9 @@ class UnroundedRuns:
                 ShadowedOps(memory),
             ):
                 run = KernelRun(inputs, self._call, poison=None).complete(upstream)
-            tensors = {name: memory.result(value) for name, value in run.tensors.items() if value is not None}
+            returned = {name: value for name, value in run.tensors.items() if value is not None}
+            tensors = {name: as_numbers(memory.result(value)) for name, value in returned.items()}
+            self.dtypes |= {name: value.dtype for name, value in returned.items()}
         except NoUnroundedForm:
             raise
         except Exception as error:

@@ -116,7 +116,7 @@ def _why_unfaithful(comparison: MathsComparison) -> str:
         real.dtype,
         real.double(),
     )
-    if not dtype.is_floating_point:
+    if not comparison.format.is_float:
         return "its real result is right, so its rounding is part of the op" if real.equal(truth) else ""
     counted = real.isfinite() & truth.isfinite()
     if (counted & ~exact.isfinite()).any():

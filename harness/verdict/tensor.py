@@ -6,7 +6,8 @@ from itertools import permutations
 from typing import Any
 
 from harness.case.point import APPROXIMATE_MARGIN
-from harness.dtypes import number_format
+from harness.codes import unequal
+from harness.dtypes import dtype_name, number_format
 from harness.errors import SourceLine
 from harness.measure.measurement import Errors, Threshold
 from harness.measure.places import describe_place
@@ -46,7 +47,7 @@ def judge(
         ]
         for reference in errors
     }
-    safety = _safety(comparison, criteria) if comparison.got.is_floating_point() else None
+    safety = _safety(comparison, criteria) if comparison.format.is_float else None
     verdicts = {
         reference: _verdict(comparison, criteria, reference, tiers[reference], safety) for reference in errors
     }
@@ -64,7 +65,7 @@ def judge(
 
     def row(against: Any, verdict: Verdict, **figures: Any) -> Row:
         reason = verdict.reason and f"{comparison.name}: {verdict.reason}"
-        named = {"tensor": comparison.name, "against": against, "tensor_dtype": comparison.format.name}
+        named = {"tensor": comparison.name, "against": against, "tensor_dtype": dtype_name(comparison.dtype)}
         return Row(status=verdict.status, cause=verdict.cause, reason=reason, **named, **figures)
 
     rows = [
@@ -168,7 +169,7 @@ def _verdict(
             verdicts += filter(None, [_without_signal(comparison) if limit is AUTO else None])
         elif not (safety and safety.cause == Cause.OVERFLOW and _only_nonfinite_miss(comparison, tier)):
             verdicts.append(_breach(comparison, criteria, limit, tier, reference))
-    if reference == "host" and comparison.got.is_floating_point():
+    if reference == "host" and comparison.format.is_float:
         verdicts += _cautions(comparison, criteria)
     # A skip says that nothing could be told, so it outweighs a pass.
     return max(
@@ -300,7 +301,7 @@ def _inexact_integers(comparison: TensorComparison, tier: TierResult) -> Verdict
             "pass", Cause.TIE, f"{tier.mismatches} elements differ, all at ties that rounding flips"
         )
     stats = comparison.measurement.float64.stats
-    if comparison.eager is not None and not (wrong & (comparison.got != comparison.eager)).any():
+    if comparison.eager is not None and not (wrong & unequal(comparison.got, comparison.eager)).any():
         return Verdict(
             "warn",
             Cause.AS_EAGER,
@@ -362,7 +363,7 @@ def _blame_reference(comparison: TensorComparison, criteria: Criteria) -> Verdic
     measured = comparison.measurement
     own = measured.eager_own
     if (
-        not (own and measured.eager and comparison.got.is_floating_point())
+        not (own and measured.eager and comparison.format.is_float)
         or own.squared_error < measured.float64.squared_error / 4
     ):
         return None

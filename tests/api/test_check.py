@@ -252,7 +252,6 @@ def test_bad_options_are_refused(options, message):
         (torch.sin, torch.ones(3), torch.ones(3)),
         (torch.sin, torch.sin, torch.ones(3, device="meta")),
         (torch.sin, torch.sin, torch.eye(3).to_sparse()),
-        (torch.abs, torch.abs, torch.ones(3, dtype=torch.complex64, requires_grad=True)),
         (torch.nn.LayerNorm(3), torch.nn.RMSNorm(3), torch.ones(3)),
     ],
 )

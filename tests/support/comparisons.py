@@ -5,11 +5,12 @@ import math
 import numpy as np
 import torch
 from hypothesis import strategies as st
+from support.naive_statistics import eps_of
 
-from harness.dtypes import DTYPES
+from harness.measure.formats import MEASURED
 from harness.measure.measurement import Comparison, Threshold
 
-ALL_DTYPES = [getattr(torch, name) for name in DTYPES]
+ALL_DTYPES = [getattr(torch, name) for name in MEASURED]
 NARROW_FLOATS = [torch.bfloat16, torch.float16, torch.float32]
 SHAPES = [(7, 33), (), (1,), (257,), (70, 3), (40, 1), (3, 4, 5), (2, 1, 3, 9), (2, 3, 2, 3, 2), (2, 1100)]
 EMPTY_SHAPES = [(0,), (3, 0), (0, 2, 5)]
@@ -28,8 +29,8 @@ def corners(dtype, finite):
         values = [0.0, 0.5, 0.75, 1.0, 127.0]
     else:
         info = torch.finfo(dtype)
-        tiniest = info.smallest_normal * info.eps
-        midpoint = info.max + math.ldexp(info.eps, math.frexp(info.max)[1] - 2)
+        tiniest = info.smallest_normal * eps_of(dtype)
+        midpoint = info.max + math.ldexp(eps_of(dtype), math.frexp(info.max)[1] - 2)
         values = [0.0, tiniest / 2, tiniest * 0.75, tiniest, 3 * tiniest, info.smallest_normal, 1.0, info.max]
         if not finite:
             values += [

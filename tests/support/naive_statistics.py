@@ -13,11 +13,15 @@ def flat(tensor):
     return tensor.cpu().double().numpy().ravel()
 
 
+def eps_of(dtype):
+    return 0.25 if dtype == torch.float8_e5m2fnuz else torch.finfo(dtype).eps  # torch says 0.125
+
+
 def spacing(values, dtype):
     if not dtype.is_floating_point:
         return np.ones_like(values)
-    info = torch.finfo(dtype)
-    return np.ldexp(info.eps, np.frexp(np.maximum(np.abs(values), info.smallest_normal))[1] - 1)
+    exponent = np.frexp(np.maximum(np.abs(values), torch.finfo(dtype).smallest_normal))[1]
+    return np.ldexp(eps_of(dtype), exponent - 1)
 
 
 def rounded(values, dtype):
@@ -32,7 +36,7 @@ def agrees_by_overflow(got, expected, dtype):
     cast = got == np.copysign(np.inf, expected)
     if dtype.itemsize == 1:
         cast |= got == np.copysign(largest, expected)
-    if dtype == torch.float8_e4m3fn:
+    if torch.tensor(math.inf).to(dtype).float() != math.inf:
         cast |= np.isnan(got)
     return cast & np.isfinite(expected) & (np.abs(rounded(expected, dtype)) > largest)
 

@@ -79,12 +79,14 @@ class Parameter:
         if self.kind == TypeKind.OPAQUE:
             return True
         if self.float_dtype:
-            return dtype == self.float_dtype
+            return dtype.to_real() == self.float_dtype
         if self.kind == TypeKind.BOOL:
             return dtype == torch.bool
         # Narrow floats are often handled as their bits, through uint8_t* and uint16_t*.
         holds_bits = self.kind == TypeKind.UNSIGNED and self.bytes <= 2
-        return dtype.itemsize == self.bytes and (holds_bits or not dtype.is_floating_point)
+        return dtype.itemsize == self.bytes and (
+            holds_bits or not (dtype.is_floating_point or dtype.is_complex)
+        )
 
     def _pack_scalar(self, value: object) -> bytes:
         if self.kind == TypeKind.OPAQUE:

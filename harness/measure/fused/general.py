@@ -19,6 +19,7 @@ from harness.measure.fused.reading import (
     EXPONENT_MASK,
     Number,
     find_strands,
+    joined,
     load_number,
     read_rules,
     read_thresholds,
@@ -118,7 +119,5 @@ def _classify(
 @triton.jit
 def _subtract(left: Number, right: Number) -> tl.tensor:
     # Integers go by halves: the whole may overflow int64, and float64 drops their low bits.
-    high = (left.integer >> 32) - (right.integer >> 32)
-    low = (left.integer & 0xFFFFFFFF) - (right.integer & 0xFFFFFFFF)
     integers = (left.operand.exponent_bits == 0) & (right.operand.exponent_bits == 0)
-    return tl.where(integers, high.to(tl.float64) * 4294967296.0 + low.to(tl.float64), left.real - right.real)
+    return tl.where(integers, joined(left.high - right.high, left.low - right.low), left.real - right.real)

@@ -45,7 +45,9 @@ class Operand(NamedTuple):
     itemsize: Word
     exponent_bits: Word  # zero for an integer
     integer_mask: Word  # undoes the sign extension of an unsigned integer
+    high_mask: Word  # and that of its upper 32 bits
     overflows_to_nan: Word
+    negative_zero_is_nan: Word
     rebias: Word  # float64 from here on
     largest: Word
     overflow: Word
@@ -146,8 +148,9 @@ def _encoding(dtype: torch.dtype) -> tuple[int, ...]:
     form, spec = format_of(dtype), FLOATS.get(dtype_name(dtype))
     exponent_bits = spec.bits - spec.mantissa_bits - 1 if spec else 0
     rebias, largest = (2.0 ** (1022 + spec.min_exponent), spec.largest) if spec else (0.0, math.inf)
-    mask = -1 if dtype.is_signed else (1 << 8 * dtype.itemsize) - 1
-    integers = dtype.itemsize, exponent_bits, mask, int(form.overflows_to_nan)
+    mask = -1 if dtype.is_signed or dtype.itemsize == 8 else (1 << 8 * dtype.itemsize) - 1
+    flags = int(form.overflows_to_nan), int(spec is not None and not spec.has_negative_zero)
+    integers = dtype.itemsize, exponent_bits, mask, -1 if dtype.is_signed else 0xFFFFFFFF, *flags
     return *integers, *_float_words(rebias, largest, form.overflow, form.saturated)
 
 

@@ -32,7 +32,8 @@ class Strands(NamedTuple):
 
 class Number(NamedTuple):
     real: tl.tensor  # float64
-    integer: tl.tensor  # exact, where the operand holds integers
+    high: tl.tensor  # where the operand holds integers, their exact halves
+    low: tl.tensor
     operand: Operand
 
 
@@ -111,8 +112,15 @@ def load_number(
     bits |= _load_bits(address, mask & (operand.itemsize == 4), tl.int32)
     bits |= _load_bits(address, mask & (operand.itemsize == 8), tl.int64)
     integer = bits & operand.integer_mask
-    value = tl.where(operand.exponent_bits == 0, integer.to(tl.float64), _decode_float(bits, operand))
-    return Number(value, integer, operand)
+    high, low = (integer >> 32) & operand.high_mask, integer & 0xFFFFFFFF
+    value = tl.where(operand.exponent_bits == 0, joined(high, low), _decode_float(bits, operand))
+    return Number(value, high, low, operand)
+
+
+@triton.jit
+def joined(high: tl.tensor, low: tl.tensor) -> tl.tensor:
+    """An integer's halves as float64, rounded once."""
+    return high.to(tl.float64) * 4294967296.0 + low.to(tl.float64)
 
 
 @triton.jit
@@ -128,4 +136,6 @@ def _decode_float(bits: tl.tensor, operand: Operand) -> tl.tensor:
     magnitude = aligned.to(tl.float64, bitcast=True) * operand.rebias
     nonfinite = (aligned | EXPONENT_MASK).to(tl.float64, bitcast=True)
     magnitude = tl.where(magnitude <= operand.largest, magnitude, nonfinite)
-    return (magnitude.to(tl.int64, bitcast=True) | (bits >> 63 << 63)).to(tl.float64, bitcast=True)
+    signed = magnitude.to(tl.int64, bitcast=True) | (bits >> 63 << 63)
+    is_nan = (operand.negative_zero_is_nan != 0) & (bits == -128)
+    return tl.where(is_nan, -1, signed).to(tl.float64, bitcast=True)

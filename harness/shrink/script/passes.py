@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 
+import torch
+
 from harness.calling.gradients import writable_names
 from harness.calling.outputs import compared_outputs, name_outputs
 from harness.calling.signatures import names_taken
@@ -9,8 +11,11 @@ from harness.calling.targets import resolve
 from harness.case.roles import Role
 from harness.case.schema import Call, Output
 from harness.case.values import Live
+from harness.codes import is_inexact
+from harness.dtypes import number_format
 from harness.inputs.assemble import blank_buffers, initialised_buffers
 from harness.inputs.copies import copy_tensors
+from harness.reference.widening import WIDER
 from harness.shrink.script.calls import helper_call, kernel_call, named_results
 from harness.shrink.script.checks import Failure
 from harness.shrink.script.imports import copied_or_imported
@@ -87,7 +92,7 @@ class Pass:
             self.scope["upstream"], upstream = self.scope[upstream[0]], ["upstream"]
         if not call.outputs:
             given = {name: value for name, value in self.failure.tensors.items() if name in self.case.inputs}
-            floats = [name for name, value in given.items() if value.is_floating_point()]
+            floats = [name for name, value in given.items() if is_inexact(value)]
             call = call.replaced(outputs=[(Role.GRADIENT.name_for(name), Output()) for name in floats])
         ordered = [*upstream, *self.case.inputs, *self._buffers(call)]
         source = kernel_call(self.body, call, self.failure.inputs, self.scope, ordered)
@@ -130,9 +135,10 @@ class Pass:
         inputs = self.failure.inputs
         sources = {}
         for name, blank in blank_buffers(call, inputs.point, inputs.device, only).items():
-            value = ("nan" if blank.is_floating_point() else 123) if fill is None else fill
-            dtype = "torch.float64" if fill is not None and blank.is_floating_point() else blank.dtype
-            sources[name] = f"torch.full({tuple(blank.shape)}, {value}, dtype={dtype}, device=device)"
+            value = ("nan" if is_inexact(blank) else 123) if fill is None else fill
+            dtype = blank.dtype if fill is None else WIDER.get(blank.dtype, blank.dtype)
+            dtype, view = (torch.uint8, f".view({dtype})") if number_format(dtype).is_coded else (dtype, "")
+            sources[name] = f"torch.full({tuple(blank.shape)}, {value}, dtype={dtype}, device=device){view}"
         initialised = {} if call is self.case else initialised_buffers(call, inputs.point, inputs.names)
         for name, values in initialised.items():
             sources[name] = tensor_source(values, name)

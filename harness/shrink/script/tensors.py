@@ -9,6 +9,8 @@ import torch
 from safetensors.torch import save
 
 from harness.backends.storage import flat_storage
+from harness.codes import as_numbers
+from harness.dtypes import number_format
 from harness.inputs.copies import storage_id
 from harness.inputs.layouts import span, spread_past_int32
 from harness.reference.references import Tensors
@@ -26,7 +28,9 @@ def serialise(tensors: Tensors, extra: Tensors) -> bytes:
         geometry = {"size": view.shape, "stride": view.stride(), "offset": view.storage_offset()}
         views[name] = {"memory": key, **geometry}
     stored = {key: value.detach().cpu() for key, value in (stored_form(tensors, "") | extra).items()}
-    dense = {key: value.clone(memory_format=torch.contiguous_format) for key, value in stored.items()}
+    dense = {
+        key: _storable(value).clone(memory_format=torch.contiguous_format) for key, value in stored.items()
+    }
     return save(dense, {MARK: str(FORMAT_VERSION), "views": json.dumps(views)})
 
 
@@ -62,6 +66,10 @@ def unpacked(module: Module, tensors: Mapping[str, object]) -> str:
 
 
 def tensor_source(tensor: torch.Tensor, key: str) -> str:
+    if tensor.is_complex():
+        return f"torch.view_as_complex({tensor_source(as_numbers(tensor), key)})"
+    if number_format(tensor.dtype).is_coded:
+        return f"{tensor_source(tensor.view(torch.uint8), key)}.view({tensor.dtype})"
     options = f"dtype={tensor.dtype}, device=device"
     values = tensor.detach().cpu()
     values = values.double() if values.is_floating_point() else values
@@ -74,6 +82,11 @@ def tensor_source(tensor: torch.Tensor, key: str) -> str:
         return f"stored[{key!r}].to(device, copy=True)"
     source = f"torch.tensor({_numbers(values.tolist(), tensor.dtype)}, {options})"
     return fill(source, 96, subsequent_indent=" " * 8, break_long_words=False, break_on_hyphens=False)
+
+
+def _storable(tensor: torch.Tensor) -> torch.Tensor:
+    """Returns a tensor in a dtype that safetensors has: complex numbers as pairs, fp4 and e8m0 as bytes."""
+    return tensor.view(torch.uint8) if number_format(tensor.dtype).is_coded else as_numbers(tensor)
 
 
 def _numbers(values: object, dtype: torch.dtype) -> str:

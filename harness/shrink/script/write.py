@@ -12,6 +12,7 @@ from harness.backends.observers import AutotuneChoice, observing
 from harness.backends.triton import cuda_stand_in
 from harness.case.changes import AutotuneConfig, CallMode, RealSize, SpreadOffsets
 from harness.case.schema import Call
+from harness.codes import as_numbers
 from harness.dtypes import FLOATS
 from harness.inputs.assemble import assemble
 from harness.reference.references import Tensors
@@ -26,6 +27,7 @@ from harness.trial.call_modes import OTHER_SEED
 
 MISINTERPRETED = [getattr(torch, name) for name in FLOATS if not hasattr(np, name)]
 WIDENED = "(tensor.double() if tensor.is_floating_point() else tensor for tensor in inputs())"
+WIDENED_COMPLEX = WIDENED.replace("else tensor", "else tensor.cdouble() if tensor.is_complex() else tensor")
 RACE_RUNS = 20
 
 
@@ -76,13 +78,14 @@ class _Writer:
         elif cause == Cause.OVERWRITTEN:
             self._kernel_function("run_kernel", failure.case)
             unchanged = checks.comparison(self.row.tensor, checks.Tolerance())
-            self._main = ["got, expected = run_kernel()", unchanged]
+            self._main = ["got, expected = run_kernel()", *self._decoding(), unchanged]
         elif check := checks.property_check(failure):
             self._kernel_function("run_kernel", failure.case)
             self._main = ["got = run_kernel()", check]
         elif self.row.against or cause == Cause.RACE:
             tolerance = checks.tolerance_for(failure)
-            self._main = [*self._both_sides(tolerance), checks.comparison(self.row.tensor, tolerance)]
+            self._main = self._both_sides(tolerance)
+            self._main += [*self._decoding(), checks.comparison(self.row.tensor, tolerance)]
         else:
             raise NoScript(f"torch alone has no check for this failure ({cause})")
         if cause == Cause.OUT_OF_BOUNDS:
@@ -121,6 +124,15 @@ class _Writer:
         ]
         top = ["\n".join(lines) for lines in (opening, module.imports, constants) if lines]
         return "\n\n\n".join(["\n\n".join([*top, *self._switches]), *parts]) + "\n"
+
+    def _decoding(self) -> list[str]:
+        """Returns the line that turns both sides into real numbers, if they need it."""
+        run = self.failure.trial.run if self.failure.trial else None
+        tensor = {**self.failure.tensors, **(run.tensors if run else {})}.get(self.row.tensor)
+        if tensor is None or as_numbers(tensor).shape == tensor.shape:
+            return []
+        self._functions.append(checks.AS_NUMBERS)
+        return ["got, expected = as_numbers(got), as_numbers(expected)"]
 
     def _new_module(self) -> Module:
         failure = self.failure
@@ -166,11 +178,13 @@ class _Writer:
         truth = failure.expected.float64[name].double()
         slack = (tolerance.atol or (tolerance.rel_rms or 0) * truth.square().mean().sqrt().item()) / 16
         with suppress(Exception):
-            reference = Pass(self.module, failure, WIDENED)
+            has_complex = any(tensor.is_complex() for tensor in failure.tensors.values())
+            reference = Pass(self.module, failure, WIDENED_COMPLEX if has_complex else WIDENED)
             reference.reference_forward()
             reference.autograd_backward()
             result = reference.results[name].text
-            if torch.allclose(reference.body.value_of(result).double(), truth, 1e-9, slack, equal_nan=True):
+            found = as_numbers(reference.body.value_of(result)).double()
+            if torch.allclose(found, truth, 1e-9, slack, equal_nan=True):
                 reference.body.lines.append(f"return {result}")
                 self._functions.append(reference.body.as_function("run_reference"))
                 return True

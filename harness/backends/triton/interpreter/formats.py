@@ -12,7 +12,7 @@ from triton.runtime.interpreter import _get_np_dtype
 
 from harness.dtypes import FLOATS, NumberFormat
 
-TRITON_FLOATS = {name: getattr(tl, number.triton) for name, number in FLOATS.items()}
+TRITON_FLOATS = {name: getattr(tl, number.triton) for name, number in FLOATS.items() if number.triton}
 FORMATS = {dtype.name: FLOATS[name] for name, dtype in TRITON_FLOATS.items()}
 _FP8_VALUES = {
     dtype.name: torch.from_numpy(np.arange(256, dtype=np.uint8)).view(getattr(torch, name)).float().numpy()

@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from harness.backends.triton.interpreter.launch import interpret
 from harness.dtypes import DTYPES, FLOATS
 
-CHECKED = [name for name in DTYPES if name != "bool"]
+CHECKED = [name for name, number in DTYPES.items() if number.triton or name.startswith(("int", "uint8"))]
 
 
 @triton.jit
