@@ -44,7 +44,7 @@ class Unsupported(Exception):
 class CompileError(RuntimeError):
     """A kernel would not compile for the GPU, or not fit on it. The message is the compiler's own."""
 
-    def __init__(self, message: str, line: SourceLine | None = None) -> None:
+    def __init__(self, message: str = "", line: SourceLine | None = None) -> None:
         super().__init__(message)
         self.line = line
 
