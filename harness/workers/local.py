@@ -21,11 +21,12 @@ from harness.trial.result import stopped_result
 from harness.workers.crash_report import CrashReport
 from harness.workers.footprint import usable_cores
 from harness.workers.tasks import Machine, Task, TaskReply, pack, unpack
-from harness.workers.worker_loop import STAGE_BYTES
+from harness.workers.worker_loop import BUILD_BEGINS, BUILD_ENDS, STAGE_BYTES
 from harness.workers.workspace import Workspace, search_path_without
 
 LOG_TAIL_BYTES = 8000
 START_SECONDS = 120.0  # for the GPU's driver; a point's own limit starts after it
+BUILD_SECONDS = 1800.0  # for a compiler of CUDA C++, while a point's own clock stands still
 STACK_DUMP_SECONDS = 0.3
 GPU_BYTES_PER_WORKER = 4 << 30
 HOST_BYTES_PER_WORKER = 2 << 30
@@ -211,9 +212,17 @@ class LocalWorker:
         return reply
 
     def _receive(self, seconds: float) -> bytes:
-        if not self._channel.poll(seconds):
-            raise TimeoutError
-        return self._channel.recv_bytes()
+        """Returns the worker's next reply. Time that it spends on builds is not taken from `seconds`."""
+        builds = 0
+        while True:
+            asked = time.monotonic()
+            if not self._channel.poll(max(BUILD_SECONDS, seconds) if builds else max(seconds, 0)):
+                raise TimeoutError
+            seconds -= 0 if builds else time.monotonic() - asked
+            message = self._channel.recv_bytes()
+            if message not in (BUILD_BEGINS, BUILD_ENDS):
+                return message
+            builds += 1 if message == BUILD_BEGINS else -1
 
     def _autopsy(self, timed_out: bool) -> CrashReport:
         assert self._pid

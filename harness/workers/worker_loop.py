@@ -9,11 +9,13 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from harness.backends.cuda.cache import build_listeners
 from harness.workers.footprint import host_memory
 from harness.workers.tasks import pack, unpack
 from harness.workers.workspace import Workspace
 
 STAGE_BYTES = 16
+BUILD_BEGINS, BUILD_ENDS = b"build begins", b"build ends"  # sent ahead of a reply
 
 
 def work(
@@ -25,6 +27,10 @@ def work(
 
     def note_stage(stage: str) -> None:
         os.pwrite(stage_file, stage.ljust(STAGE_BYTES).encode(), 0)
+
+    def note_build(begins: bool) -> None:
+        if not parent.closed:
+            parent.send_bytes(BUILD_BEGINS if begins else BUILD_ENDS)
 
     for stream in (1, 2):
         os.dup2(log, stream)
@@ -40,6 +46,7 @@ def work(
     os.set_inheritable(channel, False)
     os.register_at_fork(after_in_child=parent.close)
     device = prepare_device(kind)
+    build_listeners.append(note_build)
     with workspace.importable(), suppress(EOFError):
         parent.send("ready")
         case = None

@@ -3,7 +3,8 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
@@ -11,6 +12,9 @@ from filelock import FileLock
 from harness.errors import UsageError
 
 FORMAT_VERSION = 1
+
+# Each hears True when a build begins and False when it ends. A worker stops the point's clock meanwhile.
+build_listeners: list[Callable[[bool], None]] = []
 
 
 def cache_folder() -> Path:
@@ -22,8 +26,24 @@ def cache_folder() -> Path:
 def cached(key: object, build: Callable[[Path], None]) -> Path:
     """Returns this key's folder, which `build` fills the first time. It appears whole or not at all."""
     entry = cache_folder() / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
-    if entry.is_dir():
-        return entry
+    if not entry.is_dir():
+        with _building():
+            _fill(entry, build)
+    return entry
+
+
+@contextmanager
+def _building() -> Iterator[None]:
+    for listener in build_listeners:
+        listener(True)
+    try:
+        yield
+    finally:
+        for listener in build_listeners:
+            listener(False)
+
+
+def _fill(entry: Path, build: Callable[[Path], None]) -> None:
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
         # A second process waits for the first one's result instead of compiling it again.
@@ -39,4 +59,3 @@ def cached(key: object, build: Callable[[Path], None]) -> Path:
                 unfinished.mkdir()
                 build(unfinished)
                 unfinished.rename(entry)
-    return entry
