@@ -1,11 +1,14 @@
 """Drops the declarations that a kernel never names, so that they cannot deny it an unrounded form."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from harness.backends.cuda.emulator.widening.syntax import (
     Node,
+    all_declarations,
+    declarations,
     declared_name,
-    text_at,
+    is_function,
+    is_scope,
     tokens_of,
     without_attributes,
 )
@@ -16,7 +19,7 @@ _CALLED_UNNAMED = {"begin", "end", "get", "swap"}  # by range-for, structured bi
 def reachable(nodes: Sequence[Node], roots: set[str]) -> list[Node]:
     """Returns the nodes less the functions, types and constants that no chain of names links to `roots`."""
     mentions: dict[str, set[str]] = {}
-    for declaration in _all_declarations(nodes):
+    for declaration in all_declarations(nodes):
         names = {token.text for token in tokens_of(declaration) if token.is_name}
         mentions.setdefault(_droppable_name(declaration), set()).update(names)
     reached: set[str] = set()
@@ -29,50 +32,19 @@ def reachable(nodes: Sequence[Node], roots: set[str]) -> list[Node]:
 
 def _keeping(nodes: Sequence[Node], names: set[str]) -> list[Node]:
     kept: list[Node] = []
-    for declaration in _declarations(nodes):
-        if _is_scope(declaration):
+    for declaration in declarations(nodes):
+        if is_scope(declaration):
             kept += [*declaration[:-1], declaration[-1].holding(_keeping(declaration[-1].inner, names))]
         elif _droppable_name(declaration) in names:
             kept += declaration
     return kept
 
 
-def _all_declarations(nodes: Sequence[Node]) -> Iterator[list[Node]]:
-    for declaration in _declarations(nodes):
-        yield from _all_declarations(declaration[-1].inner) if _is_scope(declaration) else [declaration]
-
-
-def _declarations(nodes: Sequence[Node]) -> Iterator[list[Node]]:
-    current: list[Node] = []
-    for index, node in enumerate(nodes):
-        current.append(node)
-        may_end = node.text == "{" and text_at(nodes, index + 1) not in (";", ",", "{")
-        if (
-            node.text == ";"
-            or node.is_verbatim
-            or (may_end and (_is_scope(current) or _is_function(current)))
-        ):
-            yield current
-            current = []
-    if current:
-        yield current
-
-
-def _is_scope(declaration: Sequence[Node]) -> bool:
-    texts = [node.text for node in declaration]
-    return texts[-1] == "{" and ("namespace" in texts[:2] or texts == ["extern", '"C"', "{"])
-
-
-def _is_function(declaration: Sequence[Node]) -> bool:
-    texts = [node.text for node in without_attributes(declaration)]
-    return "(" in texts and ("=" not in texts or "operator" in texts)
-
-
 def _droppable_name(declaration: Sequence[Node]) -> str:
     """Returns the one name that a declaration introduces, or '' if it has to stay."""
     texts = [node.text for node in without_attributes(declaration)]
     if texts[-1:] == ["{"]:
-        is_simple = _is_function(declaration)
+        is_simple = is_function(declaration)
     elif {"struct", "class", "union"} & set(texts):
         is_simple = texts[-2:] == ["{", ";"]
     else:

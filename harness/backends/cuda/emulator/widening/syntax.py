@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 _MARKER = re.compile(r'# (\d+) "(.*)"')
 _TOKEN = re.compile(
-    r"""(?:u8|[uUL])?(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
+    r"""(?:u8|[uUL])?(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')\w*"""
     r"|\.?\d(?:[eEpP][+-]|'?[\w.])*|[\w$]+"
     r"|\.\.\.|->\*?|\.\*|::|\+\+|--|&&|\|\||<=>|(?:<<|>>|[-+*/%&|^!=<>])=?|\S"
 )
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
-_ATTRIBUTES = {"__attribute__", "alignas"}
+_ATTRIBUTES = {"__attribute__", "alignas", "__align__", "__launch_bounds__", "__maxnreg__"}
 _KNOWN_TEMPLATES = {
     *("template", "const_cast", "reinterpret_cast", "static_cast", "bit_cast"),
     *("greater", "less", "plus", "thread_block_tile", "tiled_partition"),
@@ -65,8 +65,9 @@ def unparse(nodes: Sequence[Node]) -> str:
         if token.is_verbatim:
             position = None
         elif token.position and token.position != position:
-            position = token.position
-            parts.append(f'\n# {position[1]} "{position[0]}"\n')
+            (file, number), before, position = token.position, position, token.position
+            gap = number - before[1] if before and before[0] == file else 0
+            parts.append("\n" * gap if 0 < gap < 100 else f'\n# {number} "{file}"\n')
         parts.append(token.text)
     return " ".join(parts) + "\n"
 
@@ -98,6 +99,34 @@ def declared_name(declaration: Sequence[Node]) -> str:
         if node.is_name and node.text != "final":
             name = node.text
     return ""
+
+
+def all_declarations(nodes: Sequence[Node]) -> Iterator[list[Node]]:
+    """Yields the declarations, with those inside a namespace in its place."""
+    for declaration in declarations(nodes):
+        yield from all_declarations(declaration[-1].inner) if is_scope(declaration) else [declaration]
+
+
+def declarations(nodes: Sequence[Node]) -> Iterator[list[Node]]:
+    current: list[Node] = []
+    for index, node in enumerate(nodes):
+        current.append(node)
+        may_end = node.text == "{" and text_at(nodes, index + 1) not in (";", ",", "{")
+        if node.text == ";" or node.is_verbatim or (may_end and (is_scope(current) or is_function(current))):
+            yield current
+            current = []
+    if current:
+        yield current
+
+
+def is_scope(declaration: Sequence[Node]) -> bool:
+    texts = [node.text for node in declaration]
+    return texts[-1] == "{" and ("namespace" in texts[:2] or texts == ["extern", '"C"', "{"])
+
+
+def is_function(declaration: Sequence[Node]) -> bool:
+    texts = [node.text for node in without_attributes(declaration)]
+    return "(" in texts and ("=" not in texts or "operator" in texts)
 
 
 def _tokens(preprocessed: str, is_users: Callable[[str], bool]) -> Iterator[Node]:
