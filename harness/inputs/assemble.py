@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from harness.backends.pose import cuda_redirected
 from harness.calling.signatures import SetupName, call_by_name
 from harness.calling.targets import resolve
 from harness.case.changes import EditValues, OtherInit, Sentinels
@@ -120,7 +121,8 @@ def make_tensor(
 
 def _call_seeded(target: Target, label: str, point: Point, names: Mapping[str, Any]) -> Any:
     seed_torch(key_of(label, point.draw_seed), names["device"])
-    return call_by_name(resolve(target), {**names, "rng": generator_for(label, point)}, target)
+    with cuda_redirected(names["device"]):
+        return call_by_name(resolve(target), {**names, "rng": generator_for(label, point)}, target)
 
 
 def seed_torch(seed: int, device: torch.device) -> None:

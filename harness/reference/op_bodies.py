@@ -8,6 +8,8 @@ import torch
 from torch._C import DispatchKey, DispatchKeySet
 from torch.utils._pytree import tree_leaves
 
+from harness.backends.pose import is_posing, with_placing
+
 _BUILT_IN = ("aten", "prim", "prims", "profiler")
 
 
@@ -32,5 +34,7 @@ def custom_body(func: Any, args: Any, kwargs: dict[str, Any]) -> Callable[..., A
     tensors = [value for value in tree_leaves((args, kwargs)) if isinstance(value, torch.Tensor)]
     if not tensors or any(type(x) not in (torch.Tensor, torch.nn.Parameter) or x.is_meta for x in tensors):
         return None
-    key = DispatchKey.CUDA if any(tensor.is_cuda for tensor in tensors) else DispatchKey.CPU
-    return partial(func.redispatch, DispatchKeySet(key))
+    # Under the pose a CUDA body in Python can run. One that was compiled for a GPU cannot.
+    is_posed = is_posing() and f"{func.name().replace('::', '/')}/CUDA" in torch.library._impls
+    key = DispatchKey.CUDA if is_posed or any(tensor.is_cuda for tensor in tensors) else DispatchKey.CPU
+    return with_placing(partial(func.redispatch, DispatchKeySet(key)))

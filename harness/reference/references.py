@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
+from harness.backends.pose import cuda_redirected
 from harness.calling.gradients import backpropagate, track, writable_names
 from harness.calling.outputs import check_selectors, compared_outputs, name_outputs
 from harness.calling.precision_flags import full_float32
@@ -189,7 +190,7 @@ class References:
 
     @contextmanager
     def _context(self, mode: Widening | None) -> Iterator[None]:
-        with ExitStack() as stack:
+        with cuda_redirected(self.inputs.device), ExitStack() as stack:
             if self.ties:
                 stack.enter_context(self.ties)
             if mode:

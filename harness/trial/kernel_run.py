@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from harness.backends.observers import AutotuneChoice, LaunchLog, UndefinedLanes, observing
-from harness.backends.triton import cuda_stand_in
+from harness.backends.pose import POSED_DEVICE, cuda_redirected, posing_as_cuda
 from harness.calling.calls import build_kernel, call_kernel, parameters_held
 from harness.calling.gradients import backpropagate, track, writable_names
 from harness.calling.outputs import compared_outputs
@@ -64,12 +64,14 @@ class KernelRun:
     def forward(self) -> None:
         inputs, case = self.inputs, self.case
         self._names = self._copy(inputs.names) | self._buffers(self.call, made=self.call is case)
+        if inputs.device.type == "cpu":
+            self._names["device"] = POSED_DEVICE
         if (spread := inputs.point.change(SpreadOffsets)) and not self._is_plain:
             self._names[spread.tensor] = spread_past_int32(inputs.names[spread.tensor])
         self._leaves = track(self._names, () if self._explicit else inputs.differentiated, self._writable)
         if not (inputs.device.type == "cuda" and torch.cuda.is_current_stream_capturing()):
             seed_torch(inputs.point.draw_seed, inputs.device)
-        with cuda_stand_in(self.inputs.device):
+        with posing_as_cuda(self.inputs.device):
             kernel = build_kernel(self.call, case, self._names)
         held = list(parameters_held(kernel, self.call, case))
         self._leaves |= {name: self._names[name] for name in held if name in self._leaves}
@@ -82,7 +84,8 @@ class KernelRun:
                 self._names,
                 [name for name in (*case.inputs, *buffers) if name not in held],
             )
-        self._outputs = compared_outputs(self._returned, case, self._names)
+        with cuda_redirected(inputs.device) if case.canonicalize else nullcontext():
+            self._outputs = compared_outputs(self._returned, case, self._names)
         self._outputs |= {name: self._names[name].detach().clone() for name in inputs.updated}
 
     def backward(self, upstream: Mapping[str, torch.Tensor]) -> None:
@@ -147,7 +150,7 @@ class KernelRun:
             call = call.model_copy(
                 update={"outputs": [(Role.GRADIENT.name_for(name), Output()) for name in floats]}
             )
-        with cuda_stand_in(self.inputs.device):
+        with posing_as_cuda(self.inputs.device):
             kernel = build_kernel(call, self.case, names)
         first = ["upstream"] if len(upstream) == 1 else list(upstream)
         with self._watched():
@@ -184,7 +187,7 @@ class KernelRun:
     def _watched(self) -> Iterator[None]:
         observers = self.log, self.autotuning, None if self._is_plain else self.undefined_lanes
         with (
-            cuda_stand_in(self.inputs.device),
+            posing_as_cuda(self.inputs.device),
             observing(*filter(None, observers)),
             nullcontext() if self._is_plain else self.watch,
         ):

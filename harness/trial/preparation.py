@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from harness.backends.triton import cuda_stand_in
+from harness.backends.pose import posing_as_cuda
 from harness.calling.calls import import_kernel
 from harness.calling.signatures import names_taken
 from harness.calling.targets import resolve
@@ -54,7 +54,7 @@ def prepare(
     """Imports the case's code, draws the inputs that `samples` lacks, and runs the references."""
     case = point.case
     on_stage("import")
-    with cuda_stand_in(device):
+    with posing_as_cuda(device):
         for call in case.calls:
             import_kernel(call)
         for target in case.helpers:

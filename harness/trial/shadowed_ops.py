@@ -157,7 +157,7 @@ def _written_arguments(func: Any) -> list[str]:
 def _users_line() -> SourceLine | None:
     """Returns the line that called the op, or None in a backward pass that autograd made itself."""
     frame: FrameType | None = sys._getframe(1)
-    while frame and (frame.f_code.co_filename == __file__ or frame.f_code.co_filename.startswith(_TORCH)):
+    while frame and frame.f_code.co_filename.startswith((__file__, _TORCH, f"{_HARNESS}backends/pose/")):
         frame = frame.f_back
     file = frame.f_code.co_filename if frame else _HARNESS
     is_ours = file.startswith(_HARNESS) and not file.startswith(f"{_HARNESS}ops/")

@@ -2,34 +2,13 @@ import importlib
 
 import pytest
 import torch
-import triton
 from support.launches import counted_launches
 from torch.nn import functional as F
 
-from harness.backends.triton import cuda_stand_in, prepare
+from harness.backends.pose import posing_as_cuda
+from harness.backends.triton import prepare
 
 prepare("cpu")
-
-
-def test_a_wrapper_gets_an_h100s_answers_and_torch_is_not_fooled():
-    available, cpu = torch.cuda.is_available(), torch.device("cpu")
-    with cuda_stand_in(), torch.cuda.device(cpu), torch.cuda.stream(torch.cuda.Stream()):
-        torch.cuda.current_stream(cpu).wait_event(torch.cuda.Event())
-        torch.cuda.synchronize()
-        assert torch.cuda.get_device_capability(cpu) == (9, 0)
-        assert torch.cuda.get_device_properties(torch.cuda.current_device()).multi_processor_count == 132
-        assert triton.runtime.driver.active.get_current_target().arch == 90
-        assert torch.cuda.is_available() == available
-
-
-def test_nothing_stands_in_afterwards():
-    before = dict(vars(torch.cuda)), triton.runtime.driver._active
-    with cuda_stand_in(), cuda_stand_in():
-        kept = torch.cuda.set_device
-    assert (dict(vars(torch.cuda)), triton.runtime.driver._active) == before
-    for ask in (kept, torch.cuda.device):
-        with pytest.raises(ValueError, match="cuda device"):
-            ask("cpu")
 
 
 def rotate(q, k, cos, sin):
@@ -77,7 +56,7 @@ def test_liger_runs_forward_and_backward(name, dtype):
     seeded = torch.Generator().manual_seed(0)
     inputs = [torch.randn(shape, generator=seeded).to(dtype) for shape in shapes]
     module, function = name.split(".")
-    with cuda_stand_in(), counted_launches() as counts:
+    with posing_as_cuda(), counted_launches() as counts:
         function = getattr(importlib.import_module(f"liger_kernel.ops.{module}"), function)
         actual = outputs_and_gradients(function.apply, inputs, rest)
     assert counts["triton-interpreter"]

@@ -1,0 +1,66 @@
+"""Who sees the pose, and when. It holds for the whole process, as autograd may use threads of its own."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from functools import wraps
+from types import FrameType
+from typing import Any
+
+import torch
+
+
+class Level(IntEnum):
+    OFF = 0
+    REDIRECTING = 1  # what is asked of a GPU is done on the CPU
+    POSING = 2  # and questions are answered as an H100 would
+
+
+# They act on what they are told, and would call into a CUDA runtime that is not there.
+_INSIDERS = ("torch", "harness")
+# Autocast switches itself off with no GPU, which would change a kernel's or a reference's dtypes.
+_AUTOCAST = ("torch.amp.autocast_mode", "torch.cuda.amp.common")
+_level = Level.OFF
+
+
+def level() -> Level:
+    return _level
+
+
+def is_posing() -> bool:
+    return _level == Level.POSING
+
+
+@contextmanager
+def at_level(wanted: Level) -> Iterator[None]:
+    global _level
+    before, _level = _level, wanted
+    try:
+        yield
+    finally:
+        _level = before
+
+
+def sees(caller: FrameType, least: Level = Level.POSING) -> bool:
+    """Whether the code in this frame gets what is posed from the level `least` on."""
+    module = caller.f_globals.get("__name__") or ""
+    if module in _AUTOCAST:
+        return _level > Level.OFF
+    return _level >= least and module.partition(".")[0] not in _INSIDERS
+
+
+def for_the_case(real: Callable[..., Any], posed: Callable[..., Any], least: Level = Level.POSING) -> Any:
+    """Returns a function that is `posed` to those who see the pose, and `real` to all others.
+
+    A module imported meanwhile may keep it, and gets the real answer once the pose has ended.
+    """
+
+    @wraps(real)
+    def either(*args: Any, **kwargs: Any) -> Any:
+        # torch.compile traces with tensors of its own, which say truly where they are.
+        if torch.compiler.is_dynamo_compiling() or not sees(sys._getframe(1), least):
+            return real(*args, **kwargs)
+        return posed(*args, **kwargs)
+
+    return either
