@@ -7,6 +7,7 @@ import pytest
 import torch
 import triton
 import triton.language as tl
+from support.sm90 import TARGET, recorded_launches
 from triton.language.extra import libdevice
 
 from harness.backends.triton import prepare
@@ -179,6 +180,32 @@ def random_bits(x, s):
     return tl.randint(s, x).to(tl.uint32, bitcast=True)
 
 
+@triton.jit
+def scaled_by_a_choice(x, s):
+    return x * (300.0 if s > 0 else 0.5)
+
+
+@triton.jit
+def next_lane(x, s):
+    lanes = tl.arange(0, 4)
+    return tl.where(lanes < s, tl.gather(x, lanes + 1, 0), 0)
+
+
+@triton.jit
+def previous_lane(x, s):
+    return tl.gather(x, tl.arange(0, 4) - 1, 0)
+
+
+@triton.jit
+def of_tiny_values(x, s):
+    return tl.rsqrt(x) + tl.sqrt(x) + tl.ceil(x)
+
+
+@triton.jit
+def plus_epsilon(x, s):
+    return x + 1e-7
+
+
 @dataclass
 class Known:
     kernel: triton.JITFunction
@@ -250,6 +277,10 @@ KNOWN = {
     "maximum drops NaN": mapped(at_least, [nan, 3], bf16, [2, 3], scalar=2.0),
     "maximum keeps NaN": mapped(at_least_keeping_nan, [nan, 1], fp32, [nan, 2], scalar=2.0),
     "clamp": mapped(clamped, [nan, -1, 1, 5], fp32, [0, 0, 1, 2], scalar=2.0),
+    "a number chosen at run time is float32": mapped(scaled_by_a_choice, [300, 1], fp16, [9e4, 300], fp32, 5),
+    "an unused lane may gather from outside": mapped(next_lane, [1, 2, 3, 4], fp32, [2, 3, 4, 0], scalar=3),
+    "subnormals are flushed": mapped(of_tiny_values, [1e-40, 4], fp32, [inf, 6.5]),
+    "a bfloat16 literal has six decimals": mapped(plus_epsilon, [0, 1], bf16, [0, 1]),
     "bfloat16 reductions": mapped(reduced, [1.5, -2, 4, 0.5], bf16, [10.5, 8.5, 12.5, 13]),
     "reverse scan": mapped(recurrence_from_the_right, [1, 2, 3, 4], fp32, [49, 24, 11, 4], scalar=2.0),
     "a combine that branches": mapped(minus_largest, [1, 7, 3, 4], fp32, [-6, 0, -4, -3]),
@@ -306,6 +337,26 @@ def test_a_gpu_agrees_with_the_interpreter_in_one_process():
 def test_the_environment_sets_the_default_precision_of_dot(monkeypatch):
     monkeypatch.setenv("TRITON_F32_DEFAULT", "ieee")
     assert torch.equal(KNOWN["dot is TF32"].run("cpu"), above_one)
+
+
+def test_a_lane_that_gathers_from_outside_is_poisoned():
+    gathered = mapped(previous_lane, [1, 2, 3, 4], fp32, [0] * 4).run("cpu")
+    assert gathered[0].isnan() and gathered[1:].tolist() == [1, 2, 3]
+
+
+def test_the_installed_compiler_still_drops_a_small_bfloat16_literal():
+    with recorded_launches() as launches:
+        KNOWN["a bfloat16 literal has six decimals"].run("cpu")
+    ((source, options),) = launches.values()
+    assert (
+        "dense<0.000000e+00> : tensor<2xbf16>" in triton.compile(source, TARGET, options.__dict__).asm["ttir"]
+    )
+
+
+def test_subnormals_are_kept_where_a_launch_asks():
+    out = torch.zeros(2)
+    elementwise[(1,)](out, torch.tensor([1e-40, 4]), 0, 2, of_tiny_values, enable_reflect_ftz=False)
+    assert out.tolist() == pytest.approx([1e20, 6.5], rel=1e-4)
 
 
 def test_a_bfloat16_sum_rounds_as_it_goes():

@@ -1,6 +1,7 @@
 """Triton's NumPy builder, mended where it computes otherwise than an H100."""
 
 from collections.abc import Callable, Mapping
+from functools import partialmethod
 from typing import Any, NoReturn
 
 import numpy as np
@@ -8,7 +9,7 @@ import triton.language as tl
 from triton._C.libtriton import ir
 from triton.runtime.interpreter import TensorHandle
 
-from harness.backends.triton.interpreter import dot, libdevice
+from harness.backends.triton.interpreter import arithmetic, dot, libdevice
 from harness.backends.triton.interpreter.addresses import AddressSpace, untagged
 from harness.backends.triton.interpreter.formats import (
     TRITON_FLOATS,
@@ -63,7 +64,14 @@ class Builder(MemoryBuilder):
     # Casts
 
     def get_bf16(self, value: float) -> TensorHandle:
-        return self.rounded(np.array([value], np.float32), tl.bfloat16)
+        # Triton builds the constant from text with six decimals, so that 1e-7 is 0.
+        return self.rounded(np.array([float(f"{np.float32(value):.6f}")]), tl.bfloat16)
+
+    def get_fp16(self, value: float) -> TensorHandle:
+        return self.rounded(np.array([value], np.float32), tl.float16)
+
+    def get_all_ones_value(self, dtype: tl.dtype) -> TensorHandle:
+        return self.scalar(-1, dtype)
 
     def get_fp8e4nv(self, value: float) -> TensorHandle:
         return self.rounded(np.array([value], np.float32), tl.float8e4nv)
@@ -99,10 +107,16 @@ class Builder(MemoryBuilder):
         return TensorHandle(result, tl.int1) if result.dtype == bool else self.rounded(result, lhs.dtype)
 
     def create_minnumf(self, lhs: TensorHandle, rhs: TensorHandle) -> TensorHandle:
-        return self.binary_op(lhs, rhs, np.fmin)
+        return self.binary_op(lhs, rhs, arithmetic.smaller)
 
     def create_maxnumf(self, lhs: TensorHandle, rhs: TensorHandle) -> TensorHandle:
-        return self.binary_op(lhs, rhs, np.fmax)
+        return self.binary_op(lhs, rhs, arithmetic.larger)
+
+    def create_minimumf(self, lhs: TensorHandle, rhs: TensorHandle) -> TensorHandle:
+        return self.binary_op(lhs, rhs, arithmetic.smaller_or_nan)
+
+    def create_maximumf(self, lhs: TensorHandle, rhs: TensorHandle) -> TensorHandle:
+        return self.binary_op(lhs, rhs, arithmetic.larger_or_nan)
 
     def create_clampf(
         self, x: TensorHandle, low: TensorHandle, high: TensorHandle, nans: Any
@@ -112,16 +126,44 @@ class Builder(MemoryBuilder):
         return self.create_minimumf(self.create_maximumf(x, low), high)
 
     def create_fma(self, x: TensorHandle, y: TensorHandle, z: TensorHandle) -> TensorHandle:
+        if z.dtype.scalar.is_fp64():
+            return self.rounded(arithmetic.fused_multiply_add(x.data, y.data, z.data), z.dtype)
         wide = np.longdouble if z.data.dtype == np.float64 else np.float64
         return self.rounded(_values(x).astype(wide) * _values(y) + _values(z), z.dtype)
+
+    def create_frem(self, x: TensorHandle, y: TensorHandle) -> TensorHandle:
+        """Not the exact `fmod`: a GPU subtracts the rounded quotient's multiple."""
+        times = self.unary_op(self.create_fdiv(x, y), lambda quotient: -np.trunc(quotient))
+        return self.rounded(np.where(np.isinf(y.data), x.data, self.create_fma(times, y, x).data), x.dtype)
+
+    def create_idiv(self, lhs: TensorHandle, rhs: TensorHandle) -> TensorHandle:
+        return self.binary_op(lhs, rhs, arithmetic.quotient)
+
+    def create_srem(self, lhs: TensorHandle, rhs: TensorHandle) -> TensorHandle:
+        return self.binary_op(lhs, rhs, arithmetic.remainder)
+
+    create_urem = create_srem
+
+    def create_select(self, condition: TensorHandle, lhs: TensorHandle, rhs: TensorHandle) -> TensorHandle:
+        # The IR's integers have no sign, and NumPy would make a float of an int64 and a uint64.
+        otherwise = rhs.data.astype(lhs.data.dtype, copy=False)
+        return TensorHandle(np.where(condition.data, lhs.data, otherwise), lhs.dtype.scalar)
 
     def create_umulhi(self, lhs: TensorHandle, rhs: TensorHandle) -> TensorHandle:
         bits = 8 * lhs.data.itemsize
         x, y = (h.data.view(f"uint{bits}").astype(np.uint64 if bits < 64 else object) for h in (lhs, rhs))
         return self.rounded(((x * y) >> bits).astype(np.uint64), lhs.dtype)
 
-    def create_erf(self, operand: TensorHandle) -> TensorHandle:
-        return self.create_extern_elementwise("", "", "__nv_erf", [operand], operand.dtype, True)
+    def _through_libdevice(self, name: str, operand: TensorHandle) -> TensorHandle:
+        return self.create_extern_elementwise("", "", f"__nv_{name}", [operand], operand.dtype, True)
+
+    create_ceil = partialmethod(_through_libdevice, "ceil")
+    create_erf = partialmethod(_through_libdevice, "erf")
+    create_exp2 = partialmethod(_through_libdevice, "exp2")
+    create_floor = partialmethod(_through_libdevice, "floor")
+    create_rsqrt = partialmethod(_through_libdevice, "rsqrt")
+    create_sin = partialmethod(_through_libdevice, "sin")
+    create_sqrt = partialmethod(_through_libdevice, "sqrt")
 
     def create_dot(
         self, a: TensorHandle, b: TensorHandle, total: TensorHandle, precision: Any, *_: Any
@@ -132,6 +174,14 @@ class Builder(MemoryBuilder):
     def create_histogram(self, values: TensorHandle, bins: int, mask: TensorHandle | None) -> TensorHandle:
         counted = (values.data >= 0) & (values.data < bins) & (True if mask is None else mask.data)
         return self.rounded(np.bincount(values.data[counted].astype(np.int64), minlength=bins), tl.int32)
+
+    def create_gather(self, source: TensorHandle, indices: TensorHandle, axis: int) -> TensorHandle:
+        """A lane whose index is outside the block is undefined, which is harmless unless it is used."""
+        inside = (indices.data >= 0) & (indices.data < source.data.shape[axis])
+        taken = np.take_along_axis(source.data, np.where(inside, indices.data, 0), axis)
+        if not inside.all() and taken.dtype != bool:
+            taken = np.where(inside, taken, self._poison(taken.shape, source.dtype.scalar))
+        return TensorHandle(taken, source.dtype.scalar)
 
     def create_splat(self, block: tl.block_type, scalar: TensorHandle) -> TensorHandle:
         if scalar.data.size > 1:
@@ -147,7 +197,8 @@ class Builder(MemoryBuilder):
     def create_extern_elementwise(
         self, library: str, path: str, symbol: str, args: list[TensorHandle], result: tl.dtype, pure: bool
     ) -> TensorHandle:
-        values = libdevice.evaluate(symbol, [arg.data for arg in args], result.scalar)
+        operands = [arg.data for arg in args]
+        values = libdevice.evaluate(symbol, operands, result.scalar, self.options.enable_reflect_ftz)
         if values is None:
             _unsupported(f"the external function `{symbol}`")
         return TensorHandle(values, result.scalar)

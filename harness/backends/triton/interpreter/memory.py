@@ -15,6 +15,7 @@ from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
 
 from harness.backends.observers import Access, access_watchers
 from harness.backends.triton.interpreter.addresses import AddressSpace, untagged
+from harness.backends.triton.interpreter.arithmetic import flushing_add
 from harness.backends.triton.interpreter.formats import decode, encode, numpy_type
 from harness.backends.triton.interpreter.rewrite import current_line
 
@@ -66,6 +67,8 @@ class MemoryBuilder(InterpreterBuilder):
         self, op: Any, pointers: TensorHandle, values: TensorHandle, mask: Any, *_: Any
     ) -> Any:
         dtype, combine = pointers.get_element_ty(), _ATOMICS[op.name]
+        if combine is np.add and dtype.is_fp32():
+            combine = flushing_add
 
         def update(old: np.ndarray, new: np.ndarray) -> np.ndarray:
             return self.encode(combine(decode(old, dtype), decode(new, dtype)), dtype)

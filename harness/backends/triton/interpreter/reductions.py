@@ -11,17 +11,18 @@ import numpy as np
 import triton.language as tl
 from triton.runtime.interpreter import TensorHandle
 
+from harness.backends.triton.interpreter import arithmetic
 from harness.backends.triton.interpreter.builder import NeedsTrueScalars
 from harness.backends.triton.interpreter.formats import decode
 from harness.backends.triton.interpreter.runtime import Runtime
 
 Arrays = list[np.ndarray]
 
-_UFUNCS = {
+_KNOWN_COMBINATIONS: dict[Any, arithmetic.Binary] = {
     tl.standard._sum_combine.fn: np.add,
     tl.standard._prod_combine.fn: np.multiply,
-    tl.standard._elementwise_max.fn: np.fmax,
-    tl.standard._elementwise_min.fn: np.fmin,
+    tl.standard._elementwise_max.fn: arithmetic.larger,
+    tl.standard._elementwise_min.fn: arithmetic.smaller,
 }
 
 
@@ -74,10 +75,10 @@ def map_elementwise(runtime: Runtime, scalar_fn: Any, *args: tl.tensor, pack: An
 def _combiner(runtime: Runtime, function: Any, tensors: Sequence[tl.tensor]) -> Callable[[Arrays], Arrays]:
     """From the left operands and then the right ones, to their combinations."""
     function, dtypes = runtime.constant(function), [tensor.dtype for tensor in tensors]
-    if (ufunc := _UFUNCS.get(function.fn)) and not dtypes[0].is_bool():
+    if (known := _KNOWN_COMBINATIONS.get(function.fn)) and not dtypes[0].is_bool():
         (dtype,) = dtypes
         return lambda arrays: [
-            runtime.builder.encode(ufunc(decode(arrays[0], dtype), decode(arrays[1], dtype)), dtype)
+            runtime.builder.encode(known(decode(arrays[0], dtype), decode(arrays[1], dtype)), dtype)
         ]
     apply = partial(_apply, runtime, function, dtypes * 2)
     return lambda arrays: [handle.data for handle in apply(arrays)]

@@ -19,6 +19,7 @@ import triton
 from harness.errors import SourceLine
 
 _RUNTIME = "_kernel_runtime_"
+_CONDITION = "_kernel_condition_"
 TRITON_FOLDER = f"{Path(triton.__file__).parent}/"
 # Each operator's method is its node's name in lower case, but for these.
 _METHOD_NAMES = {
@@ -118,8 +119,8 @@ def _method_name(operator: ast.AST) -> str:
     return _METHOD_NAMES.get(name, name.lower())
 
 
-def _deferred(value: ast.expr) -> ast.Lambda:
-    return ast.Lambda(ast.arguments([], [], None, [], [], None, []), value)
+def _deferred(value: ast.expr, *parameters: str) -> ast.Lambda:
+    return ast.Lambda(ast.arguments([], list(map(ast.arg, parameters)), None, [], [], None, []), value)
 
 
 class _Rewriter(ast.NodeTransformer):
@@ -200,9 +201,17 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         return ast.copy_location(ast.Expr(_ask("check", node, node.test, node.msg or "")), node)
 
-    def _visit_branch(self, node: ast.If | ast.IfExp | ast.While) -> ast.AST:
+    def _visit_branch(self, node: ast.If | ast.While) -> ast.AST:
         self.generic_visit(node)
         node.test = _ask("truth", node.test, node.test)
         return node
 
-    visit_If = visit_IfExp = visit_While = _visit_branch
+    visit_If = visit_While = _visit_branch
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.expr:
+        """The condition is evaluated once, and decides both the value and whether it is a constant."""
+        self.generic_visit(node)
+        test, condition = node.test, ast.Name(_CONDITION, ast.Load())
+        node.test = _ask("truth", test, condition)
+        choice = _deferred(_ask("chosen", node, condition, node), _CONDITION)
+        return ast.copy_location(ast.Call(choice, [test], []), node)

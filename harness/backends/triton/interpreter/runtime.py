@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import triton.language as tl
 from triton import knobs
+from triton.compiler.code_generator import CodeGenerator
 from triton.language.semantic import TritonSemantic
 from triton.runtime.interpreter import InterpretedFunction, TensorHandle
 from triton.runtime.jit import JITFunction
@@ -25,6 +26,7 @@ from harness.errors import Unsupported
 
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 _JITTED = (JITFunction, InterpretedFunction)
+_RETURNS_CONSTANTS = hasattr(CodeGenerator, "decide_return_type")  # Triton 3.6 makes a scalar of each
 # `x.sum()` and its like. Under TRITON_INTERPRET=1 the tensor's own methods lead to the unmended interpreter.
 _TENSOR_METHODS = {
     name: function for name in vars(tl.tensor) if isinstance(function := getattr(tl, name, None), _JITTED)
@@ -90,7 +92,8 @@ class Runtime:
     def call_JitFunction(self, function: Any, args: Iterable[Any], kwargs: dict[str, Any]) -> Any:
         """Named as Triton's built-ins call it on their `_generator`."""
         function = as_jit_function(function)
-        return rewritten(function.fn, function.src)(self, *args, **kwargs)
+        result = rewritten(function.fn, function.src)(self, *args, **kwargs)
+        return result if _RETURNS_CONSTANTS else self.variable(result)
 
     def outer(self, name: str, value: Any) -> Any:
         """A global, or a variable of an enclosing function."""
@@ -159,6 +162,10 @@ class Runtime:
             items = list(map(self.variable, value))
             return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
         return value
+
+    def chosen(self, condition: Any, value: Any) -> Any:
+        """The value of `a if condition else b`. Chosen at run time, a number is a run-time scalar."""
+        return self.variable(value) if isinstance(condition, tl.tensor) else value
 
     def truth(self, condition: Any) -> bool:
         if isinstance(condition, tl.condition):

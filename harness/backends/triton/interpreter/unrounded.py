@@ -59,9 +59,6 @@ class UnroundedBuilder(Builder):
     def create_fabs(self, operand: TensorHandle) -> TensorHandle:
         return self.unary_op(operand, np.abs)
 
-    def create_rsqrt(self, operand: TensorHandle) -> TensorHandle:
-        return self.unary_op(operand, lambda values: 1 / np.sqrt(values))
-
     def create_fp_to_fp(self, source: TensorHandle, target: tl.dtype, rounding: Any) -> TensorHandle:
         if target.scalar.name in _WIDENED and not self._is_rounding():
             return self.cast_impl(source, target)
