@@ -34,7 +34,7 @@ def test_the_smallest_point_holds(name):
         result
     )
     assert any(row.stats for row in result.rows)
-    if name.startswith("liger"):
+    if name.startswith(("liger", "fla", "mamba", "torchao")):
         assert result.backend == "triton-interpreter"
 
 
@@ -60,6 +60,7 @@ def test_each_case_is_skipped_without_its_package():
         "unsloth": "unsloth",
         "fla": "fla",
         "mamba": "mamba_ssm",
+        "torchao": "torchao",
     }
     for name, loaded in CASES.items():
         if package := packages.get(name.partition("_")[0]):

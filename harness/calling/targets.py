@@ -13,6 +13,7 @@ from typing import Any
 from packaging.requirements import Requirement
 
 from harness.calling.isolation import importing, reapply
+from harness.calling.missing_extensions import despite_missing_extensions
 from harness.case.values import Live, Target
 from harness.errors import UsageError
 
@@ -32,7 +33,7 @@ def resolve(target: Target) -> Any:
         reapply(place)
     else:
         with importing(place):
-            found = _import_file(Path(place)) if place.endswith(".py") else _import_module(place, target)
+            found = _import(place, target)
         for part in name.split("."):
             if not hasattr(found, part):
                 raise UsageError(f"{target}: there is no `{part}`{_advice(target, part, found)}")
@@ -44,7 +45,7 @@ def resolve(target: Target) -> Any:
 def import_packages(requirements: Iterable[str]) -> None:
     for requirement in requirements:
         with importing(name := Requirement(requirement).name.replace("-", "_")):
-            _import_module(name, requirement)
+            _import(name, requirement)
 
 
 def name_clash() -> str:
@@ -68,6 +69,12 @@ def _advice(target: str, missing: str, owner: Any) -> str:
     if target.startswith(OPERATORS):
         return f". List the package that registers it under `requires`, or write FILE.py:{target}"
     return ""
+
+
+def _import(place: str, target: str) -> ModuleType:
+    return despite_missing_extensions(
+        lambda: _import_file(Path(place)) if place.endswith(".py") else _import_module(place, target)
+    )
 
 
 def _import_module(name: str, target: str) -> ModuleType:

@@ -105,6 +105,7 @@ def _answering(
     return [
         (owner, name, for_the_case(getattr(owner, name), always(answer), least))
         for name, answer in answers.items()
+        if hasattr(owner, name)  # in this release of torch
     ]
 
 
