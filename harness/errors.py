@@ -62,7 +62,7 @@ class OutOfBounds(KernelFault):
 
 
 class RaceWarning(RuntimeWarning):
-    """Two emulated threads touched one address with no barrier between them, so its value became NaN."""
+    """A stand-in saw two threads or programs do what nothing puts in order. The message has both lines."""
 
 
 class HarnessFault(RuntimeError):

@@ -1,13 +1,15 @@
 """The one way to watch launches. The stack is global, as autograd launches from threads of its own."""
 
 import math
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import TYPE_CHECKING, Literal
 
-from harness.errors import SourceLine, Unsupported
+from harness.errors import RaceWarning, SourceLine, Unsupported
 from harness.results.coverage import Coverage, Site
 
 if TYPE_CHECKING:
@@ -36,11 +38,20 @@ class Access:
     leaves_undefined: bool = False  # a masked load with no `other`, of which some lanes were off
 
 
+class Schedule(Enum):
+    """Ways in which a GPU may run a launch's programs, which the stand-ins run one at a time."""
+
+    FORWARDS = auto()
+    BACKWARDS = auto()
+    AT_ONCE = auto()  # a load that races with another program's store comes before it
+
+
 class Observer:
     """Override what you need. Accesses cost time, so they are told only to one that `watches_accesses`."""
 
     watches_accesses = False
     poisons_undefined_lanes = False  # they then hold NaN, or a large integer, in place of zero
+    schedule: Schedule | None = None
 
     def on_launch(self, launch: Launch) -> None:
         """Hears of a launch before it runs, and may refuse it by raising."""
@@ -89,6 +100,15 @@ def tell_launch(launch: Launch) -> None:
 def tell_coverage(reached: set[Site], possible: set[Site]) -> None:
     for observer in observers:
         observer.on_coverage(reached, possible)
+
+
+def tell_race(message: str, line: SourceLine | None) -> None:
+    if not sum(observer.on_race(message, line) for observer in observers):
+        warnings.warn(message, RaceWarning, stacklevel=2)
+
+
+def current_schedule() -> Schedule:
+    return next((each.schedule for each in reversed(observers) if each.schedule), Schedule.FORWARDS)
 
 
 def access_watchers() -> list[Observer]:
@@ -143,6 +163,13 @@ class AutotuneChoice(Observer):
     def describe(self, index: int) -> str:
         """The config that `index` selects for each autotuned kernel launched so far."""
         return "; ".join(dict.fromkeys(configs[index % len(configs)] for configs in self.offered))
+
+
+class Rescheduling(Observer):
+    """The stand-ins follow `schedule`, and raise Unsupported where it leaves a program waiting for ever."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        self.schedule = schedule
 
 
 class UndefinedLanes(Observer):

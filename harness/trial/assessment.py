@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cache
 
+from harness.backends.observers import Schedule
 from harness.case.changes import RealSize
 from harness.case.schema import Call
 from harness.contracts.guards import POISONS
@@ -16,9 +17,11 @@ from harness.trial.kernel_run import KernelRun
 from harness.trial.maths import Maths, measure_maths
 from harness.trial.preparation import Prepared, wait_for
 from harness.trial.real_size import last_repeat
+from harness.trial.schedules import run_rescheduled
 from harness.verdict.comparison import TensorComparison
 from harness.verdict.criteria import AUTO
 from harness.verdict.point import Observed, RunFindings, decide
+from harness.verdict.races import Rescheduled, is_race
 
 _NO_GRADIENT = "no gradient was compared, as the reference gives none; set `backward: false` if that is meant"
 
@@ -52,7 +55,7 @@ class Assessment:
         if point.change(RealSize):
             return observed
         failed = any(row.status in FAILING for row in first.rows)
-        # Emulation cannot race, and the declared point has already met the second poison.
+        # On a stand-in, the declared point has met the second poison, and a race counts as failed so far.
         if failed or not point.probe or run.inputs.device.type == "cuda":
             self._repeat()
         if point.case.same_as:
@@ -81,7 +84,7 @@ class Assessment:
         detached = [
             name for name in upstream if run.tensors.get(name) is not None and not run.is_differentiable(name)
         ]
-        return RunFindings(rows, breaches, True, detached, len(detached) == len(upstream))
+        return RunFindings(rows, breaches, detached, len(detached) == len(upstream))
 
     def _measure_maths(self, expected: Expected, comparisons: list[TensorComparison]) -> Maths:
         point = self._prepared.point
@@ -102,15 +105,30 @@ class Assessment:
 
     def _repeat(self) -> None:
         prepared, first, observed = self._prepared, self._run, self._observed
-        second = execute(prepared, first.call, poison=POISONS[1])
-        self.repeatable = repeats_exactly(first.tensors, second.tensors)
+        # One run tries both the other poison and the other order, and only a difference takes more.
+        is_sound = all(row.status not in FAILING or is_race(row) for row in observed.first.rows)
+        backwards = run_rescheduled(prepared, first, Schedule.BACKWARDS, POISONS[1]) if is_sound else None
+        if backwards and repeats_exactly(first.tensors, backwards.tensors):
+            second, self.repeatable = backwards, True
+        else:
+            second = execute(prepared, first.call, poison=POISONS[1])
+            self.repeatable = repeats_exactly(first.tensors, second.tensors)
         if self.repeatable:
             observed.second = RunFindings(breaches=second.findings())
+            if backwards and backwards is not second:
+                self._note_rescheduled(Schedule.BACKWARDS, backwards)
+            if is_sound and (at_once := run_rescheduled(prepared, first, Schedule.AT_ONCE, POISONS[1])):
+                self._note_rescheduled(Schedule.AT_ONCE, at_once)
             return
         third = execute(prepared, first.call, poison=POISONS[1])
         found = differences(first.tensors, second.tensors, third.tensors)
         observed.differences = [each for each in found if not is_excluded(prepared.point, each.tensor)]
         observed.second = self._findings(second)
+
+    def _note_rescheduled(self, schedule: Schedule, run: KernelRun) -> None:
+        found = differences(self._run.tensors, run.tensors, run.tensors)
+        if changed := [each.tensor for each in found if not is_excluded(self._prepared.point, each.tensor)]:
+            self._observed.rescheduled.append(Rescheduled(schedule, changed, self._findings(run).rows))
 
     def _against(self, call: Call) -> list[Row]:
         prepared, tensors = self._prepared, self._run.tensors

@@ -6,6 +6,7 @@ from harness.case.point import Point
 from harness.case.roles import is_gradient
 from harness.results.causes import Cause
 from harness.results.records import FAILING, Row
+from harness.verdict.races import Rescheduled, with_races_weighed, with_rescheduled
 from harness.verdict.repeats import Difference, with_repeat
 
 MOST_NAMED_LOADS = 3
@@ -16,7 +17,6 @@ _NEVER_KNOWN = (Cause.CASE, Cause.INTERNAL, Cause.TERMINATED)
 class RunFindings:
     compared: list[Row] = field(default_factory=list)  # each tensor, as judged alone
     breaches: list[Row] = field(default_factory=list)  # of the contracts
-    has_reference: bool = False
     detached: list[str] = field(default_factory=list)  # outputs with an upstream gradient, but no autograd
     all_detached: bool = False
 
@@ -31,12 +31,7 @@ class RunFindings:
             else row
             for row in self.compared
         ]
-        if not self.has_reference or any(row.status in FAILING for row in compared):
-            return compared + self.breaches
-        harmless = {"status": "warn"}  # no result depends on the value that a race left
-        return compared + [
-            row.model_copy(update=harmless) if row.cause == Cause.RACE else row for row in self.breaches
-        ]
+        return compared + self.breaches
 
 
 @dataclass
@@ -44,6 +39,7 @@ class Observed:
     first: RunFindings = field(default_factory=RunFindings)
     second: RunFindings | None = None
     differences: list[Difference] | None = None  # between those two; None if they gave the same bits
+    rescheduled: list[Rescheduled] = field(default_factory=list)
     others: list[Row] = field(default_factory=list)  # against `same_as`, and what stopped the point
     undefined_loads: list[str] | None = None  # the lines of those that a probe poisoned
     config: str = ""  # the autotune config that a probe chose
@@ -53,7 +49,9 @@ def decide(point: Point, device: str, observed: Observed) -> list[Row]:
     rows = observed.first.rows
     if observed.second:
         rows = with_repeat(point, rows, observed.second.rows, observed.differences)
-    rows = [_under_its_probe(row, point, observed) for row in (*rows, *observed.others)]
+    for other in observed.rescheduled:
+        rows = with_rescheduled(point, rows, other)
+    rows = [_under_its_probe(row, point, observed) for row in with_races_weighed([*rows, *observed.others])]
     if not rows:
         rows = [Row(status="skip", cause=Cause.NOTHING, reason="the case leaves no tensor to compare")]
     return _with_known_failures(point, rows, device)

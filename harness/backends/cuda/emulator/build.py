@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 from harness.backends.cuda.cache import cached
+from harness.backends.cuda.emulator.shared_layout import layout_flags
 from harness.backends.cuda.nvrtc import compile_cubin
 from harness.backends.cuda.source import INCLUDE, CompileError, KernelSource, shipped_texts
 from harness.backends.cuda.toolchain import (
@@ -23,6 +24,8 @@ KERNEL_FLAGS = [
     *("-O1", "-g1", "-w", "-fwrapv", "-fsigned-char", "-fno-strict-aliasing", "-ffp-contract=off"),
     *("-fno-math-errno", "-fno-threadsafe-statics", "-fno-extern-tls-init", "-fno-gnu-unique"),
     "-fno-tree-loop-im",  # a load hoisted out of its condition would look like a race
+    *("-fno-thread-jumps", "-fno-reorder-blocks"),  # __activemask meets lanes by their place in the code
+    "-fdata-sections",  # for shared_layout.py
     "-fwhole-program",  # drops the file's other kernels before they cost any time
     # No sanitizer's library is linked: memory.cpp answers the calls that these flags insert.
     "-fsanitize=thread,alignment,bounds,integer-divide-by-zero",
@@ -93,7 +96,7 @@ def _build_kernel(source: KernelSource, runtime: Path, folder: Path) -> None:
     # Every `extern __shared__` array is an undefined thread-local symbol, and they all name one buffer.
     dynamic_arrays = re.findall(r"\bTLS\b.*\bUND (\S+)", run_tool("readelf", "--syms", "--wide", compiled))
     aliases = [f"-Wl,--defsym={symbol}=emulator_dynamic_shared" for symbol in dynamic_arrays]
-    link(compiled, runtime, aliases)
+    link(compiled, runtime, [*aliases, *layout_flags(compiled)])
 
 
 def host_options(source: KernelSource) -> list[str]:

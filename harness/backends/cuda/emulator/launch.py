@@ -1,6 +1,5 @@
 """Launches a kernel in the emulator, and tells the observers what it did."""
 
-import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
 from tempfile import NamedTemporaryFile
@@ -9,11 +8,19 @@ from typing import Final
 import numpy as np
 
 from harness.backends.cuda.emulator.build import kernel_library
+from harness.backends.cuda.emulator.hazards import tell_hazards
 from harness.backends.cuda.emulator.library import KernelLibrary, NativeLaunch
 from harness.backends.cuda.geometry import Geometry
 from harness.backends.cuda.source import KernelSource
-from harness.backends.observers import Access, Launch, access_watchers, observers, tell_launch
-from harness.errors import RaceWarning, SourceLine
+from harness.backends.observers import (
+    Access,
+    Launch,
+    Schedule,
+    access_watchers,
+    current_schedule,
+    tell_launch,
+)
+from harness.errors import SourceLine
 
 _VERBS: Final = ("load", "store", "atomic")  # by memory.cpp's Verb
 
@@ -25,17 +32,14 @@ class EmulatedKernel:
     def launch(self, geometry: Geometry, args: Sequence[object]) -> None:
         library, launch = self._library, NativeLaunch()
         library.fill(launch, geometry, args)
+        launch.runs_backwards = current_schedule() is Schedule.BACKWARDS
         tell_launch(Launch("cuda-emulator", library.name, geometry.grid, args))
         with NamedTemporaryFile() if access_watchers() else nullcontext() as log:
             launch.access_log = log and log.name.encode()
             outcome = library.run(launch)
             if log:
                 self._tell_accesses(np.fromfile(log.name, np.uint64).reshape(-1, 7))
-        if launch.race_site:
-            race = "races with another thread, so the value reads as NaN; is a barrier or an atomic missing?"
-            race, line = f"{library.at(launch.race_site)} {race}", library.line(launch.race_site)
-            if not sum(observer.on_race(race, line) for observer in observers):
-                warnings.warn(race, RaceWarning, stacklevel=3)
+        tell_hazards(launch.hazards, library.at, library.line)
         if outcome:
             raise library.error(outcome, launch, args)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 from harness.backends.cuda.emulator.coverage import tell_turns
+from harness.backends.cuda.emulator.hazards import Hazards
 from harness.backends.cuda.emulator.sites import lines_of_site
 from harness.backends.cuda.geometry import Geometry
 from harness.backends.cuda.signature import Signature
@@ -35,7 +36,8 @@ class NativeLaunch(ctypes.Structure):
         ("extents", ctypes.POINTER(_Extent)),
         ("extent_count", ctypes.c_size_t),
         ("access_log", ctypes.c_char_p),
-        ("race_site", ctypes.c_size_t),
+        ("runs_backwards", ctypes.c_bool),
+        ("hazards", Hazards),
         ("fault_site", ctypes.c_size_t),
         ("fault_address", ctypes.c_size_t),
         ("message", ctypes.c_char * 512),

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import cache
-from itertools import product
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
@@ -24,6 +23,7 @@ from harness.backends.shadows import ShadowMemory
 from harness.backends.triton.interpreter.addresses import AddressSpace
 from harness.backends.triton.interpreter.builder import Builder
 from harness.backends.triton.interpreter.coverage import CoveringRuntime
+from harness.backends.triton.interpreter.races import RaceFinder, scheduled_programs
 from harness.backends.triton.interpreter.replay import Recordings
 from harness.backends.triton.interpreter.runtime import Runtime, as_jit_function
 from harness.backends.triton.interpreter.substitutes import SUBSTITUTES
@@ -78,8 +78,10 @@ def interpret(
             return
         before_running(sizes)
         builder.set_grid_dim(*sizes)
-        for z, y, x in product(*map(range, reversed(sizes))):
-            builder.set_grid_idx(x, y, z)
+        if memory is None and max(sizes) > 1:
+            builder.races = RaceFinder(addresses)
+        for program in scheduled_programs(sizes):
+            builder.set_grid_idx(*program)
             runtime.call_JitFunction(kernel, (), values)
         runtime.tell_coverage()
 

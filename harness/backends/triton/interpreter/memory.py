@@ -1,7 +1,7 @@
 """Loads, stores and atomics, each checked before it touches memory.
 
-Their trailing arguments are cache hints and orderings. They vary between Triton releases, and mean nothing
-when programs run one after another.
+Their trailing arguments are cache hints and orderings, which vary between Triton releases. Only `volatile`
+is heeded: every integer atomic is taken to acquire and release.
 """
 
 from collections.abc import Callable
@@ -17,6 +17,7 @@ from harness.backends.observers import Access, access_watchers
 from harness.backends.triton.interpreter.addresses import AddressSpace, untagged
 from harness.backends.triton.interpreter.arithmetic import flushing_add
 from harness.backends.triton.interpreter.formats import decode, encode, numpy_type
+from harness.backends.triton.interpreter.races import RaceFinder
 from harness.backends.triton.interpreter.rewrite import current_line
 
 _ATOMICS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
@@ -42,9 +43,17 @@ class MemoryBuilder(InterpreterBuilder):
         super().__init__()
         self._addresses = addresses
         self._watchers = access_watchers()
+        self.races: RaceFinder | None = None
         self.masked_lanes = 0  # of all accesses so far
 
-    def create_masked_load(self, pointers: TensorHandle, mask: Any, other: Any, *_: Any, **__: Any) -> Any:
+    def set_grid_idx(self, *program: int) -> None:
+        super().set_grid_idx(*program)
+        if self.races:
+            self.races.start(program)
+
+    def create_masked_load(
+        self, pointers: TensorHandle, mask: Any, other: Any, *hints: Any, is_volatile: bool = False, **_: Any
+    ) -> Any:
         dtype, active = pointers.get_element_ty(), _lanes(mask, pointers)
         undefined = bool(self._watchers) and other is None and not active.all()
         if other is not None:
@@ -53,7 +62,12 @@ class MemoryBuilder(InterpreterBuilder):
             result = self._poison(active.shape, dtype)
         else:
             result = np.zeros(active.shape, self.numpy_type(dtype))
-        result[active] = _read(self._checked("load", pointers, active, undefined), result.dtype)
+        loaded = _read(self._checked("load", pointers, active, undefined), result.dtype)
+        if self.races and (hints[-1] if hints else is_volatile):
+            self.races.signal(pointers.data[active], loaded.itemsize, releases=False)
+        elif self.races:
+            self.races.load(pointers.data[active], loaded, dtype.is_int())
+        result[active] = loaded
         return TensorHandle(result, dtype)
 
     def create_masked_store(self, pointers: TensorHandle, values: TensorHandle, mask: Any, *_: Any) -> None:
@@ -61,7 +75,10 @@ class MemoryBuilder(InterpreterBuilder):
         stored = _lanes(values, pointers)[active].astype(
             self.numpy_type(pointers.get_element_ty()), copy=False
         )
-        _write(self._checked("store", pointers, active), stored)
+        addresses = self._checked("store", pointers, active)
+        if self.races:
+            self.races.store(pointers.data[active], _read(addresses, stored.dtype), stored)
+        _write(addresses, stored)
 
     def create_atomic_rmw(
         self, op: Any, pointers: TensorHandle, values: TensorHandle, mask: Any, *_: Any
@@ -73,7 +90,8 @@ class MemoryBuilder(InterpreterBuilder):
         def update(old: np.ndarray, new: np.ndarray) -> np.ndarray:
             return self.encode(combine(decode(old, dtype), decode(new, dtype)), dtype)
 
-        return self._atomically(update, pointers, _lanes(mask, pointers), values)
+        accumulates = op.name != "XCHG" and values.data.any()  # to add zero is a way of polling
+        return self._atomically(update, pointers, _lanes(mask, pointers), values, accumulates=accumulates)
 
     def create_atomic_cas(self, pointers: TensorHandle, expected: Any, values: TensorHandle, *_: Any) -> Any:
         def swap(old: np.ndarray, expected: np.ndarray, new: np.ndarray) -> np.ndarray:
@@ -110,13 +128,22 @@ class MemoryBuilder(InterpreterBuilder):
         return addresses
 
     def _atomically(
-        self, update: Callable[..., np.ndarray], pointers: TensorHandle, active: np.ndarray, *operands: Any
+        self,
+        update: Callable[..., np.ndarray],
+        pointers: TensorHandle,
+        active: np.ndarray,
+        *operands: Any,
+        accumulates: bool = False,
     ) -> TensorHandle:
         """Lanes that share an address take turns, and each gets the value that it found."""
         dtype = pointers.get_element_ty()
         addresses = self._checked("atomic", pointers, active)
         values = [_lanes(operand, pointers)[active] for operand in operands]
         found = np.empty(addresses.size, self.numpy_type(dtype))
+        if self.races and accumulates:
+            self.races.accumulate(pointers.data[active], found.itemsize)
+        if self.races and dtype.is_int():  # a sum of floats is no lock, and would hide every race around it
+            self.races.signal(pointers.data[active], found.itemsize, releases=True)
         for turn in _turns(addresses):
             found[turn] = _read(addresses[turn], found.dtype)
             _write(addresses[turn], update(found[turn], *(value[turn] for value in values)))

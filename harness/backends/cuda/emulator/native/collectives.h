@@ -1,16 +1,24 @@
 // Barriers, fences, shuffles, votes and warp reductions.
 #pragma once
 
-inline void __syncthreads() { emulator::barrier(false); }
-inline int __syncthreads_count(int predicate) { return emulator::barrier(predicate).agreed; }
-inline int __syncthreads_or(int predicate) { return __syncthreads_count(predicate) > 0; }
-inline int __syncthreads_and(int predicate) { return !__syncthreads_or(!predicate); }
-inline void __syncwarp(unsigned mask = ~0u) { emulator::meet(mask, 0); }
+namespace emulator {
+inline void sync_threads(int call) { barrier(false, call); }
+inline int count_threads(int call, int predicate) { return barrier(predicate, call).agreed; }
+inline int any_thread(int call, int predicate) { return count_threads(call, predicate) > 0; }
+inline int all_threads(int call, int predicate) { return !any_thread(call, !predicate); }
+}  // namespace emulator
+
+#define __syncthreads() emulator::sync_threads(__COUNTER__)
+#define __syncthreads_count(...) emulator::count_threads(__COUNTER__, __VA_ARGS__)
+#define __syncthreads_or(...) emulator::any_thread(__COUNTER__, __VA_ARGS__)
+#define __syncthreads_and(...) emulator::all_threads(__COUNTER__, __VA_ARGS__)
+
+inline void __syncwarp(unsigned mask = ~0u) { emulator::meet(mask, 0, true); }
 inline unsigned __activemask() { return emulator::converged_lanes(); }
 
-inline void __threadfence() { emulator::fence(); }
-inline void __threadfence_block() { emulator::fence(); }
-inline void __threadfence_system() { emulator::fence(); }
+inline void __threadfence() { emulator::fence(true); }
+inline void __threadfence_block() { emulator::fence(false); }
+inline void __threadfence_system() { emulator::fence(true); }
 inline void __nanosleep(unsigned) {}
 [[noreturn]] inline void __trap() { emulator::stop(emulator::FAULT, "__trap() was called"); }
 

@@ -12,6 +12,7 @@ extern struct Index {
 namespace emulator {
 
 constexpr int MAX_THREADS = 1024;
+constexpr int POISON = 0xff;  // NaN in every float format
 constexpr size_t STACK_BYTES = 576 * 1024;  // a GPU thread may have 512 KB of local memory
 
 // scheduler.cpp
@@ -28,9 +29,31 @@ void find_library(ThreadBody body);
 // memory.cpp
 void open_memory(ThreadBody body, char* dynamic_shared);
 void close_memory();
-void note_new_block();
+void poison_shared_memory();
+
+enum Space { UNWATCHED, GLOBAL, SHARED };
+
+struct Region {
+  uintptr_t first, end;
+  Space space;
+  int shift;                // log2 of the bytes that one History covers
+  struct History* history;  // mapped at the first write
+
+  size_t element_at(uintptr_t address) const { return (address - first) >> shift; }
+};
+
+// races.cpp. A hazard's sites are relative to the kernel's library.
+void note_hazard(HazardKind kind, size_t site, size_t other_site);
+void note_write(Region& region, uintptr_t address, size_t bytes, uintptr_t site);
+void note_read(Region& region, uintptr_t address, size_t bytes, uintptr_t site);
+void note_signal(Region& region, uintptr_t address, size_t bytes, bool is_atomic, uintptr_t site);
+void forget_history(Region& region);
+void note_new_grid();
+void note_block_start();
+void note_block_end();
 void note_barrier();
 void note_warp_meeting(int warp);
+void note_warp_sync(int warp, unsigned mask);  // follows its meeting
 
 }  // namespace emulator
 

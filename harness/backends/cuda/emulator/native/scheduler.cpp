@@ -4,6 +4,8 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
+#include <algorithm>
+
 #include "internal.h"
 
 Index threadIdx, blockIdx, blockDim, gridDim;
@@ -18,6 +20,7 @@ namespace {
 
 constexpr int PASSES_PER_TURN = 256;     // then a warp that spins lets the others run
 constexpr long MAX_YIELDS = 30'000'000;  // a block that spins this long waits for one that has not started
+constexpr long MAX_YIELDS_BACKWARDS = 2'000'000;  // there it costs only an extra run to give up too soon
 
 enum State { READY, AT_BARRIER, AT_MEETING, CONVERGING, EXITED };
 
@@ -31,6 +34,8 @@ struct Thread {
   uintptr_t site;
   unsigned mask;  // the lanes it waits for; once released, those that came
   uint64_t value, shared_value;
+  int barrier_call;
+  bool orders_memory;  // its meeting is a __syncwarp
 };
 
 Thread threads[MAX_THREADS];
@@ -100,6 +105,15 @@ void release_group(int warp, int lane_count, const Thread leader) {
     lanes[i].shared_value = lanes[i].value;
   }
   note_warp_meeting(warp);
+  if (leader.state == AT_MEETING && leader.orders_memory) note_warp_sync(warp, leader.mask);
+}
+
+// A GPU brings the sides of a branch together again, so the lanes that are least far on go first.
+void release_hindmost(int warp, int lane_count) {
+  const Thread *lanes = threads + warp * WARP_SIZE, *hindmost = nullptr;
+  for (const Thread* each = lanes; each < lanes + lane_count; ++each)
+    if (each->state == CONVERGING && (!hindmost || each->site < hindmost->site)) hindmost = each;
+  if (hindmost) release_group(warp, lane_count, *hindmost);
 }
 
 // Each pass takes every lane to its next wait, which keeps volatile accesses in lockstep.
@@ -107,15 +121,16 @@ void release_group(int warp, int lane_count, const Thread leader) {
 bool run_warp(int warp) {
   int first = warp * WARP_SIZE;
   int end = first + WARP_SIZE < thread_count ? first + WARP_SIZE : thread_count;
-  for (int pass = 0; pass < PASSES_PER_TURN; ++pass) {
+  auto any_ready = [=] {
+    return std::any_of(threads + first, threads + end, [](const Thread& each) { return each.state == READY; });
+  };
+  for (int pass = 1; pass <= PASSES_PER_TURN; ++pass) {
     for (int i = first; i < end; ++i)
       if (threads[i].state == READY) resume(i);
     for (int i = first; i < end; ++i)
-      if (threads[i].state == AT_MEETING || threads[i].state == CONVERGING)
-        release_group(warp, end - first, threads[i]);
-    bool any_ready = false;
-    for (int i = first; i < end; ++i) any_ready |= threads[i].state == READY;
-    if (!any_ready) return false;
+      if (threads[i].state == AT_MEETING) release_group(warp, end - first, threads[i]);
+    if (!any_ready() || pass == PASSES_PER_TURN) release_hindmost(warp, end - first);
+    if (!any_ready()) return false;
   }
   return true;
 }
@@ -123,6 +138,7 @@ bool run_warp(int warp) {
 // Called once nothing can run. Returns whether any thread is left.
 bool release_barrier() {
   tally = {};
+  const Thread* first = nullptr;
   for (int i = 0; i < thread_count; ++i) {
     Thread& thread = threads[i];
     if (thread.state == AT_MEETING) {
@@ -130,6 +146,9 @@ bool release_barrier() {
       fail(FAULT, thread.site, "deadlock: some lanes of mask 0x%08x never reach this call", thread.mask);
     }
     if (thread.state != AT_BARRIER) continue;
+    if (!first) first = &thread;
+    if (thread.barrier_call != first->barrier_call)
+      note_hazard(DIVERGENT_BARRIER, thread.site - library_base, first->site - library_base);
     thread.state = READY;
     tally.threads += 1;
     tally.agreed += thread.value;
@@ -139,7 +158,8 @@ bool release_barrier() {
 }
 
 void run_block() {
-  note_new_block();
+  poison_shared_memory();
+  note_block_start();
   yields = 0;
   for (int i = 0; i < thread_count; ++i) threads[i].state = READY;
   bool any_ready;
@@ -147,6 +167,7 @@ void run_block() {
     any_ready = false;
     for (int warp = 0; warp * WARP_SIZE < thread_count; ++warp) any_ready |= run_warp(warp);
   } while (any_ready || release_barrier());
+  note_block_end();
 }
 
 __attribute__((noipa)) void run_grid(char* dynamic_shared) {
@@ -158,9 +179,13 @@ __attribute__((noipa)) void run_grid(char* dynamic_shared) {
     stacks = static_cast<char*>(mapped);
   }
   open_memory(thread_body, dynamic_shared);
-  for (blockIdx.z = 0; blockIdx.z < gridDim.z; ++blockIdx.z)
-    for (blockIdx.y = 0; blockIdx.y < gridDim.y; ++blockIdx.y)
-      for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) run_block();
+  note_new_grid();
+  uint64_t plane = uint64_t(gridDim.x) * gridDim.y, count = plane * gridDim.z;
+  for (uint64_t turn = 0; turn < count; ++turn) {
+    uint64_t block = launch->runs_backwards ? count - 1 - turn : turn;
+    blockIdx = {unsigned(block % gridDim.x), unsigned(block % plane / gridDim.x), unsigned(block / plane)};
+    run_block();
+  }
 }
 
 }  // namespace
@@ -197,23 +222,25 @@ void fail(Outcome reason, uintptr_t site, const char* format, ...) {
 void stop(Outcome reason, const char* message) { fail(reason, CALL_SITE, "%s", message); }
 
 void yield(uintptr_t site) {
-  if (++yields > MAX_YIELDS)
+  if (++yields > (launch->runs_backwards ? MAX_YIELDS_BACKWARDS : MAX_YIELDS))
     fail(UNSUPPORTED, site, "a block seems to wait for another, and the CUDA emulator runs one at a time");
   wait(READY, site);
 }
 
 int lane() { return running % WARP_SIZE; }
 
-Tally barrier(bool predicate) {
+Tally barrier(bool predicate, int call) {
+  threads[running].barrier_call = call;
   threads[running].value = predicate;
   wait(AT_BARRIER, CALL_SITE);
   return tally;
 }
 
-Meeting meet(unsigned mask, uint64_t value) {
+Meeting meet(unsigned mask, uint64_t value, bool orders_memory) {
   if (!(mask >> lane() & 1)) fail(FAULT, CALL_SITE, "lane %d is not in its own mask 0x%08x", lane(), mask);
   threads[running].mask = mask;
   threads[running].value = value;
+  threads[running].orders_memory = orders_memory;
   Meeting meeting;
   meeting.lanes = wait(AT_MEETING, CALL_SITE).mask;
   const Thread* lanes = threads + running - lane();

@@ -10,12 +10,11 @@ using namespace emulator;
 namespace unrounded {
 namespace {
 
-constexpr int POISON = 0xff;  // NaN, and no Content
 constexpr size_t MARGIN = 64 * 1024, ARENA_BYTES = 4 * MAX_SHARED + 2 * MARGIN;
 constexpr char OTHER_TYPE[] = "floats are reached through a pointer to another type";
 
 alignas(4096) char arenas[MIXED + 1][ARENA_BYTES];
-uint8_t written_as[MAX_SHARED];  // the Content of each nominal byte
+uint8_t written_as[MAX_SHARED];  // the Content of each nominal byte, or POISON
 uintptr_t unused_shared;         // where the ordinary emulator has its dynamic shared memory
 
 const Launch& current() { return *static_cast<Launch*>(launch); }
@@ -105,7 +104,7 @@ void open_memory(ThreadBody body, char* dynamic_shared) {
 
 void close_memory() { launch = nullptr; }
 
-void note_new_block() {
+void poison_shared_memory() {
   using namespace unrounded;
   poison(shared_first, unused_shared);
   poison(unused_shared + MAX_SHARED, shared_end);
@@ -118,10 +117,6 @@ void begin_atomic(const void* address, size_t bytes) {
   unrounded::on_signal(reinterpret_cast<uintptr_t>(address), bytes, false, CALL_SITE);
 }
 
-// These matter only to the search for races.
-void note_barrier() {}
-void note_warp_meeting(int) {}
-void fence() {}
 void end_atomic() {}
 
 }  // namespace emulator
