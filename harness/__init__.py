@@ -7,16 +7,18 @@ if TYPE_CHECKING:
     from harness.api.checking import check
     from harness.api.running import run
     from harness.api.verdicts import KernelWarning
+    from harness.codes import dequantize
     from harness.errors import UsageError
     from harness.reference.rounding import round_to
 
-__all__ = ["KernelWarning", "UsageError", "check", "round_to", "run"]
+__all__ = ["KernelWarning", "UsageError", "check", "dequantize", "round_to", "run"]
 __version__ = "0.1.0"
 
 _HOMES = {
     "KernelWarning": "harness.api.verdicts",
     "UsageError": "harness.errors",
     "check": "harness.api.checking",
+    "dequantize": "harness.codes",
     "round_to": "harness.reference.rounding",
     "run": "harness.api.running",
 }

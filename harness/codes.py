@@ -3,8 +3,10 @@
 import math
 
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
 from harness.dtypes import DTYPES, NumberFormat, number_format
+from harness.errors import UsageError
 
 FP4, E8M0 = torch.float4_e2m1fn_x2, torch.float8_e8m0fnu
 FP4_MAGNITUDES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
@@ -29,9 +31,12 @@ def as_numbers(tensor: torch.Tensor) -> torch.Tensor:
         return tensor.float()
     if tensor.dtype != FP4:
         return tensor
-    codes = torch.atleast_1d(tensor.view(torch.uint8))
-    table = torch.tensor(FP4_MAGNITUDES, dtype=torch.float32, device=tensor.device)
-    return torch.cat([table, -table])[torch.stack([codes & 15, codes >> 4], -1).flatten(-2).int()]
+    pairs = torch.atleast_1d(tensor.view(torch.uint8))
+    codes = torch.stack([pairs & 15, pairs >> 4], -1).flatten(-2)
+    # No table, which could not be sent to the GPU while a graph is captured. Steps double after 2 and 4.
+    size = (codes & 7).to(torch.int8)
+    halves = size + (size - 4).relu() + 2 * (size - 6).relu()
+    return torch.where(codes < 8, halves, -halves).float() / 2
 
 
 def from_numbers(values: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
@@ -47,6 +52,36 @@ def from_numbers(values: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     magnitudes = rounded(values, DTYPES["float4_e2m1fn_x2"]).abs().nan_to_num(0).contiguous()
     codes = (torch.bucketize(magnitudes, table, out_int32=True) | values.signbit() * 8).to(torch.uint8)
     return (codes[..., ::2] | codes[..., 1::2] << 4).contiguous().view(dtype)
+
+
+def dequantize(codes: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
+    """Returns the values of a block-scaled tensor, in float32 or wider: each code times its block's scale.
+
+    `scales` has an entry for each block along every axis. A block's length is the power of two that gives
+    that many, so the last block may be short. Packed fp4 counts as its values, two to an element.
+    """
+    # In the MX and NVFP4 formats the product is exact, so the bound must not allow for its rounding.
+    with _disable_current_modes():
+        values, scales = as_numbers(codes), as_numbers(scales)
+        is_wide = torch.float64 in (values.dtype, scales.dtype, torch.get_default_dtype())
+        dtype = torch.float64 if is_wide else torch.float32
+        scales = scales.to(dtype)
+        for axis, block in enumerate(_block_shape(values.shape, scales.shape)):
+            if block > 1:
+                scales = scales.repeat_interleave(block, axis).narrow(axis, 0, values.shape[axis])
+        return values.to(dtype) * scales
+
+
+def _block_shape(values: torch.Size, scales: torch.Size) -> list[int]:
+    pairs = list(zip(values, scales, strict=False))
+    blocks = [1 << max(math.ceil(size / max(count, 1)) - 1, 0).bit_length() for size, count in pairs]
+    counts = [math.ceil(size / block) for size, block in zip(values, blocks, strict=False)]
+    if scales and (len(values) != len(scales) or counts != list(scales)):
+        raise UsageError(
+            f"scales of shape {list(scales)} do not cut values of shape {list(values)} into blocks whose "
+            "lengths are powers of two"
+        )
+    return blocks
 
 
 def spacing(values: torch.Tensor, number: NumberFormat) -> torch.Tensor:

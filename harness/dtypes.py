@@ -88,6 +88,7 @@ DTYPES = {number.name: number for number in _FORMATS}
 FLOATS = {number.name: number for number in _FORMATS if number.is_float}
 INEXACT = {number.name: number.real for number in _FORMATS if number.real.is_float}  # floats and complex
 INTEGERS = {name: number for name, number in DTYPES.items() if name not in INEXACT}  # and the coded ones
+BLOCK_SCALED = NumberFormat("block-scaled", 0, "", is_coded=True)  # a result that is codes times scales
 
 
 def dtype_name(dtype: object) -> str:

@@ -13,6 +13,7 @@ from harness.audit.records import Accuracy, Caught, TensorAudit
 from harness.case.point import Point
 from harness.codes import from_numbers
 from harness.dtypes import dtype_name
+from harness.inputs.assemble import TORCH_DTYPES
 from harness.results.records import FAILING, PointResult, Row
 from harness.trial.expected import Expected
 from harness.trial.preparation import OnStage
@@ -41,11 +42,10 @@ def measure_point(point: Point, device: torch.device, on_stage: OnStage) -> Answ
 
 def _audit_tensor(expected: Expected, item: TensorComparison) -> TensorAudit:
     name, got = item.name, item.got
+    dtype = TORCH_DTYPES.get(item.returned_as.name, got.dtype)
 
     def failures(tensor: torch.Tensor) -> list[Row]:
-        rows, _ = expected.rows(
-            {name: tensor if tensor.dtype == item.dtype else from_numbers(tensor, item.dtype)}
-        )
+        rows, _ = expected.rows({name: tensor if tensor.dtype == dtype else from_numbers(tensor, dtype)})
         return [row for row in rows if row.tensor == name and row.status in FAILING]
 
     criteria = _describe(expected.criteria(name, got))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from harness.calling.decoding import as_declared, declared_format, scaled_values
 from harness.calling.nesting import LABELS, attributes, by_position, is_record, leaves, members
 from harness.calling.signatures import call_by_name
 from harness.calling.targets import resolve
@@ -14,7 +15,7 @@ from harness.case.roles import is_gradient, is_within, owner_of, root_of
 from harness.case.schema import Case, Output
 from harness.case.spelling import suggest
 from harness.case.values import Target
-from harness.dtypes import number_format
+from harness.dtypes import BLOCK_SCALED, NumberFormat, number_format
 from harness.errors import UsageError
 
 Declared = Sequence[tuple[str, Output] | None]
@@ -61,26 +62,46 @@ def spec_of(name: str, declared: Declared) -> Output:
 
 
 def compared_outputs(outputs: Names, case: Case, names: Names) -> dict[str, Any]:
-    """The outputs after `canonicalize`, less those with `compare: false`."""
-    kept = [name for name in outputs if spec_of(name, case.outputs).compare]
-    if case.canonicalize and all(outputs[name] is not None for name in kept):
-        function = resolve(case.canonicalize)
-        returned = call_by_name(function, {**names, **outputs}, case.canonicalize, list(outputs))
-        values = by_position(returned)
-        if is_record(returned):
-            outputs = _by_default(returned, case.canonicalize)
-        elif len(values) in (len(outputs), len(kept)):
-            outputs = dict(zip(outputs if len(values) == len(outputs) else kept, values, strict=True))
-        elif len(values) == 1:
-            outputs = {kept[0]: values[0]}
-        else:
-            found = f"{len(values)} values for {', '.join(outputs)}"
-            raise UsageError(f"{case.canonicalize} returned {found}; return a dict to rename them")
+    """The outputs after `canonicalize` and decoding, less those with `compare: false`."""
+    outputs = canonical_outputs(outputs, case, names)
+
+    def with_format(name: str) -> tuple[Any, NumberFormat]:
+        tensor = _tensor(name, outputs.get(name), "canonicalize")
+        return tensor, declared_format(spec_of(name, case.outputs), names)
+
+    def decoded(name: str) -> torch.Tensor:
+        if scales := spec_of(name, case.outputs).scaled_by:
+            return scaled_values(name, with_format(name), with_format(scales))
+        return as_declared(*with_format(name))
+
     return {
-        name: _as_declared_bytes(_tensor(name, value, "canonicalize"), spec_of(name, case.outputs), names)
+        name: None if value is None else decoded(name)
         for name, value in outputs.items()
         if spec_of(name, case.outputs).compare
     }
+
+
+def canonical_outputs(outputs: Names, case: Case, names: Names) -> Names:
+    """The outputs after `canonicalize`."""
+    kept = [name for name in outputs if spec_of(name, case.outputs).compare]
+    if not case.canonicalize or any(outputs[name] is None for name in kept):
+        return outputs
+    function = resolve(case.canonicalize)
+    returned = call_by_name(function, {**names, **outputs}, case.canonicalize, list(outputs))
+    values = by_position(returned)
+    if is_record(returned):
+        return _by_default(returned, case.canonicalize)
+    if len(values) in (len(outputs), len(kept)):
+        return dict(zip(outputs if len(values) == len(outputs) else kept, values, strict=True))
+    if len(values) == 1:
+        return {kept[0]: values[0]}
+    found = f"{len(values)} values for {', '.join(outputs)}"
+    raise UsageError(f"{case.canonicalize} returned {found}; return a dict to rename them")
+
+
+def result_format(name: str, tensor: torch.Tensor, case: Case) -> NumberFormat:
+    """Returns the format of a compared tensor, or that of what it was decoded from."""
+    return BLOCK_SCALED if spec_of(name, case.outputs).scaled_by else number_format(tensor.dtype)
 
 
 def check_selectors(case: Case, returned: Collection[str]) -> None:
@@ -172,16 +193,6 @@ def _paths(pairs: Iterable[tuple[str, Any]], label: Target) -> dict[str, Any]:
             raise UsageError(f"{label} returned two values that would both be named `{path}`")
         found[path] = value
     return found
-
-
-def _as_declared_bytes(tensor: torch.Tensor | None, spec: Output, names: Names) -> torch.Tensor | None:
-    """Reads uint8 as packed fp4 or e8m0, or those as uint8, where the output's `dtype` says so."""
-    if tensor is None or not spec.dtype:
-        return tensor
-    wanted = number_format(names.get(spec.dtype, spec.dtype))
-    pair = wanted, number_format(tensor.dtype)
-    is_recoded = any(each.is_coded for each in pair) and any(each.name == "uint8" for each in pair)
-    return tensor.view(getattr(torch, wanted.name)) if is_recoded else tensor
 
 
 def _is_opaque(value: Any) -> bool:

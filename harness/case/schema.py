@@ -7,7 +7,7 @@ from pydantic import Field
 
 from harness.case.inits import Evaluate, Init, Normal
 from harness.case.values import Model, Number, Target
-from harness.dtypes import DTYPES, INTEGERS
+from harness.dtypes import DTYPES
 
 Dim = int | tuple[int, ...]  # a tuple splices in as several axes
 Match = dict[str, list[Any]]  # holds when, for every name, the point's value is among those listed
@@ -38,7 +38,7 @@ class Input(Model):
             return reason
         marks = () if self.sentinel is None else (number(self.sentinel),)
         for value in (*self.init.extremes(number, shape), *marks):
-            if dtype not in INTEGERS or dtype == "bool":
+            if "int" not in dtype:
                 return f"{'`sentinel`' if marks else 'this init'} needs an integer `dtype`, not {dtype}"
             if value % 1 or int(value) not in _whole_numbers(dtype):
                 return f"{dtype} cannot hold {value}"
@@ -58,6 +58,7 @@ class Output(Model):
     dtype: str | None = None
     source: str | None = Field(None, alias="from")
     compare: bool = True
+    scaled_by: str | None = None  # the output that holds its blocks' scales
     upstream: Init | Literal[False] = Normal()
 
 

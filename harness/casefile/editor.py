@@ -78,6 +78,7 @@ _INPUT = {
 _OUTPUT = {
     **_TENSOR,
     "from": (TEXT, "The tensor that holds this result afterwards."),
+    "scaled_by": (TEXT, "The output that holds its blocks' scales. Codes times scales are compared."),
     "compare": (FLAG, "False leaves it unjudged."),
     "upstream": (_any_of(FLAG, INIT, _keys(_INIT)), "How its upstream gradient is drawn; false for none."),
 }

@@ -14,10 +14,11 @@ from harness.case.inits import FromFile, FromFunction, Init
 from harness.case.point import Point
 from harness.case.schema import Call, Input
 from harness.case.values import Target
+from harness.codes import is_inexact
 from harness.dtypes import DTYPES, number_format
 from harness.errors import UsageError
 from harness.inputs.bits import key_of
-from harness.inputs.draw import draw, generator_for, narrow
+from harness.inputs.draw import as_given, draw, generator_for
 from harness.inputs.files import read_tensor
 from harness.inputs.layouts import lay_out
 from harness.inputs.structures import SENTINEL_SHARE, with_sentinels
@@ -113,10 +114,11 @@ def make_tensor(
         source, values = init.init, torch.as_tensor(returned)
     else:
         return draw(name, init, shape, dtype, point, names["device"])
+    values = as_given(values.detach(), dtype, len(shape))
     if tuple(values.shape) != shape:
         found = list(values.shape)
         raise UsageError(f"{source} gives `{name}` the shape {found}, but it must be {list(shape)}")
-    return narrow(values.detach(), dtype).to(names["device"]).contiguous()
+    return values.to(names["device"]).contiguous()
 
 
 def _call_seeded(target: Target, label: str, point: Point, names: Mapping[str, Any]) -> Any:
@@ -153,9 +155,9 @@ def _run_setup(target: Target, point: Point, names: dict[str, Any]) -> dict[str,
 
 
 def _is_differentiated(name: str, value: object, point: Point) -> bool:
-    if point.case.backward is False or not isinstance(value, torch.Tensor) or not value.is_floating_point():
+    if point.case.backward is False or not isinstance(value, torch.Tensor) or not is_inexact(value):
         return False
-    return point.requires_grad.get(name, number_format(value.dtype).is_arithmetic)
+    return point.requires_grad.get(name, number_format(value.dtype).real.is_arithmetic)
 
 
 def _as_torch(value: Any) -> Any:

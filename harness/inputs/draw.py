@@ -30,6 +30,7 @@ from harness.case.inits import (
     Zeros,
 )
 from harness.case.point import Point
+from harness.codes import FP4, WIDE_UNSIGNED, from_numbers
 from harness.dtypes import number_format
 from harness.errors import UsageError
 from harness.inputs.bits import key_of, uniform_from
@@ -83,6 +84,10 @@ def _log_uniform(chunk: Chunk, init: LogUniform) -> torch.Tensor:
 
 def _randint(chunk: Chunk, init: Integers) -> torch.Tensor:
     low, high = map(int, init.bounds(chunk.point.number))
+    if high > 1 << 63:  # uint64, held as the int64 with the same bits
+        step = max((high - low) >> 53, 1)
+        steps = chunk.uniform().mul_(float((high - low) // step)).long()
+        return steps * step + chunk.positions() % step + as_int64(low)
     return chunk.uniform().mul_(float(high - low)).long().add_(low).clamp_(max=high - 1)
 
 
@@ -129,6 +134,10 @@ def draw(
 ) -> torch.Tensor:
     if reason := init.impossibility(point.number, shape):
         raise UsageError(f"`{name}` cannot be drawn: {reason}")
+    if dtype == FP4 or (dtype.is_complex and not isinstance(init, Ones)):
+        doubled = (*shape[:-1], 2 * math.prod(shape[-1:]))
+        parts = draw(name, init, doubled, torch.float32 if dtype == FP4 else dtype.to_real(), point, device)
+        return from_numbers(parts.view(*shape, 2), dtype).view(shape)
     match init:
         case Ragged():
             pinned = next((each for each in point.changes_to(name) if isinstance(each, SetLength)), None)
@@ -166,6 +175,25 @@ def narrow(values: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     """Casts to `dtype`. float8 saturates, where torch's own cast would give NaN or infinity."""
     if values.dtype == dtype:
         return values
-    if (number := number_format(dtype)).is_storage_only:
+    if (number := number_format(dtype)).is_coded:
+        return from_numbers(values, dtype)
+    if number.is_storage_only:
         values = values.float().clamp(-number.largest, number.largest)
-    return values.to(dtype)
+    # A negative float becomes one unsigned integer on a CPU, and another on a GPU.
+    return (values.long() if dtype in WIDE_UNSIGNED else values).to(dtype)
+
+
+def as_given(values: torch.Tensor, dtype: torch.dtype, axes: int) -> torch.Tensor:
+    """Casts a file's or a function's tensor. Bytes are fp4 or e8m0 codes, and pairs complex numbers."""
+    if number_format(dtype).is_coded and values.dtype == torch.uint8:
+        return values.view(dtype)
+    if dtype.is_complex and not values.is_complex() and values.shape[axes:] == (2,):
+        return from_numbers(values, dtype)
+    if dtype == FP4 != values.dtype and math.prod(values.shape[-1:]) % 2:
+        raise UsageError(f"fp4 packs values in pairs, and the shape {list(values.shape)} leaves one over")
+    return narrow(values.resolve_conj(), dtype)
+
+
+def as_int64(number: int) -> int:
+    """Returns the int64 that has a uint64's bits."""
+    return number - (number >> 63 << 64) if number > 0 else number

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import torch
 
 from harness.case.schema import Layout
-from harness.dtypes import PAST_INT32
+from harness.codes import is_inexact
+from harness.dtypes import PAST_INT32, number_format
 from harness.errors import UsageError
 
 ROW_PADDING = 8  # elements; keeps rows aligned, so that only `offset` tests alignment
@@ -75,6 +76,9 @@ def spread_past_int32(values: torch.Tensor) -> torch.Tensor:
 
 
 def _place(values: torch.Tensor, strides: Sequence[int], offset: int = 0) -> torch.Tensor:
-    gap = math.nan if values.is_floating_point() else 0
+    dtype, gap = values.dtype, math.nan if is_inexact(values) else 0
+    if number_format(dtype).is_coded:
+        values, gap = values.view(torch.uint8), 0xFF  # NaN in e8m0; fp4 has none
     memory = values.new_full((offset + span(values.shape, strides),), gap)
-    return memory.as_strided(values.shape, strides, offset).copy_(values)
+    placed = memory.as_strided(values.shape, strides, offset).copy_(values)
+    return placed if placed.dtype == dtype else placed.view(dtype)

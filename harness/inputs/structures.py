@@ -8,6 +8,7 @@ import torch
 
 from harness.case.changes import SetLength
 from harness.case.inits import Distinct, Evaluate, Offsets, Ragged, Split
+from harness.inputs.copies import as_bits
 
 SENTINEL_SHARE = 0.25
 
@@ -69,4 +70,5 @@ def with_sentinels(
     elements = values.numel()
     count = min(math.ceil(share * elements), elements - (share < 1))
     chosen = torch.from_numpy(rng.permutation(elements) < count).reshape(values.shape).to(values.device)
-    return torch.where(chosen, values.new_tensor(sentinel), values)
+    # As bits, since torch has no `where` for the wider unsigned integers.
+    return torch.where(chosen, as_bits(values.new_tensor(sentinel)), as_bits(values)).view(values.dtype)

@@ -6,8 +6,10 @@ from collections.abc import Callable
 import torch
 
 from harness.case.changes import Edit, EditUpstream, EditValues
+from harness.codes import WIDE_UNSIGNED, as_numbers
 from harness.dtypes import number_format
-from harness.inputs.draw import narrow
+from harness.inputs.copies import as_bits
+from harness.inputs.draw import as_int64, narrow
 
 
 def _zero_rows(values: torch.Tensor, _: float) -> None:
@@ -53,11 +55,14 @@ EDITS: dict[Edit, Callable[[torch.Tensor, float], object]] = {
 def apply_edit(values: torch.Tensor, change: EditValues | EditUpstream) -> torch.Tensor:
     if values.numel() == 0:
         return values
-    is_narrow = values.is_floating_point() and not number_format(values.dtype).is_wide
-    working = torch.float32 if is_narrow else values.dtype
-    copy = values.to(working, copy=True, memory_format=torch.contiguous_format)
-    EDITS[change.edit](torch.atleast_1d(copy), change.amount)
-    return narrow(copy, values.dtype)
+    numbers, amount = values if values.is_complex() else as_numbers(values), change.amount
+    is_narrow = numbers.is_floating_point() and not number_format(numbers.dtype).is_wide
+    working = torch.float32 if is_narrow else numbers.dtype
+    if working in WIDE_UNSIGNED:
+        working, amount = torch.int64, as_int64(int(amount))
+    copy = numbers.to(working, copy=True, memory_format=torch.contiguous_format)
+    EDITS[change.edit](torch.atleast_1d(copy), amount)
+    return narrow(copy, values.dtype).view(values.shape)
 
 
 def resized(sample: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
@@ -68,5 +73,6 @@ def resized(sample: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
             generator = torch.Generator().manual_seed(axis)
             extra = torch.randint(max(have, 1), (max(size - have, 0),), generator=generator)
             picked = torch.cat([torch.arange(min(size, have)), extra])
-            sample = sample.index_select(axis, picked.to(sample.device))
+            bits = sample if sample.is_complex() else as_bits(sample)  # torch cannot index every dtype
+            sample = bits.index_select(axis, picked.to(sample.device)).view(sample.dtype)
     return sample

@@ -6,7 +6,7 @@ from harness.case.changes import Edit, EditUpstream, EditValues
 from harness.case.inits import Uniform
 from harness.case.point import Point
 from harness.case.roles import Role, role_of
-from harness.dtypes import FLOATS
+from harness.dtypes import DTYPES, INEXACT
 from harness.probes.base_run import BaseRun
 
 EDITS: tuple[tuple[str, Edit, float], ...] = (
@@ -29,7 +29,7 @@ def unbounded_inputs(base: BaseRun) -> list[str]:
     return [
         name
         for name, spec in point.case.inputs.items()
-        if name in base.shapes and spec.init.is_unbounded and point.dtype_of(spec.dtype) in FLOATS
+        if name in base.shapes and spec.init.is_unbounded and point.dtype_of(spec.dtype) in INEXACT
     ]
 
 
@@ -44,7 +44,7 @@ def value_probes(base: BaseRun) -> Iterator[Point]:
             low, high = spec.init.bounds(base.point.number)
             edits = [edit for edit in EDITS if edit[0] in KEEP_A_RANGE_AROUND_ZERO and low <= 0 <= high]
         for suffix, edit, amount in edits:
-            if edit != "masked-start" or FLOATS[base.point.dtype_of(spec.dtype)].is_arithmetic:
+            if edit != "masked-start" or DTYPES[base.point.dtype_of(spec.dtype)].is_arithmetic:
                 change = EditValues(tensor=name, edit=edit, amount=amount)
                 yield base.derive(f"values:{name}{suffix}", change)
 

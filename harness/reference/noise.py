@@ -89,6 +89,8 @@ class Noise:
     def unexplained(self, name: str, got: torch.Tensor) -> torch.Tensor:
         """Marks the elements of an integer result that equal neither float64's nor any jittered run's."""
         wrong = unequal(got, self._float64[name])
+        if self.references.inputs.point.probe:  # there, a true NaN is undefined
+            wrong &= ~self._float64[name].isnan()
         for index in range(MOST_RERUNS_FOR_TIES):
             moved = self._rerun(replace(self._precision(self.declared), ties=True), index).get(name)
             if moved is not None and moved.shape == got.shape:

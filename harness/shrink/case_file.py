@@ -9,7 +9,7 @@ from harness.case.point import APPROXIMATE_MARGIN, Point
 from harness.case.roles import owner_of
 from harness.case.schema import ProbeChoice, Tier
 from harness.casefile.dump import dump_point
-from harness.dtypes import FLOATS
+from harness.dtypes import INEXACT
 from harness.shrink.files import FIRST_LINE
 from harness.shrink.simplifications import with_case, with_init, with_upstream
 
@@ -45,7 +45,7 @@ def case_text(point: Point, tensors: Path, drawn: list[str], outputs: list[str])
 def _derived_tiers(point: Point, approximate: dict[str, float]) -> list[Tier]:
     """Returns the tiers that the point failed by. The declared ones suit other sizes, except for integers."""
     outputs = dict(filter(None, point.case.outputs))
-    integers = {name for name, spec in outputs.items() if point.dtype_of(spec.dtype) not in FLOATS}
+    integers = {name for name, spec in outputs.items() if point.dtype_of(spec.dtype) not in INEXACT}
     declared = point.case.tolerances
     kept = [tier for tier in declared if tier.against == ["same_as"] or integers & {*tier.tensors}]
     return kept + [

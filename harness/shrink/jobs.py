@@ -9,7 +9,7 @@ from harness.case.inits import FromFile
 from harness.case.point import Point
 from harness.case.roles import Role
 from harness.inputs.assemble import TORCH_DTYPES, Inputs, assemble
-from harness.inputs.draw import narrow
+from harness.inputs.draw import as_given
 from harness.inputs.files import read_tensor
 from harness.reference.references import References, Tensors
 from harness.results.causes import STOPPED, Cause
@@ -61,7 +61,9 @@ def export(
 def _stored_inputs(point: Point, device: torch.device) -> Tensors:
     """Reads the inputs that come from a file. As samples, they are then cropped to the point's sizes."""
     return {
-        name: narrow(read_tensor(spec.init), TORCH_DTYPES[point.dtype_of(spec.dtype)]).to(device)
+        name: as_given(
+            read_tensor(spec.init), TORCH_DTYPES[point.dtype_of(spec.dtype)], len(point.sizes(spec.shape))
+        ).to(device)
         for name, spec in point.case.inputs.items()
         if isinstance(spec.init, FromFile) and name not in point.absent
     }

@@ -12,7 +12,7 @@ from harness.case.inits import Gaussian, Init, Ones, RandInt, Uniform
 from harness.case.point import Point
 from harness.case.roles import is_gradient
 from harness.case.schema import Output
-from harness.dtypes import FLOATS
+from harness.dtypes import FLOATS, INEXACT
 from harness.results.records import PointResult
 
 Simplification = Callable[[Point], Iterator[Point]]
@@ -104,7 +104,7 @@ def with_plainer_upstream(outputs: list[str], point: Point) -> Iterator[Point]:
 
 
 def _differentiated(point: Point) -> list[str]:
-    floats = (name for name, spec in point.present_inputs.items() if point.dtype_of(spec.dtype) in FLOATS)
+    floats = (name for name, spec in point.present_inputs.items() if point.dtype_of(spec.dtype) in INEXACT)
     return [name for name in floats if point.case.backward and point.requires_grad.get(name, True)]
 
 

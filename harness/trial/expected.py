@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from harness.calling.outputs import spec_of
+from harness.calling.outputs import result_format, spec_of
 from harness.case.ids import family_of
 from harness.case.point import Point
 from harness.case.roles import is_gradient
@@ -87,7 +87,8 @@ class Expected:
         ]
 
     def criteria(self, name: str, got: torch.Tensor) -> Criteria:
-        is_coded = number_format(_wanted_dtype(self.point, name, got, self.eager.get(name))).is_coded
+        wanted = number_format(_wanted_dtype(self.point, name, got, self.eager.get(name)))
+        is_coded = wanted.is_coded or result_format(name, got, self.point.case).is_coded
         return criteria_for(self.point, name, is_inexact(got) and not is_coded, name in self.eager)
 
     def comparisons(self, tensors: Mapping[str, torch.Tensor]) -> list[TensorComparison]:
@@ -113,7 +114,7 @@ class Expected:
                 self.noise,
                 self.kernel,
                 approximates,
-                returned_as=tensors[name].dtype,
+                decoded_from=result_format(name, tensors[name], self.point.case),
             )
             for (name, item), measurement in zip(
                 comparisons.items(), measure(list(comparisons.values())), strict=True
@@ -126,7 +127,8 @@ def same_as_rows(point: Point, tensors: Returned, other: Mapping[str, torch.Tens
     other = {name: as_numbers(value) for name, value in other.items()}
     rows, comparable = _sort_out(point, shared, other, {}, "same_as")
     for name, returned in comparable.items():
-        criteria, got = same_as_criteria(point, name, is_inexact(returned)), as_numbers(returned)
+        number, got = result_format(name, returned, point.case), as_numbers(returned)
+        criteria = same_as_criteria(point, name, number.real.is_float)
         if (
             point.probe
             and criteria.limits[0].kind != "exact"
@@ -150,7 +152,7 @@ def same_as_rows(point: Point, tensors: Returned, other: Mapping[str, torch.Tens
                 reason=f"{name}: against same_as, {reasons[0]}{describe_worst(errors.stats)}"
                 if reasons
                 else "",
-                tensor_dtype=dtype_name(returned.dtype),
+                tensor_dtype=number.name,
                 stats=errors.stats,
                 tiers=tiers,
             )
@@ -236,6 +238,8 @@ def _wanted_dtype(point: Point, name: str, got: torch.Tensor, eager: torch.Tenso
     case = point.case
     declared = [*case.outputs, *(case.backward.outputs if isinstance(case.backward, Call) else ())]
     spec = spec_of(name, declared)
+    if spec.scaled_by:
+        return dtype_name(got.dtype)  # it is compared by its values alone
     if (spec.dtype or spec.shape is not None) and not case.canonicalize:
         return point.dtype_of(spec.dtype)
     if eager is not None and not spec.dtype:

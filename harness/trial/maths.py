@@ -15,7 +15,6 @@ from harness.case.point import Point
 from harness.case.schema import Call
 from harness.case.sizes import size_of, with_size
 from harness.codes import as_numbers
-from harness.dtypes import number_format
 from harness.measure import measure
 from harness.measure.measurement import Comparison
 from harness.probes.sizes import input_elements
@@ -180,7 +179,7 @@ def _compared(
             partial(real_numbers, name),
             references.is_exact,
             elsewhere,
-            returned_as=None if number_format(kernel.dtypes[name]).is_float else kernel.dtypes[name],
+            decoded_from=None if kernel.formats[name].is_float else kernel.formats[name],
         )
         for name, measurement in zip(fitting, measured, strict=True)
     }

@@ -10,10 +10,11 @@ import torch
 from harness.backends.observers import Launch, Observer, observing
 from harness.backends.rounding import TF32_EPS, NoUnroundedForm, Rounding
 from harness.backends.shadows import ShadowMemory
+from harness.calling.outputs import result_format
 from harness.calling.torch_errors import is_device_fault
 from harness.case.schema import Call
 from harness.codes import as_numbers
-from harness.dtypes import FLOATS, number_format
+from harness.dtypes import FLOATS, NumberFormat, number_format
 from harness.errors import SourceLine
 from harness.reference.noise import UNROUNDED
 from harness.reference.references import Tensors
@@ -45,7 +46,7 @@ class UnroundedRuns:
 
     def __init__(self, prepared: Prepared, call: Call, most_programs: float = math.inf) -> None:
         self._prepared, self._call, self._most_programs = prepared, call, most_programs
-        self.dtypes: dict[str, torch.dtype] = {}  # as returned
+        self.formats: dict[str, NumberFormat] = {}  # as returned
         self.tensors, memory = self._run(Rounding())
         point, declared = prepared.point, prepared.point.case.arithmetic
         is_plain = not point.repeats_its_parent
@@ -148,7 +149,9 @@ class UnroundedRuns:
                 run = KernelRun(inputs, self._call, poison=None).complete(upstream)
             returned = {name: value for name, value in run.tensors.items() if value is not None}
             tensors = {name: as_numbers(memory.result(value)) for name, value in returned.items()}
-            self.dtypes |= {name: value.dtype for name, value in returned.items()}
+            self.formats |= {
+                name: result_format(name, each, inputs.point.case) for name, each in returned.items()
+            }
         except NoUnroundedForm:
             raise
         except Exception as error:

@@ -52,15 +52,15 @@ class Measured:
     got: torch.Tensor
     float64: torch.Tensor
     measurement: Measurement
-    returned_as: torch.dtype | None = field(default=None, kw_only=True)  # if `got` was decoded from that
+    decoded_from: NumberFormat | None = field(default=None, kw_only=True)
 
     @property
-    def dtype(self) -> torch.dtype:
-        return self.returned_as or self.got.dtype
+    def returned_as(self) -> NumberFormat:
+        return self.decoded_from or number_format(self.got.dtype)
 
     @property
     def format(self) -> NumberFormat:
-        return number_format(self.dtype).real
+        return self.returned_as.real
 
     def mask(self, marks: Callable[..., torch.Tensor], *references: torch.Tensor) -> torch.Tensor:
         """Returns what `marks` says of float64 blocks of the tensor and of each reference."""

@@ -17,7 +17,7 @@ from harness.verdict.constants import (
 
 def diagnose(comparison: Measured, wrong: torch.Tensor, stats: Stats, among_small: bool = False) -> str:
     """Returns the clauses that follow a failure: where, what it looks like, and the worst element."""
-    place = describe_place(wrong.any(-1) if comparison.dtype.is_complex else wrong)
+    place = describe_place(wrong.any(-1) if comparison.returned_as.part else wrong)
     clauses = [f"wrong {place}"] if place else []
     if among_small:  # the tensor's largest errors, and any fit to all of it, are those of sound elements
         got, truth = comparison.sample(wrong)
@@ -45,7 +45,7 @@ def _likeness(comparison: Measured, wrong: torch.Tensor, is_local: bool) -> str:
     if not (got.isfinite().all() and float64.isfinite().all()):
         return ""
     whole = [tensor.nan_to_num(0, 0, 0) for tensor in comparison.sample()]
-    if comparison.dtype.is_complex and _explains(
+    if comparison.returned_as.part and _explains(
         whole[0] - whole[1] * got.new_tensor([1, -1]), whole[0] - whole[1]
     ):
         return "it is the complex conjugate"

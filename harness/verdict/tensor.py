@@ -7,7 +7,7 @@ from typing import Any
 
 from harness.case.point import APPROXIMATE_MARGIN
 from harness.codes import unequal
-from harness.dtypes import dtype_name, number_format
+from harness.dtypes import number_format
 from harness.errors import SourceLine
 from harness.measure.measurement import Errors, Threshold
 from harness.measure.places import describe_place
@@ -65,7 +65,7 @@ def judge(
 
     def row(against: Any, verdict: Verdict, **figures: Any) -> Row:
         reason = verdict.reason and f"{comparison.name}: {verdict.reason}"
-        named = {"tensor": comparison.name, "against": against, "tensor_dtype": dtype_name(comparison.dtype)}
+        named = {"tensor": comparison.name, "against": against, "tensor_dtype": comparison.returned_as.name}
         return Row(status=verdict.status, cause=verdict.cause, reason=reason, **named, **figures)
 
     rows = [
@@ -296,11 +296,10 @@ def _breach(
 
 def _inexact_integers(comparison: TensorComparison, tier: TierResult) -> Verdict:
     wrong = comparison.noise.unexplained(comparison.name, comparison.got)
-    if not wrong.any():
-        return Verdict(
-            "pass", Cause.TIE, f"{tier.mismatches} elements differ, all at ties that rounding flips"
-        )
     stats = comparison.measurement.float64.stats
+    if not wrong.any():
+        where = "ties that rounding flips" + " or where float64 is NaN" * bool(stats.reference_nonfinite)
+        return Verdict("pass", Cause.TIE, f"{tier.mismatches} elements differ, all at {where}")
     if comparison.eager is not None and not (wrong & unequal(comparison.got, comparison.eager)).any():
         return Verdict(
             "warn",

@@ -80,15 +80,19 @@ def read_outputs(node: Node, scope: Scope, sources: list[str], gradients: bool) 
             raise item.problem(f"`from` names {item.shown}, which is not an input", suggest(name, sources))
         return name
 
+    entries = output_entries(node)
+    listed = [entry[0] for entry in entries if entry]
+
     readers = {
         **_tensor_readers(scope),
+        "scaled_by": values.choice("another output", listed),
         "from": source,
         "compare": values.flag,
         "upstream": lambda item: _upstream(item, scope),
     }
     outputs: list[tuple[str, Output] | None] = []
     seen = set()
-    for entry in output_entries(node):
+    for entry in entries:
         if entry is None:
             outputs.append(None)
             continue
@@ -102,6 +106,8 @@ def read_outputs(node: Node, scope: Scope, sources: list[str], gradients: bool) 
                 advice = "a result is in place or in a buffer"
                 settings.report(f"`{name}` has both `from` and `shape`", advice)
             fields = _drawn_fields(settings, readers)
+            if fields.get("scaled_by") == name:
+                settings.entries["scaled_by"].report(f"`{name}` cannot hold its own scales")
             if "init" not in settings.entries:
                 del fields["init"]
             outputs.append((name, Output(**fields)))

@@ -9,7 +9,7 @@ import torch
 from harness.case.point import Point
 from harness.case.roles import Role, is_gradient
 from harness.case.schema import Case
-from harness.codes import FP4_MAGNITUDES, as_numbers
+from harness.codes import as_numbers
 from harness.inputs.assemble import Inputs
 from harness.measure import ulp
 from harness.reference.references import Tensors
@@ -58,13 +58,6 @@ AUTOTUNE_CHOICE = """\
 prune_configs = Autotuner.prune_configs
 Autotuner.prune_configs = lambda *call: [(configs := prune_configs(*call))[{index} % len(configs)]]
 Autotuner._bench = lambda *args, **kwargs: [0.0]"""
-
-AS_NUMBERS = f"""\
-def as_numbers(tensor):
-    if tensor.dtype == torch.float4_e2m1fn_x2:
-        codes, table = tensor.view(torch.uint8).long(), torch.tensor({list(FP4_MAGNITUDES)}, device=device)
-        return torch.cat([table, -table])[torch.stack([codes & 15, codes >> 4], -1).flatten(-2)]
-    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor"""
 
 RETURNS = """\
 run_kernel()

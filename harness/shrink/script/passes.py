@@ -5,7 +5,7 @@ from collections.abc import Collection
 import torch
 
 from harness.calling.gradients import writable_names
-from harness.calling.outputs import compared_outputs, name_outputs
+from harness.calling.outputs import canonical_outputs, name_outputs
 from harness.calling.signatures import names_taken
 from harness.calling.targets import resolve
 from harness.case.roles import Role
@@ -18,6 +18,7 @@ from harness.inputs.copies import copy_tensors
 from harness.reference.widening import WIDER
 from harness.shrink.script.calls import helper_call, kernel_call, named_results
 from harness.shrink.script.checks import Failure
+from harness.shrink.script.decoding import decoded
 from harness.shrink.script.imports import copied_or_imported
 from harness.shrink.script.source import Body, Code, Module, NoScript, Spellings, literal
 from harness.shrink.script.tensors import MOST_LITERAL_ELEMENTS, tensor_source, unpacked
@@ -116,17 +117,19 @@ class Pass:
 
     def _canonicalize(self) -> None:
         updated = {name: self.scope[name] for name in self.failure.inputs.updated}
-        self.results = self._returned | updated
+        self.results = decoded(self.body, self._canonical(), self.failure.point) | updated
+
+    def _canonical(self) -> Spellings:
         if not (target := self.case.canonicalize):
-            return
+            return self._returned
         name = copied_or_imported(self.module, str(target), "canonicalize")
         source = helper_call(resolve(target), name, self.scope | self._returned, list(self._returned))
 
         def naming(returned: object, names: dict) -> dict:
             case = self.case.replaced(canonicalize=Live(lambda: returned))
-            return compared_outputs({name: names[name] for name in self._returned}, case, {})
+            return dict(canonical_outputs({name: names[name] for name in self._returned}, case, {}))
 
-        self.results = named_results(self.body, source, self._returned, naming, suffix="_compared") | updated
+        return named_results(self.body, source, self._returned, naming, suffix="_compared")
 
     def _buffers(
         self, call: Call, only: Collection[str] | None = None, fill: float | None = None

@@ -25,7 +25,8 @@ _IN_MATH = ("sqrt", "log2", "floor", "ceil", "prod")
 _SCRIPT_NAMES = """
     torch os sys math runpy nan inf meta built returned before tensor stored got expected wrong index error
     inputs other_inputs run_kernel run_reference run_same_as second_forward
-    as_numbers repeats extents to_host note_extents checked builder interpreter prune_configs load_file
+    repeats extents to_host note_extents checked builder interpreter prune_configs load_file
+    as_numbers scaled_values
 """.split()  # noqa: SIM905
 _WORD = re.compile(
     r"""'[^']*'|"[^"]*"|(?<![\w.])(?:(?:upstream|grad|torch|tl)\.(?!\w+\(|shape))?[^\W\d]\w*"""

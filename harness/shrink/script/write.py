@@ -19,6 +19,7 @@ from harness.reference.references import Tensors
 from harness.results.causes import STOPPED, Cause
 from harness.shrink.script import checks
 from harness.shrink.script.checks import Failure
+from harness.shrink.script.decoding import define_as_numbers
 from harness.shrink.script.imports import working_directory_in_use
 from harness.shrink.script.passes import Pass
 from harness.shrink.script.source import HELPERS, Module, NoScript, names_read
@@ -131,7 +132,7 @@ class _Writer:
         tensor = {**self.failure.tensors, **(run.tensors if run else {})}.get(self.row.tensor)
         if tensor is None or as_numbers(tensor).shape == tensor.shape:
             return []
-        self._functions.append(checks.AS_NUMBERS)
+        define_as_numbers(self.module)
         return ["got, expected = as_numbers(got), as_numbers(expected)"]
 
     def _new_module(self) -> Module:
