@@ -4,12 +4,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from harness.case.expression import words_in
+from harness.case.expression import GRAMMAR_WORDS, words_in
 from harness.casefile.definitions import SourceSignature
 from harness.casefile.read.op_files import read_op_file
 from harness.casefile.read.tensors import output_entries
 from harness.casefile.text.node import Node
 from harness.casefile.text.problems import Problems
+from harness.dtypes import DTYPES
 
 _SCALAR_TYPES = {"float": 1.0, "int": 1, "bool": False}
 _SCALAR_NAMES = {"eps": 1e-5, "epsilon": 1e-5, "alpha": 0.5, "scale": 0.5, "dim": -1, "axis": -1}
@@ -29,7 +30,8 @@ class Outline:
     def dims(self) -> list[str]:
         axes = [axis for shape in self.inputs.values() for axis in shape]
         names = [word for axis in axes for word in sorted(words_in(axis)) if f"{word}(" not in axis]
-        return [name for name in dict.fromkeys(names) if name not in self.params]
+        others = {*self.params, *GRAMMAR_WORDS, *DTYPES}
+        return [name for name in dict.fromkeys(names) if name not in others]
 
     def signature(self) -> str:
         inputs = [f"{name}[{', '.join(shape)}]" for name, shape in self.inputs.items()]

@@ -157,7 +157,9 @@ def _run_setup(target: Target, point: Point, names: dict[str, Any]) -> dict[str,
 def _is_differentiated(name: str, value: object, point: Point) -> bool:
     if point.case.backward is False or not isinstance(value, torch.Tensor) or not is_inexact(value):
         return False
-    return point.requires_grad.get(name, number_format(value.dtype).real.is_arithmetic)
+    # A complex tensor that `setup` puts in a float's place is a table, such as one of rotations.
+    is_complex = value.is_complex() and bool(DTYPES[point.dtype_of(point.case.inputs[name].dtype)].part)
+    return point.requires_grad.get(name, is_complex or number_format(value.dtype).is_arithmetic)
 
 
 def _as_torch(value: Any) -> Any:

@@ -1,7 +1,11 @@
 """The block-scaled ops with no tolerance, and `scaled_by`."""
 
+import re
+from pathlib import Path
+
 import pytest
 import torch
+import yaml
 from support import block_scaled_kernels as kernels
 from support.trials import failing, reasons, row_of, run, trial_of
 
@@ -13,40 +17,27 @@ from harness.ops import block_scaled
 from harness.trial.probing import derived_points
 
 DEVICES = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-ROWS, PRODUCT = {"rows": 16, "hidden": 512}, {"m": 9, "n": 20, "k": 96}
-OPS = {
-    "quantize_mx": (kernels.quantize_mx, ROWS),
-    "quantize_nvfp4": (kernels.quantize_nvfp4, ROWS),
-    "matmul_mx": (kernels.matmul, PRODUCT),
-    "matmul_nvfp4": (kernels.matmul, PRODUCT),
+PAGE = (Path(__file__).parents[2] / "docs/case-format.md").read_text()
+SECTION = PAGE.partition("### Block-scaled tensors")[2].partition("\n## ")[0]
+EXAMPLES = {
+    case["op"]: case for case in map(yaml.safe_load, re.findall(r"```yaml\n(op: .*?)```", SECTION, re.S))
 }
 
 
+def points_of(op, **keys):
+    return list(expand(build_case(EXAMPLES[op] | {"name": op, "kernel": getattr(kernels, op)} | keys)))
+
+
 def trial(op, device="cpu", dtype="bfloat16", keys=None, **params):
-    kernel, shape = OPS[op]
-    case = {"name": op, "op": op, "kernel": kernel, "params": params, "shapes": shape, "dtypes": dtype}
-    return trial_of(next(expand(build_case(case | (keys or {})))), device)
+    return trial_of(points_of(op, dtypes=dtype, params=params, **(keys or {}))[0], device)
 
 
 @DEVICES
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-@pytest.mark.parametrize(
-    ("op", "params"),
-    [
-        ("quantize_mx", {}),
-        ("quantize_mx", {"code_dtype": "e5m2", "scale_rounding": "rceil"}),
-        ("quantize_mx", {"code_dtype": "fp4"}),
-        ("quantize_mx", {"code_dtype": "fp4", "scale_rounding": "rceil"}),
-        ("quantize_nvfp4", {}),
-        ("matmul_mx", {}),
-        ("matmul_mx", {"code_dtype": "fp4"}),
-        ("matmul_nvfp4", {}),
-    ],
-    ids=str,
-)
-def test_a_sound_kernel_passes(device, dtype, op, params):
-    _, result = trial(op, device, dtype, **params)
-    assert result.status == "pass", reasons(result)
+@pytest.mark.parametrize("op", ["quantize_mx", "quantize_nvfp4", "matmul_mx", "matmul_nvfp4"])
+def test_a_sound_kernel_passes_the_manual_s_example(device, op):
+    for point in points_of(op):
+        _, result = trial_of(point, device)
+        assert result.status == "pass", (point.id, reasons(result))
 
 
 @DEVICES

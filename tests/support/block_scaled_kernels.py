@@ -145,3 +145,6 @@ def matmul(a, b, a_scales, b_scales, k, dtype, alpha=None, fault=""):
     grid = triton.cdiv(len(a), TILE), triton.cdiv(len(b), TILE)
     _matmul[grid](*operands, alpha, out, *out.shape, k, block, TILE, fault)
     return out
+
+
+matmul_mx = matmul_nvfp4 = matmul

@@ -85,6 +85,12 @@ def test_a_complex_backward_must_conjugate(device):
     assert (row_of(forgetful).status, row_of(forgetful, "grad.x").status) == ("pass", "fail")
 
 
+def test_a_complex_table_from_setup_needs_no_gradient(device):
+    inputs, setup = {**matrix(), "table": ["cols"]}, lambda table: {"table": torch.exp(1j * table)}
+    kernel, reference = (lambda x, table: x * table.detach().real), (lambda x, table: (x * table).real)
+    assert run(kernel, reference, inputs, setup=setup, device=device).status == "pass"
+
+
 def test_a_transform_from_real_to_complex(device):
     def by_matrix(x, sign=-1):
         turns = torch.outer(torch.arange(64), torch.arange(33)).remainder(64).to(x.device) / 64
