@@ -182,3 +182,35 @@ def test_arguments_arrive_in_their_declared_types(tmp_path, device):
     matrix = torch.arange(12, dtype=torch.int16, device=device).view(3, 4).T
     kernel_from(tmp_path, source).launch(1, 1, [out, -3, 2**63, True, 2, 0.1, 1.5, None, matrix])
     assert out.tolist() == [-3, 2**63, 1, 2, 0.1, 1.5, 1, 4, 5]
+
+
+def test_what_c_plus_plus_leaves_undefined_and_a_gpu_defines(tmp_path, device):
+    source = """
+    __global__ void kernel(const int* n, const float* x, int* out) {
+      out[0] = (1u << n[0]) - 1;
+      out[1] = -8 >> n[0];
+      out[2] = 1u << (n[0] & 31);
+      out[3] = int(x[0]);
+      out[4] = int(x[1]);
+      out[5] = __dp4a(unsigned(n[1]), 2u, 0u);
+    }"""
+    n, x = torch.tensor([32, 200], dtype=torch.int32), torch.tensor([torch.inf, torch.nan])
+    out = torch.zeros(6, dtype=torch.int32, device=device)
+    kernel_from(tmp_path, source).launch(1, 1, [n.to(device), x.to(device), out])
+    assert out.tolist() == [-1, -1, 1, 2**31 - 1, 0, 400]
+
+
+def test_narrow_floats_have_numeric_limits(tmp_path, device):
+    source = """
+    #include <cuda/std/limits>
+    #include <cuda_bf16.h>
+    #include <cuda_fp16.h>
+    #include <limits>
+    __global__ void kernel(float* out) {
+      out[0] = std::numeric_limits<__half>::lowest();
+      out[1] = cuda::std::numeric_limits<__nv_bfloat16>::epsilon();
+      out[2] = cuda::std::numeric_limits<int8_t>::max();
+    }"""
+    out = torch.zeros(3, device=device)
+    kernel_from(tmp_path, source).launch(1, 1, [out])
+    assert out.tolist() == [-65504, 2**-7, 127]

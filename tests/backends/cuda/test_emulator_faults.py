@@ -122,7 +122,10 @@ def test_launch_limits_are_a_gpus(faulty, grid, block, shared_bytes, message):
     ("source", "reason"),
     [
         ("#include <mma.h>\n__global__ void kernel(int* x) {}", "tensor cores"),
-        ("__global__ void kernel(int* x) { *x = __vabsdiffu4(*x, 1); }", "compiles for a GPU.*__vabsdiffu4"),
+        (
+            "__global__ void kernel(int* x) { *x = __vimax3_s32(*x, 1, 2); }",
+            "compiles for a GPU.*__vimax3_s32",
+        ),
         (
             "__global__ void kernel(volatile int* x) { if (blockIdx.x) *x = 1; while (!*x); }",
             "wait for another",

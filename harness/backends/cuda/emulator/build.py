@@ -1,5 +1,6 @@
 """Compiles the emulator's runtime once, and each kernel into a shared library that links to it."""
 
+import platform
 import re
 import subprocess
 from pathlib import Path
@@ -19,8 +20,10 @@ from harness.errors import Unsupported
 NATIVE = Path(__file__).parent / "native"
 
 _COMMON_FLAGS = ["-std=c++17", "-fPIC", "-fno-plt", "-fno-exceptions", "-fcf-protection=none", "-pipe"]
+_FOR_X86_H = ["-fdisable-rtl-combine", "-ffixed-xmm14", "-ffixed-xmm15"]
 KERNEL_FLAGS = [
     *_COMMON_FLAGS,
+    *(_FOR_X86_H if platform.machine() == "x86_64" else []),
     *("-O1", "-g1", "-w", "-fwrapv", "-fsigned-char", "-fno-strict-aliasing", "-ffp-contract=off"),
     *("-fno-math-errno", "-fno-threadsafe-statics", "-fno-extern-tls-init", "-fno-gnu-unique"),
     "-fno-tree-loop-im",  # a load hoisted out of its condition would look like a race
@@ -40,8 +43,10 @@ _STAND_INS = {
     **dict.fromkeys(("cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "device_launch_parameters.h"), ""),
     **{
         f"cuda/std/{name}": f"#include <{name}>\nnamespace cuda::std {{ using namespace ::std; }}\n"
-        for name in ("array", "cfloat", "climits", "cmath", "cstdint", "limits", "type_traits", "utility")
+        for name in ("array", "cfloat", "climits", "cmath", "cstdint", "type_traits", "utility")
     },
+    "cuda/std/limits": f'#include "{NATIVE}/half_limits.h"\nnamespace cuda::std {{ using namespace ::std;\n'
+    "template <class T> struct numeric_limits : emulator::Limits<T> {}; }\n",
 }
 # Headers that the emulator refuses, and what they are for.
 _GPU_ONLY = {
@@ -89,7 +94,8 @@ def build_runtime(folder: Path, prelude: Path, sources: list[Path], kernel_flags
 
 def _build_kernel(source: KernelSource, runtime: Path, folder: Path) -> None:
     entry, compiled = folder / "entry.cpp", folder / "kernel.o"
-    includes = "".join(f'#include "{file}"\n' for file in ("all.h", NATIVE / "coverage.h", source.path))
+    headers = ("all.h", NATIVE / "half_limits.h", NATIVE / "coverage.h")
+    includes = "".join(f'#include "{file}"\n' for file in (*headers, source.path))
     entry.write_text(f"{includes}EMULATOR_ENTRY({source.expression})\n")
     options = host_options(source)
     run_tool(host_compiler(), *KERNEL_FLAGS, *options, *include_flags(runtime), "-c", entry, "-o", compiled)

@@ -14,6 +14,13 @@ template <class T, class Update> T atomically(T* address, Update update) {
   return old;
 }
 
+template <class T> T add(T*, T a, T b) { return a + b; }
+// In global memory, a float32 atomic flushes subnormals.
+inline float add(float* address, float a, float b) {
+  auto flushed = [=](float x) { return fabsf(x) < FLT_MIN && !is_shared(address) ? copysignf(0, x) : x; };
+  return flushed(flushed(a) + flushed(b));
+}
+
 }  // namespace emulator
 
 #define EMULATOR_ATOMIC(name, updated)                                                                       \
@@ -23,7 +30,7 @@ template <class T, class Update> T atomically(T* address, Update update) {
   template <class T> T name##_block(T* address, emulator::Operand<T> value) { return name(address, value); } \
   template <class T> T name##_system(T* address, emulator::Operand<T> value) { return name(address, value); }
 
-EMULATOR_ATOMIC(atomicAdd, old + value)
+EMULATOR_ATOMIC(atomicAdd, emulator::add(address, old, value))
 EMULATOR_ATOMIC(atomicSub, old - value)
 EMULATOR_ATOMIC(atomicExch, value)
 EMULATOR_ATOMIC(atomicAnd, old& value)

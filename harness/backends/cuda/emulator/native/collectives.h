@@ -37,6 +37,8 @@ template <class T> T from_bits(uint64_t bits) {
   return value;
 }
 
+template <class T> using Shuffled = std::conditional_t<std::is_integral_v<T> && sizeof(T) < 4, int, T>;
+
 // A type that only widening made larger than 8 bytes travels in parts.
 template <class T, class = void> constexpr int PARTS = 1;
 
@@ -62,21 +64,25 @@ template <class T, class Combine> T reduce(unsigned mask, T value, Combine combi
 }  // namespace emulator
 
 // A source lane outside the caller's group of `width` gives the caller its own value back.
-template <class T> T __shfl_sync(unsigned mask, T value, int source, int width = warpSize) {
+template <class T>
+emulator::Shuffled<T> __shfl_sync(unsigned mask, T value, int source, int width = warpSize) {
   return emulator::shuffle(mask, value, (emulator::lane() & -width) + (source & (width - 1)));
 }
 
-template <class T> T __shfl_up_sync(unsigned mask, T value, unsigned delta, int width = warpSize) {
+template <class T>
+emulator::Shuffled<T> __shfl_up_sync(unsigned mask, T value, unsigned delta, int width = warpSize) {
   unsigned lane = emulator::lane(), step = delta % warpSize;
   return emulator::shuffle(mask, value, lane % width >= step ? lane - step : lane);
 }
 
-template <class T> T __shfl_down_sync(unsigned mask, T value, unsigned delta, int width = warpSize) {
+template <class T>
+emulator::Shuffled<T> __shfl_down_sync(unsigned mask, T value, unsigned delta, int width = warpSize) {
   unsigned lane = emulator::lane(), step = delta % warpSize;
   return emulator::shuffle(mask, value, lane % width + step < unsigned(width) ? lane + step : lane);
 }
 
-template <class T> T __shfl_xor_sync(unsigned mask, T value, int flip, int width = warpSize) {
+template <class T>
+emulator::Shuffled<T> __shfl_xor_sync(unsigned mask, T value, int flip, int width = warpSize) {
   int lane = emulator::lane(), source = lane ^ (flip & (warpSize - 1));
   return emulator::shuffle(mask, value, source < (lane & -width) + width ? source : lane);
 }

@@ -1,5 +1,9 @@
-// CUDA's scalar intrinsics. The fast approximations are computed accurately.
+// CUDA's functions of floats, and its loads and stores. The fast approximations are computed accurately.
 #pragma once
+
+#include "conversions.h"
+#include "integers.h"
+#include "x86.h"
 
 // glibc declares these names too, and defines none of them.
 #define __expf(x) expf(x)
@@ -11,32 +15,69 @@
 #define __cosf(x) cosf(x)
 #define __tanf(x) tanf(x)
 #define __tanhf(x) tanhf(x)
-#define __powf(x, y) powf(x, y)
+#define __powf(x, y) exp2f(float(y) * log2f(x))  // NaN for a negative x
 #define __sincosf(x, sine, cosine) sincosf(x, sine, cosine)
 
-// Templates, so that they give way where a newer glibc has the function.
-template <class = void> float rsqrtf(float x) { return 1 / sqrt(double(x)); }
-template <class T> auto rsqrt(T x) { return decltype(sqrt(x))(1 / sqrt(double(x))); }
-template <class = void> float sinpif(float x) { return sin(M_PI * remainder(x, 2.0)); }
-template <class = void> float cospif(float x) { return cos(M_PI * remainder(x, 2.0)); }
-inline double normcdf(double x) { return erfc(-x * M_SQRT1_2) / 2; }
-inline float normcdff(float x) { return normcdf(x); }
-inline float fdividef(float x, float y) { return x / y; }
-inline float __fdividef(float x, float y) { return x / y; }
-inline float __saturatef(float x) { return fminf(fmaxf(x, 0), 1); }
+namespace emulator::precise {
 
-#define EMULATOR_ROUNDED_ARITHMETIC(T, prefix)        \
-  inline T prefix##add_rn(T x, T y) { return x + y; } \
-  inline T prefix##sub_rn(T x, T y) { return x - y; } \
-  inline T prefix##mul_rn(T x, T y) { return x * y; } \
-  inline T prefix##div_rn(T x, T y) { return x / y; } \
-  inline T prefix##rcp_rn(T x) { return 1 / x; }      \
-  inline T prefix##sqrt_rn(T x) { return sqrt(x); }
-EMULATOR_ROUNDED_ARITHMETIC(float, __f)
-EMULATOR_ROUNDED_ARITHMETIC(double, __d)
+using Wide = long double;
+
+inline Wide rsqrt(Wide x) { return 1 / sqrtl(x); }
+inline Wide rcbrt(Wide x) { return 1 / cbrtl(x); }
+inline Wide normcdf(Wide x) { return erfcl(-x * M_SQRT1_2l) / 2; }
+
+// Whole turns are taken off exactly, so that a whole number gives zero.
+inline Wide sinpi(Wide x) { return sinl(M_PIl * (x - rintl(x))) * (fmodl(rintl(x), 2) ? -1 : 1); }
+inline Wide cospi(Wide x) { return sinpi(0.5 - fabsl(fmodl(x, 2))); }
+
+// Newton's method, from a start that is near in the tails.
+inline Wide erfinv(Wide x) {
+  Wide size = fabsl(x), root = sqrtl(-log1pl(-size * size));
+  for (int step = 0; step < 12 && size < 1; ++step) {
+    Wide excess = size < 0.5 ? erfl(root) - size : (1 - size) - erfcl(root);
+    root -= excess * expl(root * root) / M_2_SQRTPIl;
+  }
+  return copysignl(root, x);
+}
+
+}  // namespace emulator::precise
+
+// Templates, so that they give way where a newer glibc has the function.
+#define EMULATOR_FUNCTION(name)                                                         \
+  template <class = void> float name##f(float x) { return emulator::precise::name(x); } \
+  template <class T> auto name(T x) { return decltype(sqrt(x))(emulator::precise::name(double(x))); }
+EMULATOR_FUNCTION(rsqrt)
+EMULATOR_FUNCTION(rcbrt)
+EMULATOR_FUNCTION(normcdf)
+EMULATOR_FUNCTION(sinpi)
+EMULATOR_FUNCTION(cospi)
+EMULATOR_FUNCTION(erfinv)
+
+#define EMULATOR_NORMS(T, suffix)                                            \
+  inline T rhypot##suffix(T x, T y) { return 1 / hypotl(x, y); }             \
+  inline T norm3d##suffix(T x, T y, T z) { return hypotl(hypotl(x, y), z); } \
+  inline T rnorm3d##suffix(T x, T y, T z) { return 1 / hypotl(hypotl(x, y), z); }
+EMULATOR_NORMS(float, f)
+EMULATOR_NORMS(double, )
+
+inline float exp10(float x) { return exp10f(x); }
+template <class T> auto exp10(T x) -> decltype(x % 1, 1.0) { return exp10(double(x)); }
+inline float fdividef(float x, float y) { return x / y; }
+// The reciprocal of a divisor above 2^126 is flushed to zero.
+inline float __fdividef(float x, float y) { return fabsf(y) > 0x1p126f ? x * copysignf(0, y) : x / y; }
+inline float __saturatef(float x) { return x > 0 ? fminf(x, 1) : 0; }
 inline float __frsqrt_rn(float x) { return rsqrtf(x); }
-inline float __fmaf_rn(float x, float y, float z) { return fmaf(x, y, z); }
-inline double __fma_rn(double x, double y, double z) { return fma(x, y, z); }
+
+#define EMULATOR_ARITHMETIC(T, prefix, fused)                       \
+  EMULATOR_EACH_ROUNDING(T, prefix##add, (T x, T y), (x, y), x + y) \
+  EMULATOR_EACH_ROUNDING(T, prefix##sub, (T x, T y), (x, y), x - y) \
+  EMULATOR_EACH_ROUNDING(T, prefix##mul, (T x, T y), (x, y), x * y) \
+  EMULATOR_EACH_ROUNDING(T, prefix##div, (T x, T y), (x, y), x / y) \
+  EMULATOR_EACH_ROUNDING(T, prefix##rcp, (T x), (x), 1 / x)         \
+  EMULATOR_EACH_ROUNDING(T, prefix##sqrt, (T x), (x), sqrt(x))      \
+  EMULATOR_EACH_ROUNDING(T, fused, (T x, T y, T z), (x, y, z), fma(x, y, z))
+EMULATOR_ARITHMETIC(float, __f, __fmaf)
+EMULATOR_ARITHMETIC(double, __d, __fma)
 
 namespace emulator {
 
@@ -44,74 +85,22 @@ template <class A, class B>
 using Promoted = std::enable_if_t<std::is_convertible_v<A, int> && std::is_scalar_v<A> && std::is_scalar_v<B>,
                                   decltype(A() + B())>;
 
-template <class Integer> Integer saturate(double whole) {
-  using Limits = std::numeric_limits<Integer>;
-  if (isnan(whole)) return 0;
-  return whole <= Limits::min()           ? Limits::min()
-         : whole >= double(Limits::max()) ? Limits::max()
-                                          : Integer(whole);
-}
-
 }  // namespace emulator
 
-// As on a GPU, these drop a NaN. Taking `...` lets a user's own templates of the same name win.
+// As on a GPU, these drop a NaN and take -0.0 for less than 0.0.
+// Taking `...` lets a user's own templates of the same name win.
 template <class A, class B, class... None> emulator::Promoted<A, B> min(A a, B b, None...) {
-  return b < a || a != a ? b : a;
+  return b < a || a != a || (a == b && signbit(double(b))) ? b : a;
 }
 template <class A, class B, class... None> emulator::Promoted<A, B> max(A a, B b, None...) {
-  return b > a || a != a ? b : a;
+  return b > a || a != a || (a == b && signbit(double(a))) ? b : a;
 }
-
-#define EMULATOR_TO_INTEGER(name, From, To)                                \
-  inline To name##_rn(From x) { return emulator::saturate<To>(rint(x)); }  \
-  inline To name##_rz(From x) { return emulator::saturate<To>(trunc(x)); } \
-  inline To name##_rd(From x) { return emulator::saturate<To>(floor(x)); } \
-  inline To name##_ru(From x) { return emulator::saturate<To>(ceil(x)); }
-EMULATOR_TO_INTEGER(__float2int, float, int)
-EMULATOR_TO_INTEGER(__float2uint, float, unsigned)
-EMULATOR_TO_INTEGER(__float2ll, float, long long)
-EMULATOR_TO_INTEGER(__double2int, double, int)
-EMULATOR_TO_INTEGER(__double2ll, double, long long)
-inline float __int2float_rn(int x) { return x; }
-inline float __uint2float_rn(unsigned x) { return x; }
-inline float __ll2float_rn(long long x) { return x; }
-inline float __double2float_rn(double x) { return x; }
-
-#define EMULATOR_BIT_CAST(name, From, To) \
-  inline To name(From x) { return __builtin_bit_cast(To, x); }
-EMULATOR_BIT_CAST(__float_as_int, float, int)
-EMULATOR_BIT_CAST(__float_as_uint, float, unsigned)
-EMULATOR_BIT_CAST(__int_as_float, int, float)
-EMULATOR_BIT_CAST(__uint_as_float, unsigned, float)
-EMULATOR_BIT_CAST(__double_as_longlong, double, long long)
-EMULATOR_BIT_CAST(__longlong_as_double, long long, double)
-
-inline int __popc(unsigned x) { return __builtin_popcount(x); }
-inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
-inline int __ffs(int x) { return __builtin_ffs(x); }
-inline int __ffsll(long long x) { return __builtin_ffsll(x); }
-inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
-inline int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
-inline int __mulhi(int x, int y) { return int64_t(x) * y >> 32; }
-inline unsigned __umulhi(unsigned x, unsigned y) { return uint64_t(x) * y >> 32; }
-
-inline unsigned __brev(unsigned x) {
-  unsigned reversed = 0;
-  for (int bit = 0; bit < 32; ++bit) reversed |= (x >> bit & 1) << (31 - bit);
-  return reversed;
-}
-
-inline unsigned __byte_perm(unsigned x, unsigned y, unsigned selector) {
-  uint64_t bytes = uint64_t(y) << 32 | x;
-  unsigned picked = 0;
-  for (int i = 0; i < 4; ++i) picked |= (bytes >> 8 * (selector >> 4 * i & 7) & 0xff) << 8 * i;
-  return picked;
-}
-
-inline int __dp4a(int x, int y, int sum) {
-  for (int shift = 0; shift < 32; shift += 8) sum += int8_t(x >> shift) * int8_t(y >> shift);
-  return sum;
-}
+// Kept even if unused, for `std::fmax` reaches them through a built-in.
+#define EMULATOR_IN_PLACE_OF_LIBM extern "C" __attribute__((used)) inline
+EMULATOR_IN_PLACE_OF_LIBM float fminf(float x, float y) noexcept { return min(x, y); }
+EMULATOR_IN_PLACE_OF_LIBM float fmaxf(float x, float y) noexcept { return max(x, y); }
+EMULATOR_IN_PLACE_OF_LIBM double fmin(double x, double y) noexcept { return min(x, y); }
+EMULATOR_IN_PLACE_OF_LIBM double fmax(double x, double y) noexcept { return max(x, y); }
 
 #define EMULATOR_LOAD(name) \
   template <class T> T name(const T* address) { return *address; }

@@ -22,6 +22,8 @@ static int note_if_it_holds(dl_phdr_info* library, size_t, void* body) {
   return 1;
 }
 
+bool is_shared(const void* address) { return uintptr_t(address) - shared_first < shared_end - shared_first; }
+
 void find_library(ThreadBody body) { dl_iterate_phdr(note_if_it_holds, reinterpret_cast<void*>(body)); }
 
 }  // namespace emulator

@@ -68,6 +68,7 @@ struct Meeting {
 Meeting meet(unsigned mask, uint64_t value, bool orders_memory = false);
 unsigned converged_lanes();
 int lane();
+bool is_shared(const void* address);
 
 void fence(bool reaches_other_blocks);
 // Checks the address and lets other threads run, then the caller updates it unwatched.

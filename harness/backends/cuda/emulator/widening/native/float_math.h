@@ -3,9 +3,6 @@
 
 namespace unrounded {
 
-inline double sinpi(double x) { return sin(M_PI * remainder(x, 2.0)); }
-inline double cospi(double x) { return cos(M_PI * remainder(x, 2.0)); }
-inline double rsqrt(double x) { return 1 / sqrt(x); }
 inline double saturated(double x) { return fmin(fmax(x, 0.0), 1.0); }
 
 }  // namespace unrounded
@@ -23,8 +20,8 @@ inline double saturated(double x) { return fmin(fmax(x, 0.0), 1.0); }
   }
 
 // Both spellings, `expf` and the overload of `exp`, inside and outside std.
-#define UNROUNDED_MATH_1(name, make, from)                                          \
-  UNROUNDED_FLOAT_1(name##f, make, from::name(x))                                   \
+#define UNROUNDED_MATH_1(name, make)                                                \
+  UNROUNDED_FLOAT_1(name##f, make, name(x))                                         \
   inline unrounded_float name(unrounded_float x) { return unrounded_##name##f(x); } \
   namespace std { using ::name, ::unrounded_##name##f; }
 #define UNROUNDED_MATH_2(name, make)                                               \
@@ -34,7 +31,7 @@ inline double saturated(double x) { return fmin(fmax(x, 0.0), 1.0); }
   }                                                                                \
   namespace std { using ::name, ::unrounded_##name##f; }
 
-#define UNROUNDED_INEXACT(name) UNROUNDED_MATH_1(name, result, )
+#define UNROUNDED_INEXACT(name) UNROUNDED_MATH_1(name, result)
 UNROUNDED_INEXACT(exp) UNROUNDED_INEXACT(exp2) UNROUNDED_INEXACT(exp10) UNROUNDED_INEXACT(expm1)
 UNROUNDED_INEXACT(log) UNROUNDED_INEXACT(log2) UNROUNDED_INEXACT(log10) UNROUNDED_INEXACT(log1p)
 UNROUNDED_INEXACT(sin) UNROUNDED_INEXACT(cos) UNROUNDED_INEXACT(tan)
@@ -42,12 +39,11 @@ UNROUNDED_INEXACT(asin) UNROUNDED_INEXACT(acos) UNROUNDED_INEXACT(atan)
 UNROUNDED_INEXACT(sinh) UNROUNDED_INEXACT(cosh) UNROUNDED_INEXACT(tanh)
 UNROUNDED_INEXACT(asinh) UNROUNDED_INEXACT(acosh) UNROUNDED_INEXACT(atanh)
 UNROUNDED_INEXACT(sqrt) UNROUNDED_INEXACT(cbrt) UNROUNDED_INEXACT(erf) UNROUNDED_INEXACT(erfc)
-UNROUNDED_INEXACT(lgamma) UNROUNDED_INEXACT(tgamma) UNROUNDED_INEXACT(normcdf)
-UNROUNDED_MATH_1(rsqrt, result, unrounded)
-UNROUNDED_FLOAT_1(sinpif, result, unrounded::sinpi(x))
-UNROUNDED_FLOAT_1(cospif, result, unrounded::cospi(x))
+UNROUNDED_INEXACT(lgamma) UNROUNDED_INEXACT(tgamma)
+UNROUNDED_INEXACT(rsqrt) UNROUNDED_INEXACT(rcbrt) UNROUNDED_INEXACT(normcdf) UNROUNDED_INEXACT(erfinv)
+UNROUNDED_INEXACT(sinpi) UNROUNDED_INEXACT(cospi)
 
-#define UNROUNDED_EXACT(name) UNROUNDED_MATH_1(name, exact, )
+#define UNROUNDED_EXACT(name) UNROUNDED_MATH_1(name, exact)
 UNROUNDED_EXACT(fabs) UNROUNDED_EXACT(floor) UNROUNDED_EXACT(ceil) UNROUNDED_EXACT(trunc)
 UNROUNDED_EXACT(rint) UNROUNDED_EXACT(nearbyint) UNROUNDED_EXACT(round) UNROUNDED_EXACT(logb)
 inline unrounded_float abs(unrounded_float x) { return fabs(x); }
@@ -105,6 +101,7 @@ UNROUNDED_MIXED_EXTREME(max)
 UNROUNDED_TO_INTEGER(__float2int, int)
 UNROUNDED_TO_INTEGER(__float2uint, unsigned)
 UNROUNDED_TO_INTEGER(__float2ll, long long)
+UNROUNDED_TO_INTEGER(__float2ull, unsigned long long)
 inline long unrounded_lrintf(double x) { return lrint(x); }
 inline long unrounded_lroundf(double x) { return lround(x); }
 inline long long unrounded_llrintf(double x) { return llrint(x); }
