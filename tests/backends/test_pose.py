@@ -140,9 +140,26 @@ def test_autocast_acts_alike_on_both_sides():
     assert not causes(result), reasons(result)
 
 
-def test_a_cuda_graph_is_skipped():
-    result = run(lambda x: torch.cuda.CUDAGraph(), double, shape=SMALL)
-    assert (result.status, causes(result)) == ("skip", {"unsupported"})
+@pytest.mark.parametrize(
+    "on_a_gpu",
+    [lambda x: x.is_cuda, lambda x: x.device.type == "cuda", lambda x: torch.cuda.is_available()],
+    ids=["is_cuda", "device", "is_available"],
+)
+def test_torch_compile_traces_the_gpu_path_for_the_kernel_alone(on_a_gpu):
+    compiled = torch.compile(lambda x: scaled(x, 3.0) if on_a_gpu(x) else x * 2, backend="eager")
+    reference = double if HAS_GPU else compiled
+    result = run(compiled, reference, shape=SMALL, backward=False, unrounded=False)
+    assert (failed(result), result.launches) == ({"out"}, 1), reasons(result)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [lambda x: torch.cuda.CUDAGraph(), lambda x: torch.cudnn_grid_sampler(x, x)],
+    ids=["graph", "cudnn"],
+)
+def test_what_only_a_gpu_can_do_is_skipped(kernel):
+    result = run(kernel, double, shape=SMALL)
+    assert (result.status, causes(result)) == ("skip", {"unsupported"}), reasons(result)
 
 
 def test_a_wrapper_gets_an_h100s_answers():
@@ -151,6 +168,8 @@ def test_a_wrapper_gets_an_h100s_answers():
         with torch.cuda.stream(side := torch.cuda.Stream()), torch.cuda.nvtx.range("step"):
             side.wait_event(torch.cuda.current_stream(x.device).record_event())
             x.record_stream(side)
+        with torch.random.fork_rng([x.device]):
+            assert isinstance(side, torch.cuda.Stream)
         assert (x.is_cuda, x.is_cpu, x.get_device(), x.device.index) == (True, False, 0, 0)
         assert x.device == CUDA == x.device and x.device != torch.device("cpu") and x.device in {CUDA}
         assert isinstance(x.device, torch.device) and f"{x.device}" == str(x.device) == "cuda:0"

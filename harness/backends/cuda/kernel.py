@@ -30,6 +30,7 @@ class CudaKernel:
         self.source = KernelSource.of(path, name, template, options)
         self._compiled: dict[torch.device, DeviceKernel | EmulatedKernel] = {}
 
+    @torch.compiler.disable
     def launch(
         self,
         grid: int | Sequence[int],

@@ -13,6 +13,7 @@ from harness.backends.pose.device import POSED_DEVICE
 from harness.backends.pose.driver import driver_replacements
 from harness.backends.pose.tensors import placing, placing_replacements, tensor_answers, with_placing
 from harness.backends.pose.torch_cuda import cuda_answers, cuda_commands, cuda_version_posed
+from harness.backends.pose.tracing import traced_answers
 from harness.backends.replacing import replaced
 
 __all__ = ["POSED_DEVICE", "cuda_redirected", "is_posing", "posing_as_cuda", "with_placing"]
@@ -24,12 +25,8 @@ def posing_as_cuda(device: torch.device | None = None) -> Iterator[None]:
     if is_posing() or (device and device.type == "cuda"):
         yield
         return
-    with (
-        cuda_redirected(),
-        replaced([*tensor_answers(), *cuda_answers(), *driver_replacements()]),
-        cuda_version_posed(),
-        at_level(Level.POSING),
-    ):
+    answers = [*tensor_answers(), *traced_answers(), *cuda_answers(), *driver_replacements()]
+    with replaced(answers), cuda_version_posed(), _redirecting(Level.POSING):
         yield
 
 
@@ -42,5 +39,11 @@ def cuda_redirected(device: torch.device | None = None) -> Iterator[None]:
     if level() > Level.OFF or (device and device.type == "cuda"):
         yield
         return
-    with replaced([*placing_replacements(), *cuda_commands()]), at_level(Level.REDIRECTING), placing():
+    with _redirecting(Level.REDIRECTING):
+        yield
+
+
+@contextmanager
+def _redirecting(wanted: Level) -> Iterator[None]:
+    with replaced([*placing_replacements(), *cuda_commands()]), at_level(wanted), placing():
         yield

@@ -6,9 +6,13 @@ from contextlib import contextmanager
 from enum import IntEnum
 from functools import wraps
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
+from torch._C._dynamo.eval_frame import set_code_exec_strategy
+from torch._dynamo.types import FrameAction, FrameExecStrategy
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Level(IntEnum):
@@ -19,8 +23,8 @@ class Level(IntEnum):
 
 # They act on what they are told, and would call into a CUDA runtime that is not there.
 _INSIDERS = ("torch", "harness")
-# Autocast switches itself off with no GPU, which would change a kernel's or a reference's dtypes.
-_AUTOCAST = ("torch.amp.autocast_mode", "torch.cuda.amp.common")
+# These parts of torch only pass on a case's requests. Autocast would switch itself off with no GPU.
+_GO_BETWEENS = ("torch.amp.autocast_mode", "torch.cuda.amp.common", "torch.random")
 _level = Level.OFF
 
 
@@ -45,9 +49,15 @@ def at_level(wanted: Level) -> Iterator[None]:
 def sees(caller: FrameType, least: Level = Level.POSING) -> bool:
     """Whether the code in this frame gets what is posed from the level `least` on."""
     module = caller.f_globals.get("__name__") or ""
-    if module in _AUTOCAST:
+    if module in _GO_BETWEENS:
         return _level > Level.OFF
     return _level >= least and module.partition(".")[0] not in _INSIDERS
+
+
+def never_compiled_alone(function: Function) -> Function:
+    """After a graph break, torch.compile would trace it as a frame of its own, which has no caller to see."""
+    set_code_exec_strategy(function.__code__, FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP))
+    return function
 
 
 def for_the_case(real: Callable[..., Any], posed: Callable[..., Any], least: Level = Level.POSING) -> Any:
@@ -57,10 +67,10 @@ def for_the_case(real: Callable[..., Any], posed: Callable[..., Any], least: Lev
     """
 
     @wraps(real)
+    @never_compiled_alone
     def either(*args: Any, **kwargs: Any) -> Any:
-        # torch.compile traces with tensors of its own, which say truly where they are.
-        if torch.compiler.is_dynamo_compiling() or not sees(sys._getframe(1), least):
-            return real(*args, **kwargs)
-        return posed(*args, **kwargs)
+        is_traced = torch.compiler.is_dynamo_compiling()  # and so has no frame
+        is_posed = _level >= least if is_traced else sees(sys._getframe(1), least)
+        return posed(*args, **kwargs) if is_posed else real(*args, **kwargs)
 
     return either

@@ -28,10 +28,14 @@ class _Finished(nullcontext[None]):
     elapsed_time = always(1000.0)  # ms: a wrapper's own tuner finds its configs all alike, and repeats none
 
     def record_event(self, event: object = None) -> "_Finished":
-        return self
+        return _EVENT
 
 
-_FINISHED = _Finished()
+class _Stream(_Finished):
+    __class__: Any = property(lambda self: torch.cuda.Stream)  # for `isinstance`
+
+
+_STREAM, _EVENT = _Stream(), _Finished()
 
 
 @cache
@@ -62,7 +66,7 @@ def cuda_answers() -> list[Replacement]:
 def cuda_commands() -> list[Replacement]:
     """Returns what lets code that believes in a GPU run on: streams, guards, seeds and autocast."""
     cuda, generator, least = torch.cuda, torch.default_generator, Level.REDIRECTING
-    of_both = {"synchronize": None, "set_stream": None, "current_stream": _FINISHED}
+    of_both = {"synchronize": None, "set_stream": None, "current_stream": _STREAM}
     own = {
         "init": None,
         "set_device": None,
@@ -70,8 +74,8 @@ def cuda_commands() -> list[Replacement]:
         "current_device": 0,
         "is_current_stream_capturing": False,
         "is_bf16_supported": True,
-        "default_stream": _FINISHED,
-        "stream": _FINISHED,
+        "default_stream": _STREAM,
+        "stream": _STREAM,
     }
     accelerator = {"set_device_index": None, "current_device_index": 0}
     guard, index_guard = cuda.device.__init__, torch.accelerator.device_index.__init__
@@ -84,7 +88,9 @@ def cuda_commands() -> list[Replacement]:
         # Classes are changed in place: torch subclasses them and tests for their instances.
         (cuda.device, "__init__", lambda self, device: guard(self, -1)),  # torch's own way to guard nothing
         (torch.accelerator.device_index, "__init__", lambda self, device: index_guard(self, None)),
-        *((kind, "__new__", always(_FINISHED)) for kind in (cuda.Stream, cuda.ExternalStream, cuda.Event)),
+        (cuda.Stream, "__new__", always(_STREAM)),
+        (cuda.ExternalStream, "__new__", always(_STREAM)),
+        (cuda.Event, "__new__", always(_EVENT)),
         (cuda.CUDAGraph, "__new__", _refuse_a_graph),
     ]
     ranges = ("rangePushA", "rangePop", "rangeStartA", "rangeEnd", "markA")

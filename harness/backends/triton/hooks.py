@@ -36,7 +36,8 @@ def interpret_cpu_launches() -> None:
 
 
 def _hook(owner: Any, replacement: Callable[..., Any], *extra: str) -> None:
-    owner.run = partialmethod(replacement, owner.run, *extra)
+    # With no GPU, torch.compile takes a launch for plain Python, and would trace the interpreter.
+    owner.run = partialmethod(torch.compiler.disable(replacement), owner.run, *extra)
 
 
 def _run_kernel(
