@@ -9,6 +9,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import torch
+
 from harness.calling.exits import exits_caught
 from harness.calling.process_state import Snapshot, StateChange
 
@@ -33,7 +35,7 @@ _own_functions: dict[ModuleType, dict[str, Any]] = {}  # of the modules that cas
 @contextmanager
 def isolated() -> Iterator[Isolation]:
     """Undoes the block's changes to settings, the environment and libraries' functions."""
-    before, isolation = Snapshot(), Isolation()
+    before, isolation, libraries = Snapshot(), Isolation(), len(torch.ops.loaded_libraries)
     _active.append(isolation)
     try:
         yield isolation
@@ -46,7 +48,9 @@ def isolated() -> Iterator[Isolation]:
         isolation.changed_in_a_call = any(id(patch.value) not in imported for patch in done.patches) or any(
             pair not in settings for pair in done.settings.items()
         )
-        isolation.changed = bool(done) or _own_code_was_patched()
+        # A library's operators cannot be unregistered, and another case's of the same name would abort.
+        registered = len(torch.ops.loaded_libraries) > libraries
+        isolation.changed = bool(done) or registered or _own_code_was_patched()
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from harness.backends.cuda.extensions.counting import counting_launches
 from harness.backends.observers import AutotuneChoice, LaunchLog, UndefinedLanes, observing
 from harness.backends.pose import POSED_DEVICE, cuda_redirected, posing_as_cuda
 from harness.calling.calls import build_kernel, call_kernel, parameters_held
@@ -117,7 +118,7 @@ class KernelRun:
             Row(status="fail", cause=Cause.RACE, reason=race, source=str(line or ""))
             for race, line in self.log.races.items()
         ]
-        # A compiled extension's launches cannot be seen, so a count of zero alone proves nothing.
+        # Launches straight through the driver, such as CuPy's, are not seen, so zero alone proves nothing.
         if self.watch.left_the_gpu and not self.watch.computed_on_gpu and not self.log.counts:
             reason = "the kernel copied its inputs to the host, and no launch was seen on the GPU"
             rows.append(Row(status="warn", cause=Cause.NO_LAUNCH, reason=reason))
@@ -190,6 +191,7 @@ class KernelRun:
             posing_as_cuda(self.inputs.device),
             observing(*filter(None, observers)),
             nullcontext() if self._is_plain else self.watch,
+            counting_launches(self.inputs.device),
         ):
             yield
 

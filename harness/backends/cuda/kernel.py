@@ -1,21 +1,15 @@
 from collections.abc import Sequence
-from functools import lru_cache
 from pathlib import Path
 
 import torch
 
 from harness.backends.cuda.driver import DeviceKernel
 from harness.backends.cuda.emulator.launch import EmulatedKernel
-from harness.backends.cuda.emulator.unrounded import UnroundedKernel
+from harness.backends.cuda.emulator.unrounded import launch_unrounded
 from harness.backends.cuda.geometry import Geometry
 from harness.backends.cuda.source import KernelSource
-from harness.backends.observers import Launch, tell_launch
-from harness.backends.rounding import NoUnroundedForm
-from harness.backends.shadows import ShadowMemory, shadow_memory
-from harness.backends.storage import flat_storage
+from harness.backends.shadows import shadow_memory
 from harness.errors import UsageError
-
-_unrounded = lru_cache(maxsize=256)(UnroundedKernel)
 
 
 class CudaKernel:
@@ -43,7 +37,7 @@ class CudaKernel:
         device = self._device_of(args)
         if memory := shadow_memory():
             if not geometry.is_empty:
-                self._launch_unrounded(memory, geometry, args)
+                launch_unrounded(self.source, memory, geometry, args)
             return
         if device not in self._compiled:
             on_gpu = device.type == "cuda"
@@ -52,29 +46,6 @@ class CudaKernel:
             )
         if not geometry.is_empty:
             self._compiled[device].launch(geometry, args)
-
-    def _launch_unrounded(self, memory: ShadowMemory, geometry: Geometry, args: Sequence[object]) -> None:
-        tell_launch(Launch("cuda-emulator", self.source.expression, geometry.grid, args))
-        tensors = [arg for arg in args if isinstance(arg, torch.Tensor)]
-        dtypes = [arg.dtype if isinstance(arg, torch.Tensor) else None for arg in args]
-        with memory.staged(self.source, tensors) as staged:
-            before, twins = (
-                [flat_storage(twin, torch.uint8).clone() for twin in staged.twins],
-                iter(staged.twins),
-            )
-            wide = [next(twins) if isinstance(arg, torch.Tensor) else arg for arg in args]
-            try:
-                lines = _unrounded(self.source).launch(geometry, wide, memory.rounding, dtypes)
-            except NoUnroundedForm as refusal:
-                memory.refusal = memory.refusal or refusal
-                raise
-            memory.rounded_lines |= dict.fromkeys(sorted(lines))
-            staged.read |= set(range(len(tensors)))
-            staged.written |= {
-                at
-                for at, twin in enumerate(staged.twins)
-                if not flat_storage(twin, torch.uint8).equal(before[at])
-            }
 
     def _device_of(self, args: Sequence[object]) -> torch.device:
         devices = {arg.device for arg in args if isinstance(arg, torch.Tensor)}

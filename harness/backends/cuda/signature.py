@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from enum import IntEnum
 
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
 from harness.backends.cuda.source import KernelSource
 from harness.dtypes import dtype_name
 from harness.errors import UsageError
 
-SLOT_BYTES = 256  # each argument's room in the packed buffer; entry.h reads it the same way
+SLOT_BYTES = 1024  # each argument's room in the packed buffer; entry.h reads it the same way
 
 
 class TypeKind(IntEnum):
@@ -74,6 +75,13 @@ class Parameter:
         if value.dim() != self.rank:
             raise _Unfit(f"a tensor of {self.rank} axes")
         return struct.pack(f"P{2 * self.rank}q", value.data_ptr(), *value.shape, *value.stride())
+
+    def number_in(self, packed: bytes) -> float | int:
+        """Reads back a scalar."""
+        if self.float_dtype:
+            with _disable_current_modes():
+                return torch.frombuffer(bytearray(packed), dtype=self.float_dtype).item()
+        return int.from_bytes(packed, "little", signed=self.kind == TypeKind.SIGNED)
 
     def _points_to(self, dtype: torch.dtype) -> bool:
         if self.kind == TypeKind.OPAQUE:

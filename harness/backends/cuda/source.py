@@ -8,7 +8,7 @@ from typing import Self
 
 from harness.dtypes import DTYPES, dtype_name
 from harness.errors import CompileError as CompileError
-from harness.errors import UsageError
+from harness.errors import SourceLine, UsageError
 
 INCLUDE = Path(__file__).parent / "include"
 # Any quoted name may reach an #include through a macro, so every one that is a file counts.
@@ -45,7 +45,8 @@ class KernelSource:
             file = pending.pop()
             if file not in found:
                 found[file] = file.read_text(errors="backslashreplace")
-                pending += _files_named(found[file], [file.parent, *folders])
+                if file.suffix != ".py":  # which a `#line` may name
+                    pending += _files_named(found[file], [file.parent, *folders])
         return found
 
     def parameter_names(self) -> list[str]:
@@ -57,6 +58,19 @@ class KernelSource:
                 parameters = re.sub(r"<[^<>]*>|\[[^\]]*\]|=[^,]*", " ", match[1]).split(",")
                 return [words[-1] for each in parameters if (words := re.findall(r"\w+", each))]
         return []
+
+
+def compile_error(what: str, log: str) -> CompileError:
+    """Turns the log of g++, nvcc or NVRTC into an error. Its first one leads, as reports show one line."""
+    log = re.sub(r"^(\S.*?)\((\d+)\): ", r"\1:\2: ", log.strip(), flags=re.MULTILINE)
+    first = re.search(
+        r"^.*(\berror\b[^:\n]*:|undefined reference|multiple definition)", log, flags=re.MULTILINE
+    )
+    log = log[first.start() if first else 0 :]
+    place = re.match(r"(/[^:\n]+):(\d+):", log)
+    return CompileError(
+        f"{what} does not compile: {log}", SourceLine(place[1], int(place[2])) if place else None
+    )
 
 
 def shipped_texts(*folders: Path) -> list[str]:

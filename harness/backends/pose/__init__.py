@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import torch
 
+from harness.backends.cuda.extensions.loading import extension_builds
 from harness.backends.pose.audience import Level, at_level, is_posing, level
 from harness.backends.pose.device import POSED_DEVICE
 from harness.backends.pose.driver import driver_replacements
@@ -23,7 +24,8 @@ __all__ = ["POSED_DEVICE", "cuda_redirected", "is_posing", "posing_as_cuda", "wi
 def posing_as_cuda(device: torch.device | None = None) -> Iterator[None]:
     """Tells a case's code that it has a GPU and that its tensors are there, unless `device` is one."""
     if is_posing() or (device and device.type == "cuda"):
-        yield
+        with extension_builds(emulated=is_posing()):
+            yield
         return
     answers = [*tensor_answers(), *traced_answers(), *cuda_answers(), *driver_replacements()]
     with replaced(answers), cuda_version_posed(), _redirecting(Level.POSING):
@@ -45,5 +47,6 @@ def cuda_redirected(device: torch.device | None = None) -> Iterator[None]:
 
 @contextmanager
 def _redirecting(wanted: Level) -> Iterator[None]:
-    with replaced([*placing_replacements(), *cuda_commands()]), at_level(wanted), placing():
+    replacements = [*placing_replacements(), *cuda_commands()]
+    with replaced(replacements), at_level(wanted), placing(), extension_builds(emulated=True):
         yield

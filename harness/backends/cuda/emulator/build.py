@@ -3,6 +3,7 @@
 import platform
 import re
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 from harness.backends.cuda.cache import cached
@@ -103,6 +104,21 @@ def _build_kernel(source: KernelSource, runtime: Path, folder: Path) -> None:
     dynamic_arrays = re.findall(r"\bTLS\b.*\bUND (\S+)", run_tool("readelf", "--syms", "--wide", compiled))
     aliases = [f"-Wl,--defsym={symbol}=emulator_dynamic_shared" for symbol in dynamic_arrays]
     link(compiled, runtime, [*aliases, *layout_flags(compiled)])
+
+
+def check_syntax(file: Path, kernels: Sequence[str]) -> None:
+    """Raises CalledProcessError unless g++ takes the file, with these kernels instantiated."""
+    uses = "".join(f"auto* emulator_use_{number} = &{kernel};\n" for number, kernel in enumerate(kernels))
+    command = [
+        host_compiler(),
+        *KERNEL_FLAGS,
+        *include_flags(runtime_folder()),
+        "-fsyntax-only",
+        "-xc++",
+        "-",
+    ]
+    text = f'#include "all.h"\n#include "{file}"\n{uses}'
+    subprocess.run(command, input=text, capture_output=True, text=True, errors="replace", check=True)
 
 
 def host_options(source: KernelSource) -> list[str]:

@@ -27,11 +27,12 @@ _VERBS: Final = ("load", "store", "atomic")  # by memory.cpp's Verb
 
 class EmulatedKernel:
     def __init__(self, source: KernelSource) -> None:
-        self._library = KernelLibrary(source, kernel_library(source))
+        self.library = KernelLibrary(source, kernel_library(source))
 
-    def launch(self, geometry: Geometry, args: Sequence[object]) -> None:
-        library, launch = self._library, NativeLaunch()
-        library.fill(launch, geometry, args)
+    def launch(self, geometry: Geometry, args: Sequence[object], packed: bytes | None = None) -> None:
+        """With `packed`, host code has laid the arguments out, and `args` may end with further tensors."""
+        library, launch = self.library, NativeLaunch()
+        library.fill(launch, geometry, args, packed)
         launch.runs_backwards = current_schedule() is Schedule.BACKWARDS
         tell_launch(Launch("cuda-emulator", library.name, geometry.grid, args))
         with NamedTemporaryFile() if access_watchers() else nullcontext() as log:
@@ -47,7 +48,7 @@ class EmulatedKernel:
         """Tells the watchers of one access for each block, line, kind and size in memory.cpp's log."""
         groups: dict[tuple[tuple[int, ...], SourceLine | None, int, int], list[int]] = {}
         for *block, site, kind, size, address in map(np.ndarray.tolist, log):
-            groups.setdefault((tuple(block), self._library.line(site), kind, size), []).append(address)
+            groups.setdefault((tuple(block), self.library.line(site), kind, size), []).append(address)
         for (block, line, kind, size), addresses in groups.items():
             for watcher in access_watchers():
                 watcher.on_access(Access(_VERBS[kind], np.array(addresses, np.uint64), size, block, line))

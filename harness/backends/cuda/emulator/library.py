@@ -56,9 +56,15 @@ class KernelLibrary:
         codes = (ctypes.c_int * 1024)()
         return codes[: getattr(self._library, function)(codes)]
 
-    def fill(self, launch: NativeLaunch, geometry: Geometry, args: Sequence[object]) -> None:
+    def address(self, function: str) -> int:
+        """Returns the address that this exported function gives."""
+        return ctypes.CFUNCTYPE(ctypes.c_size_t)((function, self._library))()
+
+    def fill(
+        self, launch: NativeLaunch, geometry: Geometry, args: Sequence[object], packed: bytes | None = None
+    ) -> None:
         launch.grid, launch.block, launch.shared_bytes = geometry.grid, geometry.block, geometry.shared_bytes
-        launch.arguments = packed = self.signature.pack(args)
+        launch.arguments = packed = self.signature.pack(args) if packed is None else packed
         launch.argument_bytes = len(packed)
         extents = [_Extent(*legal_extent(each), each.element_size()) for each in _tensors(args).values()]
         launch.extents, launch.extent_count = (_Extent * len(extents))(*extents), len(extents)
@@ -72,8 +78,8 @@ class KernelLibrary:
 
     def error(self, outcome: int, launch: NativeLaunch, args: Sequence[object]) -> KernelFault | Unsupported:
         message = f"{self.at(launch.fault_site)}: {launch.message.decode(errors='replace')}"
-        if launch.fault_address:
-            message += self._nearest(launch.fault_address, _tensors(args))
+        if launch.fault_address and (tensors := _tensors(args[: len(self.signature.parameters)])):
+            message += self._nearest(launch.fault_address, tensors)
         if outcome not in _FAULTS:
             return Unsupported(message)
         return _FAULTS[outcome](message, self.line(launch.fault_site))

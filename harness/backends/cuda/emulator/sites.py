@@ -27,7 +27,10 @@ def lines_of_sites(library: Path, sites: Sequence[int]) -> list[list[SourceLine]
 @cache
 def is_users(file: str) -> bool:
     ours = (Path(__file__).parent, header_folders()[0], cache_folder())
-    return not file.startswith(("?", "/usr/include", *map(str, ours)))
+    is_inline_source = (
+        file.startswith(str(cache_folder())) and "/cuda.cu" in file
+    )  # found in no file of theirs
+    return is_inline_source or not file.startswith(("?", "/usr/include", *map(str, ours)))
 
 
 def _users_lines(frames: str) -> list[SourceLine]:

@@ -4,6 +4,7 @@ import ctypes
 import numbers
 from collections.abc import Sequence
 from enum import IntEnum
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -12,7 +13,10 @@ from harness.backends.cuda.emulator.library import KernelLibrary, NativeLaunch
 from harness.backends.cuda.emulator.widening.build import WidenedBuild, widened_build
 from harness.backends.cuda.geometry import Geometry
 from harness.backends.cuda.source import KernelSource
+from harness.backends.observers import Launch, tell_launch
 from harness.backends.rounding import NoUnroundedForm, Rounding, is_inexact
+from harness.backends.shadows import ShadowMemory
+from harness.backends.storage import flat_storage
 from harness.errors import SourceLine, Unsupported
 
 _ROUNDS, _WOULD_ROUND = 1, 2  # widening/native/runtime.h's SiteFlag
@@ -114,6 +118,36 @@ class UnroundedKernel:
                 raise NoUnroundedForm(f"parameter `{name}` {verb} to another type than its tensor holds")
             contents.append(content)
         return contents
+
+
+_unrounded = lru_cache(maxsize=256)(UnroundedKernel)
+
+
+def launch_unrounded(
+    source: KernelSource, memory: ShadowMemory, geometry: Geometry, args: Sequence[object]
+) -> None:
+    """Runs a kernel on the shadows of its tensors."""
+    tell_launch(Launch("cuda-emulator", source.expression, geometry.grid, args))
+    tensors = [arg for arg in args if isinstance(arg, torch.Tensor)]
+    dtypes = [arg.dtype if isinstance(arg, torch.Tensor) else None for arg in args]
+    with memory.staged(source, tensors) as staged:
+        before, twins = (
+            [flat_storage(twin, torch.uint8).clone() for twin in staged.twins],
+            iter(staged.twins),
+        )
+        wide = [next(twins) if isinstance(arg, torch.Tensor) else arg for arg in args]
+        try:
+            lines = _unrounded(source).launch(geometry, wide, memory.rounding, dtypes)
+        except NoUnroundedForm as refusal:
+            memory.refusal = memory.refusal or refusal
+            raise
+        memory.rounded_lines |= dict.fromkeys(sorted(lines))
+        staged.read |= set(range(len(tensors)))
+        staged.written |= {
+            at
+            for at, twin in enumerate(staged.twins)
+            if not flat_storage(twin, torch.uint8).equal(before[at])
+        }
 
 
 def _moved_scalar(arg: object, rounding: Rounding) -> object:

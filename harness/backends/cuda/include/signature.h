@@ -52,10 +52,11 @@ template <class T> struct Parameter<T*> { static constexpr int code = Pointee<T>
 // struct { T* data; int64_t size[Rank], stride[Rank]; }
 template <class T>
 struct Parameter<T, typename Only<sizeof(T::data) == 8 && sizeof(T::size) == sizeof(T::stride) &&
-                                  sizeof(T::size[0]) == 8 && sizeof(T) == 8 + 2 * sizeof(T::size) &&
-                                  offsetof(T, size) == 8 && offsetof(T, data) == 0>::type> {
+                                  sizeof(T::size[0]) == 8 && sizeof(T) == 8 + 2 * sizeof(T::size)>::type> {
+  // Apart from the test above, as g++ takes the offset of a method for an error.
+  static constexpr bool is_view = offsetof(T, size) == 8 && offsetof(T, data) == 0;
   static constexpr int rank = sizeof(T::size) / 8;
-  static constexpr int code = Parameter<decltype(T::data)>::code % 100 + 100 * VIEW + 1000 * rank;
+  static constexpr int code = is_view * (Parameter<decltype(T::data)>::code % 100 + 100 * VIEW + 1000 * rank);
 };
 
 template <int... Each> struct Codes {};

@@ -5,7 +5,7 @@
 
 namespace emulator {
 
-constexpr size_t SLOT_BYTES = 256;  // as in signature.py
+constexpr size_t SLOT_BYTES = 1024;  // as in signature.py
 
 template <auto Kernel, class... P, size_t... I>
 inline void call(void (*)(P...), const char* arguments, std::index_sequence<I...>) {

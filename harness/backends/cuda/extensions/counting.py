@@ -1,0 +1,81 @@
+"""Tells the observers of the launches that compiled extensions make on a GPU, which CUPTI reports.
+
+Extensions and torch's own ops launch through CUDA's runtime. Triton and NVRTC's kernels go to the driver, and
+tell the observers themselves.
+"""
+
+import ctypes
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import torch
+
+from harness.backends.observers import Launch, tell_launch
+from harness.backends.shadows import shadow_memory
+
+_RUNTIME_API = 2  # CUpti_CallbackDomain
+_EXIT = 1  # CUpti_ApiCallbackSite
+_MOST_CALLS = 1024
+_LAUNCHES = re.compile(rb"_*cudaLaunch(Cooperative)?Kernel(ExC)?_.*")
+
+
+class _Call(ctypes.Structure):
+    """The start of CUpti_CallbackData."""
+
+    _fields_ = (
+        ("site", ctypes.c_int),
+        ("function", ctypes.c_char_p),
+        ("parameters", ctypes.c_void_p),
+        ("status", ctypes.POINTER(ctypes.c_int)),
+    )
+
+
+@ctypes.CFUNCTYPE(None, ctypes.c_size_t, ctypes.c_int, ctypes.c_uint32, ctypes.POINTER(_Call))
+def _on_call(modes: int, domain: int, number: int, call: Any) -> None:
+    # A dispatch mode is off while it handles one of torch's ops.
+    is_torchs = torch._C._len_torch_dispatch_stack() < modes
+    if domain != _RUNTIME_API or call[0].site != _EXIT or is_torchs or call[0].status[0]:
+        return
+    if memory := shadow_memory():
+        memory.refuse("a compiled extension runs in float64 only on a CPU")
+    else:
+        tell_launch(Launch("cuda", "a compiled extension's kernel", (), ()))
+
+
+@contextmanager
+def counting_launches(device: torch.device) -> Iterator[None]:
+    """Counts under a dispatch mode, unless a profiler or compute-sanitizer has CUPTI's one subscription."""
+    modes, subscriber = torch._C._len_torch_dispatch_stack(), ctypes.c_void_p()
+    cupti = _cupti() if device.type == "cuda" and modes else None
+    if not cupti or cupti.cuptiSubscribe(ctypes.byref(subscriber), _on_call, ctypes.c_size_t(modes)):
+        yield
+        return
+    try:
+        for number in _launch_numbers(cupti):
+            cupti.cuptiEnableCallback(1, subscriber, _RUNTIME_API, number)
+        yield
+    finally:
+        cupti.cuptiUnsubscribe(subscriber)
+
+
+@cache
+def _cupti() -> ctypes.CDLL | None:
+    """Returns the library that torch's profiler has loaded. A build of torch without one has none."""
+    try:
+        return ctypes.CDLL(f"libcupti.so.{(torch.version.cuda or '').partition('.')[0]}")
+    except OSError:
+        return None
+
+
+@cache
+def _launch_numbers(cupti: ctypes.CDLL) -> list[int]:
+    name = ctypes.c_char_p()
+    return [
+        number
+        for number in range(1, _MOST_CALLS)
+        if not cupti.cuptiGetCallbackName(_RUNTIME_API, number, ctypes.byref(name))
+        and _LAUNCHES.fullmatch(name.value or b"")
+    ]
