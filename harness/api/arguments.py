@@ -17,6 +17,7 @@ from harness.case.expression import GRAMMAR_WORDS, Names
 from harness.dtypes import DTYPES, dtype_name
 from harness.errors import UsageError
 from harness.inputs.copies import all_equal
+from harness.inputs.seeding import is_seed
 
 _RESERVED = frozenset({"dtype", "device", "upstream", "rng", "shape", *GRAMMAR_WORDS})
 
@@ -31,6 +32,9 @@ class Arguments:
         by_name = dict(zip(self._positional, args, strict=True), **kwargs)
         found, self._structure = tree_flatten_with_path(by_name)
         self._leaves = [leaf for _, leaf in found]
+        self.seeds = {
+            name: value for name, value in by_name.items() if type(value) is int and is_seed(name, value)
+        }
         self.functions = {"kernel": kernel, "reference": reference}
         self._modules = Modules(kernel, reference)
         self._taken = {*_RESERVED, *taken}
@@ -55,8 +59,8 @@ class Arguments:
     def integers(self) -> set[int]:
         return {leaf for leaf in self._leaves if type(leaf) is int}
 
-    def call(self, function: Any, *copies: torch.Tensor) -> Any:
-        """Calls `function` as the caller would have, with `copies` in place of `tensors`."""
+    def call(self, function: Any, /, *copies: torch.Tensor, **seeds: int) -> Any:
+        """Calls `function` as the caller would have, but on `copies` of `tensors` and with these `seeds`."""
         by_identity = dict(zip(map(id, self.tensors.values()), copies, strict=True))
 
         def replaced(value: Any) -> Any:
@@ -64,7 +68,7 @@ class Arguments:
                 return by_identity[id(value)]
             return value.clone() if isinstance(value, torch.Tensor) else value
 
-        kwargs = tree_unflatten(map(replaced, self._leaves), self._structure)
+        kwargs = tree_unflatten(map(replaced, self._leaves), self._structure) | seeds
         args = [kwargs.pop(name) for name in self._positional]
         return self._modules.run(_with_keywords(function, args, kwargs), replaced)
 

@@ -17,6 +17,7 @@ from harness.calling.signatures import parameters_of
 from harness.case.expression import Names
 from harness.dtypes import number_format
 from harness.errors import Exit, HarnessFault, UsageError
+from harness.inputs.seeding import python_generators_kept
 from harness.results.causes import Cause
 from harness.results.records import FAILING
 from harness.session.driving import replies_to
@@ -44,6 +45,7 @@ def check(
     mutates: str | Sequence[str] | None = None,
     arithmetic: str | None = None,
     approximates: Mapping[str, Any] | None = None,
+    random: bool | None = None,
     backward: bool | None = None,
     outputs: Sequence[str | None] | Mapping[str, Any] | None = None,
     strict: bool = False,
@@ -56,7 +58,7 @@ def check(
 
     Raises AssertionError with the table, unless something was compared and all of it held. The options
     mean what the same keys do in a case file; `probe` takes what `probes` does, and `seed` is for the
-    upstream gradients. `kwargs` holds the kernel's own arguments that share a name with one of these.
+    upstream gradients and the generators. `kwargs` holds the kernel's own arguments that have these names.
     """
     __tracebackhide__ = True
     keywords |= kwargs or {}
@@ -66,7 +68,7 @@ def check(
         "arithmetic": arithmetic,
         "outputs": outputs,
     }
-    keys["approximates"] = approximates
+    keys |= {"approximates": approximates, "random": random}
     options = {**keys, "backward": backward, "seed": seed, "probe": probe or None, "strict": strict or None}
     options["unrounded"] = None if checked_options(unrounded=unrounded).unrounded == "auto" else unrounded
     _refuse_bad_call(kernel, reference, len(args), keywords, options)
@@ -81,7 +83,7 @@ def check(
         replies = replies_to([task], [worker])
         return Checked([reply.result for _, reply in replies if reply.result], strict), worker.error
 
-    with _one_at_a_time, _leaving_no_trace(arguments.device):
+    with _one_at_a_time, python_generators_kept(), _leaving_no_trace(arguments.device):
         checked, error = attempt([] if backward is False else _differentiated(arguments, guessed))
         if guessed and backward is None and error and checked.results[0].rows[-1].cause == Cause.REFERENCE:
             checked, error = attempt([])  # the reference may be one that autograd cannot follow

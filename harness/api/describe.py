@@ -52,6 +52,7 @@ def described(arguments: Arguments, differentiated: Collection[str], keys: Names
         **{key: Live(partial(arguments.call, one), name_of(one)) for key, one in arguments.functions.items()},
         "inputs": {name: declared(name, tensor) for name, tensor in tensors.items()},
         "shapes": {name: size for size, name in dims.items()},
+        "params": arguments.seeds if keys.get("random") else {},
         "dims": _limits(given, dims),
         # A module lays its own buffers out.
         "exclude": [{"probe": [f"layout:{name}=*", f"offsets:{name}"]} for name in arguments.buffers],

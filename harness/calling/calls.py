@@ -42,10 +42,10 @@ def import_kernel(call: Call) -> Any:
     return resolve(kernel_target(call))
 
 
-def build_kernel(call: Call, case: Case, names: dict[str, Any]) -> Any:
+def build_kernel(call: Call, case: Case, names: dict[str, Any], built: Any = None) -> Any:
     """The callable for one run. In `names`, an input that fills an attribute becomes that attribute."""
-    kernel = import_kernel(call)
-    if isinstance(call.kernel, Built):
+    kernel = import_kernel(call) if built is None else built
+    if built is None and isinstance(call.kernel, Built):
         kernel = call_by_name(kernel, names, call.kernel.build)
     held = parameters_held(kernel, call, case)
     for name, attribute in held.items():

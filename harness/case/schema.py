@@ -171,6 +171,7 @@ class Case(Call):
     arithmetic: Literal["tf32", "float16", "bfloat16"] | None = None
     approximates: Approximation | None = None
     deterministic: bool = False
+    random: bool = False
     seeds: int = 1
     exclude: list[Match] = []
     known_failures: list[KnownFailure] = []

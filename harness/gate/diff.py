@@ -127,9 +127,13 @@ class PointDiff:
             yield self._change("skipped", key, old.status, _told(self._rows[key]))
         if new.status in _SOUND:
             yield from self._compare_sound(key, old, new)
-        # A race's error is another in every run, and a failure that was mended has nothing to be held to.
+        # A race's error is a matter of luck, as a sample's is. A mended failure has nothing to be held to.
         is_alike = _standing(old.status) == _standing(new.status) != "skip"
-        if comparable and is_alike and self._rows[key].cause != Cause.RACE:
+        if (
+            comparable
+            and is_alike
+            and self._rows[key].cause not in (Cause.RACE, Cause.DISTRIBUTION, Cause.OTHER_DRAW)
+        ):
             yield from self._compare_figures(key, old, new)
 
     def _compare_sound(self, key: RowKey, old: Entry, new: Entry) -> Iterator[Change]:

@@ -18,9 +18,10 @@ from harness.case.roles import Role, is_gradient, role_of
 from harness.codes import as_numbers, is_inexact
 from harness.dtypes import DTYPES, dtype_name, number_format
 from harness.errors import UsageError
-from harness.inputs.assemble import TORCH_DTYPES, Inputs, blank_buffers, seed_torch
+from harness.inputs.assemble import TORCH_DTYPES, Inputs, blank_buffers
 from harness.inputs.bits import key_of
 from harness.inputs.copies import all_equal, copy_tensors
+from harness.inputs.seeding import seed_generators
 from harness.inputs.upstream import draw_upstream
 from harness.reference.dtype_queries import DtypeQueries
 from harness.reference.jitter import Jitter, NarrowSteps, Precision
@@ -44,6 +45,7 @@ class References:
         self.upstream: Tensors | None = None
         self.suspects: set[str] = set()
         self.is_exact = not self.case.host_reference  # whether float64 surely rounds nothing
+        self.draws_numbers = False  # whether it calls one of torch's random ops
         self.rounds = False  # whether it calls `harness.round_to`
         self.updated: tuple[str, ...] = ()  # the tensors that it overwrites, which are results too
         self.ties: TieBreakMode | None = None
@@ -76,6 +78,7 @@ class References:
         tensors = self._under(mode, lambda _, values: values, replaced)
         self.suspects |= mode.suspects
         self.is_exact &= mode.is_exact
+        self.draws_numbers |= mode.draws_numbers
         return tensors
 
     @cached_property
@@ -142,7 +145,7 @@ class References:
     ) -> Tensors:
         case, target = self.case, self.case.reference or ""
         leaves = track(names, self.inputs.differentiated, writable_names(case))
-        seed_torch(self.inputs.point.draw_seed, self.inputs.device)
+        seed_generators(self.inputs)
         with self._context(mode):
             returned = call_by_name(resolve(target), names, target, list(case.inputs), case.params)
             outputs = compared_outputs(name_outputs(returned, case.outputs, names, target), case, names)

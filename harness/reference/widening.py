@@ -35,6 +35,7 @@ class Widening(InliningMode):
         self.point_dtype = point_dtype
         self.device = device
         self.suspects: set[str] = set()
+        self.draws_numbers = False
         self.is_exact = True  # false once it has met what float64 cannot stand for
         self._before_float8: dict[int, tuple[torch.Tensor, torch.Tensor, torch.dtype]] = {}
 
@@ -76,9 +77,9 @@ class Widening(InliningMode):
         if func is aten._scaled_mm.default and _scales_broadcast(*args[:4]):
             with self:
                 return _scaled_product(*args, **kwargs)
-        if draws_numbers(func, args, kwargs):
-            self.suspects.add("the reference draws random numbers, which differ in float64")
-            self.is_exact = False
+        if is_draw := draws_numbers(func, args, kwargs):
+            self.suspects.add("the reference draws random numbers, so the case may need `random: true`")
+            self.draws_numbers, self.is_exact = True, False
         kept = _writes_first_argument(func)
         wide_args = [*args[:kept], *map(self._widen, args[kept:])]
         wide_kwargs = {name: value if name == "out" else self._widen(value) for name, value in kwargs.items()}
@@ -86,7 +87,8 @@ class Widening(InliningMode):
             with self:
                 result = body(*wide_args, **wide_kwargs)
             return self.returned(result)
-        return self.compute(func, wide_args, wide_kwargs)
+        # Noise on a draw would flip a mask, and the bound would take that for rounding.
+        return func(*wide_args, **wide_kwargs) if is_draw else self.compute(func, wide_args, wide_kwargs)
 
     def compute(self, func: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         return func(*args, **kwargs)

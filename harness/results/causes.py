@@ -15,6 +15,10 @@ class Cause(StrEnum):
     MATHS = "maths"
     PRECISION = "precision"
     DEVICE = "device"  # also a result that is on the wrong one
+    # A random tensor is wrong
+    DISTRIBUTION = "distribution"  # also a row that passes, whose figures are those of a sample
+    OTHER_DRAW = "other-draw"
+    SEED = "seed"
     # A tensor is not what was asked for
     SHAPE = "shape"
     DTYPE = "dtype"

@@ -1,14 +1,16 @@
 """Measures a kernel's run against its references and its repeats, for the verdict to decide on."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache
 
 from harness.backends.observers import Schedule
-from harness.case.changes import RealSize
+from harness.case.changes import CallMode, RealSize
 from harness.case.schema import Call
 from harness.contracts.guards import POISONS
 from harness.contracts.repeats import differences, repeats_exactly
 from harness.errors import UsageError
+from harness.inputs.seeding import with_other_generators
 from harness.results.causes import Cause
 from harness.results.records import FAILING, Row
 from harness.trial.execution import execute
@@ -16,8 +18,16 @@ from harness.trial.expected import Expected, is_excluded, same_as_rows
 from harness.trial.kernel_run import KernelRun
 from harness.trial.maths import Maths, measure_maths
 from harness.trial.preparation import Prepared, wait_for
+from harness.trial.random_calls import RandomCalls
 from harness.trial.real_size import last_repeat
 from harness.trial.schedules import run_rescheduled
+from harness.trial.seed_checks import (
+    at_other_addresses,
+    random_reference_row,
+    redrawn_outputs,
+    same_seed_rows,
+    takes_a_seed,
+)
 from harness.verdict.comparison import TensorComparison
 from harness.verdict.criteria import AUTO
 from harness.verdict.point import Observed, RunFindings, decide
@@ -42,6 +52,7 @@ class Assessment:
         self.expected = prepared.expected
         self.comparisons: list[TensorComparison] = []
         self.repeatable: bool | None = None
+        self._calls: RandomCalls | None = None
 
     def gather(self) -> Observed:
         point, run, observed = self._prepared.point, self._run, self._observed
@@ -49,23 +60,42 @@ class Assessment:
             observed.undefined_loads = [line.quoted for line in run.undefined_lanes.lines]
         if run.autotuning.index is not None:
             observed.config = run.autotuning.describe(run.autotuning.index)
-        if self.expected and not point.change(RealSize):
+        if self.expected is None or point.change(RealSize):
+            observed.first = self._findings(run)
+        elif point.case.random:
+            observed.first = self._random_findings(self.expected)
+        else:
             self.expected = self.expected.with_ties_as_in(run.tensors)
-        observed.first = first = self._findings(run)
+            observed.first = self._findings(run)
+            if error := random_reference_row(self.expected, observed.first.compared):
+                observed.first = RunFindings([error], observed.first.breaches)
+                return observed
         if point.change(RealSize):
             return observed
-        failed = any(row.status in FAILING for row in first.rows)
+        failed = any(row.status in FAILING for row in observed.first.rows)
         # On a stand-in, the declared point has met the second poison, and a race counts as failed so far.
-        if failed or not point.probe or run.inputs.device.type == "cuda":
+        if failed or not point.probe or run.inputs.device.type == "cuda" or self._is_random:
             self._repeat()
         if point.case.same_as:
             observed.others += self._against(point.case.same_as)
         return observed
 
+    @property
+    def _is_random(self) -> bool:
+        return bool(self._calls or (self.expected and self.expected.noise.references.draws_numbers))
+
+    def _random_findings(self, expected: Expected) -> RunFindings:
+        self._calls = calls = RandomCalls(self._prepared, expected, self._run)
+        rows, breaches = calls.judge()
+        self.expected, self.comparisons = calls.expected, calls.comparisons
+        return self._with_gradient_notes(self._run, rows, breaches, self.comparisons)
+
     def _findings(self, run: KernelRun) -> RunFindings:
-        point, upstream, breaches = self._prepared.point, self._prepared.upstream, run.findings()
+        point, breaches = self._prepared.point, run.findings()
         if self.expected is None:
             return RunFindings(breaches=breaches)
+        if self._calls:
+            return RunFindings(self._calls.value_rows(run.tensors), breaches)
         tensors = last_repeat(run, self.expected.float64) if point.change(RealSize) else run.tensors
         rows, comparisons = self.expected.measured(tensors)
         if self._maths is None:
@@ -77,6 +107,12 @@ class Assessment:
         comparisons = [self._maths.informing(item) for item in comparisons]
         rows += self.expected.judged(comparisons, self._maths.tensors)
         self.comparisons = self.comparisons or comparisons
+        return self._with_gradient_notes(run, rows, breaches, comparisons)
+
+    def _with_gradient_notes(
+        self, run: KernelRun, rows: list[Row], breaches: list[Row], comparisons: list[TensorComparison]
+    ) -> RunFindings:
+        point, upstream = self._prepared.point, self._prepared.upstream
         has_floats = any(item.format.is_float for item in comparisons)
         if run.inputs.differentiated and has_floats and not upstream and not point.probe:
             reason = _NO_GRADIENT
@@ -105,14 +141,18 @@ class Assessment:
 
     def _repeat(self) -> None:
         prepared, first, observed = self._prepared, self._run, self._observed
+        if self._calls and takes_a_seed(prepared.inputs):  # which must then be enough
+            prepared = replace(prepared, inputs=with_other_generators(prepared.inputs))
         # One run tries both the other poison and the other order, and only a difference takes more.
         is_sound = all(row.status not in FAILING or is_race(row) for row in observed.first.rows)
-        backwards = run_rescheduled(prepared, first, Schedule.BACKWARDS, POISONS[1]) if is_sound else None
-        if backwards and repeats_exactly(first.tensors, backwards.tensors):
-            second, self.repeatable = backwards, True
-        else:
-            second = execute(prepared, first.call, poison=POISONS[1])
-            self.repeatable = repeats_exactly(first.tensors, second.tensors)
+        with at_other_addresses(prepared.inputs.device) if self._is_random else nullcontext():
+            backwards = run_rescheduled(prepared, first, Schedule.BACKWARDS, POISONS[1]) if is_sound else None
+            if backwards and repeats_exactly(first.tensors, backwards.tensors):
+                second, self.repeatable = backwards, True
+            else:
+                second = execute(prepared, first.call, poison=POISONS[1])
+                self.repeatable = repeats_exactly(first.tensors, second.tensors)
+        redrawn = self._check_the_seed(second) if self._is_random else []
         if self.repeatable:
             observed.second = RunFindings(breaches=second.findings())
             if backwards and backwards is not second:
@@ -122,8 +162,18 @@ class Assessment:
             return
         third = execute(prepared, first.call, poison=POISONS[1])
         found = differences(first.tensors, second.tensors, third.tensors)
-        observed.differences = [each for each in found if not is_excluded(prepared.point, each.tensor)]
+        observed.differences = [
+            each for each in found if not (is_excluded(prepared.point, each.tensor) or each.tensor in redrawn)
+        ]
         observed.second = self._findings(second)
+
+    def _check_the_seed(self, second: KernelRun) -> list[str]:
+        """Returns the tensors in which the run that has just ended made another draw than the first."""
+        redrawn = redrawn_outputs(self._run, second) if second.case.canonicalize else []
+        redrawn += self._calls.redrawn(second) if self._calls and not self.repeatable else []
+        if redrawn and not self._prepared.point.change(CallMode):  # some of those seed the generators twice
+            self._observed.others += same_seed_rows(second.inputs, redrawn[0])
+        return redrawn
 
     def _note_rescheduled(self, schedule: Schedule, run: KernelRun) -> None:
         found = differences(self._run.tensors, run.tensors, run.tensors)

@@ -19,9 +19,10 @@ from harness.case.schema import Call, Output
 from harness.codes import is_inexact
 from harness.contracts.allocations import AllocationWatch
 from harness.contracts.guards import POISONS, Guards, overwritten
-from harness.inputs.assemble import Inputs, blank_buffers, initialised_buffers, seed_torch
+from harness.inputs.assemble import Inputs, blank_buffers, initialised_buffers
 from harness.inputs.copies import as_bits, copy_tensors, storage_id
 from harness.inputs.layouts import spread_past_int32
+from harness.inputs.seeding import seed_generators
 from harness.results.causes import Cause
 from harness.results.records import Row
 
@@ -54,7 +55,8 @@ class KernelRun:
         self._explicit = (
             self.case.backward if call is self.case and isinstance(self.case.backward, Call) else None
         )
-        self._returned: dict[str, Any] = {}
+        self._kernel: Any = None
+        self.returned: dict[str, Any] = {}  # the outputs before `canonicalize`
         self._outputs: dict[str, Any] = {}
 
     def complete(self, upstream: Mapping[str, torch.Tensor]) -> "KernelRun":
@@ -62,7 +64,8 @@ class KernelRun:
         self.backward(upstream)
         return self
 
-    def forward(self) -> None:
+    def forward(self, after: "KernelRun | None" = None) -> None:
+        """Runs it from the point's seed; or as in training, with the generators and the module of `after`."""
         inputs, case = self.inputs, self.case
         self._names = self._copy(inputs.names) | self._buffers(self.call, made=self.call is case)
         if inputs.device.type == "cpu":
@@ -70,15 +73,15 @@ class KernelRun:
         if (spread := inputs.point.change(SpreadOffsets)) and not self._is_plain:
             self._names[spread.tensor] = spread_past_int32(inputs.names[spread.tensor])
         self._leaves = track(self._names, () if self._explicit else inputs.differentiated, self._writable)
-        if not (inputs.device.type == "cuda" and torch.cuda.is_current_stream_capturing()):
-            seed_torch(inputs.point.draw_seed, inputs.device)
+        if not (after or (inputs.device.type == "cuda" and torch.cuda.is_current_stream_capturing())):
+            seed_generators(inputs)
         with posing_as_cuda(self.inputs.device):
-            kernel = build_kernel(self.call, case, self._names)
+            self._kernel = kernel = build_kernel(self.call, case, self._names, after and after._kernel)
         held = list(parameters_held(kernel, self.call, case))
         self._leaves |= {name: self._names[name] for name in held if name in self._leaves}
         buffers = [name for name, spec in filter(None, self.call.outputs) if spec.shape is not None]
         with self._watched():
-            self._returned = call_kernel(
+            self.returned = call_kernel(
                 kernel,
                 self.call,
                 case,
@@ -86,7 +89,7 @@ class KernelRun:
                 [name for name in (*case.inputs, *buffers) if name not in held],
             )
         with cuda_redirected(inputs.device) if case.canonicalize else nullcontext():
-            self._outputs = compared_outputs(self._returned, case, self._names)
+            self._outputs = compared_outputs(self.returned, case, self._names)
         self._outputs |= {name: self._names[name].detach().clone() for name in inputs.updated}
 
     def backward(self, upstream: Mapping[str, torch.Tensor]) -> None:
@@ -142,7 +145,7 @@ class KernelRun:
 
     def _explicit_backward(self, call: Call, upstream: dict[str, torch.Tensor]) -> dict[str, Any]:
         buffers = self._buffers(call)
-        names = {**self._names, **self._returned, **upstream, **buffers}
+        names = {**self._names, **self.returned, **upstream, **buffers}
         if len(upstream) == 1:
             names["upstream"] = next(iter(upstream.values()))
         wanted = [Role.GRADIENT.name_for(name) for name in self.inputs.differentiated]

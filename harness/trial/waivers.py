@@ -45,6 +45,8 @@ def _of_case(case: Case) -> Iterator[Waiver]:
         yield Waiver("arithmetic", case.arithmetic)
     if case.canonicalize:
         yield Waiver("canonicalize")
+    if case.random:
+        yield Waiver("random")
     if case.deterministic:
         yield Waiver("deterministic")
     if isinstance(case.kernel, str) and case.kernel == case.reference:

@@ -29,6 +29,8 @@ def check_names(case: Case, node: Node, scope: Scope) -> None:
     written = {key for key, value in node.entries.items() if value.value is not None}
     if not written & {"reference", "host_reference", "same_as"}:
         node.report("nothing to compare the kernel with", "give `reference`, `host_reference` or `same_as`")
+    if case.random and ("reference" not in written or "host_reference" in written):
+        node.entries["random"].report("`random` needs a torch `reference`, and no `host_reference`")
     if "inputs" not in written:
         node.report("`inputs` is missing")
     for name, spec in case.inputs.items():

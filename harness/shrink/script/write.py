@@ -36,6 +36,8 @@ def write_script(failure: Failure, heading: str, tensor_file: str) -> tuple[str,
     """Returns the source, why this machine cannot be trusted to run it, and the other tensors it reads."""
     if failure.row.against == "unrounded":
         raise NoScript("only the unrounded run shows it, and that needs the harness")
+    if failure.case.random and (failure.row.against or failure.row.cause == Cause.SEED):
+        raise NoScript("it shows only over many draws, and that needs the harness")
     mode, config = failure.point.change(CallMode), failure.point.change(AutotuneConfig)
     if failure.point.change(RealSize) or (mode and mode.mode in ("stream", "graph")):
         where = "at real size, on a side stream or in a CUDA graph"
