@@ -16,7 +16,7 @@ from harness.casefile.text.node import Node
 from harness.casefile.text.parse import scalar_value
 from harness.casefile.text.problems import Problems
 from harness.casefile.uses import unused_names
-from harness.ops.catalogue import op_names, op_path
+from harness.ops.catalogue import NEVER_A_LABEL, op_path
 
 _FUNCTION_KEYS = ("kernel", "build", "triton", "reference", "host_reference", "setup", "canonicalize")
 _PATH_KEYS = (*_FUNCTION_KEYS, "cuda", "init", "path")
@@ -47,7 +47,7 @@ def dump_point(point: Point, directory: str | Path) -> str:
     case = _narrowed(point)
     document = _CaseWriter(Path(directory).resolve()).model(case)
     document = {key: document.pop(key) for key in ("name", "op")} | document
-    if case.op in op_names():
+    if case.op in NEVER_A_LABEL:
         _cancel(read_op_file(op_path(case.op), Problems()), document)
     header = f"# {point.id}\n# Run it with --seed {point.seed}{' --probe' if point.probe else ''}\n"
     return header + yaml.dump(document, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=110)

@@ -1,5 +1,6 @@
 """Elementwise arithmetic with broadcasting, in float32 and rounded once."""
 
+import torch.nn.functional as F
 from torch import Tensor
 
 
@@ -25,3 +26,7 @@ def multiply_add(x: Tensor, y: Tensor, z: Tensor) -> Tensor:
 
 def subtract_divide(x: Tensor, y: Tensor, z: Tensor) -> Tensor:
     return ((x.float() - y.float()) / z.float()).to(x.dtype)
+
+
+def dropout(x: Tensor, p: float) -> Tensor:
+    return F.dropout(x.float(), p).to(x.dtype)

@@ -23,6 +23,12 @@ def cross_entropy(
     return loss.to(logits.dtype)
 
 
+def fused_linear_cross_entropy(
+    x: Tensor, weight: Tensor, target: Tensor, ignore_index: int, label_smoothing: float, reduction: str
+) -> Tensor:
+    return cross_entropy(F.linear(x, weight).float(), target, ignore_index, label_smoothing, reduction)
+
+
 def ignore_targets(
     target: Tensor, ignore_index: int, ignored_fraction: float, rng: np.random.Generator
 ) -> dict[str, Tensor]:

@@ -11,6 +11,12 @@ def rms_norm(x: Tensor, weight: Tensor, eps: float, gemma: bool) -> Tensor:
     return normed * (1 + weight if gemma else weight)
 
 
+def fused_add_rms_norm(x: Tensor, residual: Tensor, weight: Tensor, eps: float) -> tuple[Tensor, Tensor]:
+    summed = x.float() + residual.float()
+    normed = (summed * torch.rsqrt(summed.square().mean(-1, keepdim=True) + eps)).to(x.dtype)
+    return normed * weight, summed.to(residual.dtype)
+
+
 def rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     first, second = x.chunk(2, dim=-1)
     return (x * cos + torch.cat((-second, first), dim=-1) * sin).to(x.dtype)
@@ -38,12 +44,20 @@ def swiglu_mlp(x: Tensor, w1: Tensor, w2: Tensor, w3: Tensor) -> Tensor:
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, causal: bool, scale: float | None = None) -> Tensor:
+    return weighted_values(attention_scores(q, k, causal, scale), v)
+
+
+def attention_scores(q: Tensor, k: Tensor, causal: bool, scale: float | None) -> Tensor:
     group, remainder = divmod(q.shape[-3], k.shape[-3])
     if remainder:
         raise ValueError(f"heads ({q.shape[-3]}) is not a multiple of kv_heads ({k.shape[-3]})")
-    k, v = k.repeat_interleave(group, dim=-3), v.repeat_interleave(group, dim=-3)
+    k = k.repeat_interleave(group, dim=-3)
     scores = q.float() @ k.float().mT * (q.shape[-1] ** -0.5 if scale is None else scale)
     if causal:
         future = torch.ones(scores.shape[-2:], dtype=torch.bool, device=q.device).triu(1)
         scores = scores.masked_fill(future, -torch.inf)
-    return scores.softmax(-1).to(v.dtype) @ v
+    return scores
+
+
+def weighted_values(scores: Tensor, v: Tensor) -> Tensor:
+    return scores.softmax(-1).to(v.dtype) @ v.repeat_interleave(scores.shape[-3] // v.shape[-3], dim=-3)

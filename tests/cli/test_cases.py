@@ -120,7 +120,11 @@ def test_new_writes_a_sound_case_for_every_op(folder, op):
     case = started("mine.py:anything", op)
     assert (case.op, case.kernel) == (op, f"{folder.path}/mine.py:anything")
     for row in case.shapes:
-        assert all(row[name][0] % limits.multiple_of == 0 for name, limits in case.dims.items())
+        sizes = {name: choices[0] for name, choices in row.items()}
+        steps = {
+            name: sizes.get(limits.multiple_of, limits.multiple_of) for name, limits in case.dims.items()
+        }
+        assert all(sizes[name] % step == 0 for name, step in steps.items())
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from harness.casefile.text.files import SUFFIXES, read_source
 from harness.casefile.text.node import Node
 from harness.casefile.text.parse import parse
 from harness.casefile.text.problems import Place, Problem, Problems
-from harness.ops.catalogue import op_names, op_path
+from harness.ops.catalogue import NEVER_A_LABEL, op_names, op_path
 
 _REFERENCE_KEYS = ("reference", "host_reference", "same_as")
 _HOMES = {
@@ -52,7 +52,7 @@ def with_op(case: Node) -> tuple[str, Node]:
     name = values.text(node)
     if name.lower().endswith(SUFFIXES):
         path = values.existing_file(node)
-    elif name in op_names():
+    elif name in NEVER_A_LABEL or (name in op_names() and not (complete and _shapes_every_input(case))):
         path = op_path(name)
     elif complete:
         return name, case
@@ -64,6 +64,13 @@ def with_op(case: Node) -> tuple[str, Node]:
     op = read_op_file(path, node.place.source.problems)
     inherited = {key: value for key, value in op.entries.items() if key not in ("name", "description")}
     return path.stem, _merged(replace(op, value=inherited), case)
+
+
+def _shapes_every_input(case: Node) -> bool:
+    inputs = case.entries["inputs"].value
+    return isinstance(inputs, dict) and all(
+        isinstance(node.value, dict) and "shape" in node.value for node in inputs.values()
+    )
 
 
 def _merged(under: Node, over: Node, null_removes: bool = True) -> Node:

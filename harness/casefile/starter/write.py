@@ -3,11 +3,12 @@
 import json
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.case.expression import next_pow2, words_in
+from harness.case.expression import ExpressionError, evaluate, next_pow2, words_in
 from harness.case.spelling import suggest
 from harness.casefile.definitions import SourceSignature, definitions_in, names_instead_of, signature_of
 from harness.casefile.outline import Outline, outline_of_file, outline_of_reference
@@ -188,6 +189,15 @@ def _grid_lines(outline: Outline, declared: bool) -> list[str]:
     return lines
 
 
+def _numbers(limits: dict[str, Any], names: dict[str, Any]) -> dict[str, Any]:
+    """Works out a dimension's limits, less those that depend on a size that is not yet chosen."""
+    numbers = {}
+    for key, limit in limits.items():
+        with suppress(ExpressionError):
+            numbers[key] = evaluate(limit, names) if isinstance(limit, str) else limit
+    return numbers
+
+
 def _sizes(outline: Outline, row: int) -> dict[str, int]:
     innermost = {shape[-1] for shape in outline.inputs.values() if shape}
     sizes: dict[str, int] = {}
@@ -195,7 +205,7 @@ def _sizes(outline: Outline, row: int) -> dict[str, int]:
         pool = (_INNER_SIZES if name in innermost else _OUTER_SIZES)[row]
         size = pool[sum((other in innermost) == (name in innermost) for other in sizes) % len(pool)]
         size = sizes.get(name.partition("_")[2], size)  # kv_heads must divide heads
-        limits = outline.dim_limits.get(name, {})
+        limits = _numbers(outline.dim_limits.get(name, {}), outline.params | sizes)
         step = limits.get("multiple_of", 1)
         size = -(-max(size, limits.get("min", 0)) // step) * step
         most = limits.get("max") or size * 2
