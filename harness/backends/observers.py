@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from harness.errors import RaceWarning, SourceLine, Unsupported
 from harness.results.coverage import Coverage, Site
@@ -66,6 +66,9 @@ class Observer:
     def on_coverage(self, reached: set[Site], possible: set[Site]) -> None:
         """Hears what of the kernel's source a launch on a stand-in reached, and what else it could have."""
 
+    def choose_kernel(self, kernel: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Hears of a jit function or a CUDA source before it is compiled, and may return another source."""
+
     def choose_config(self, configs: Sequence[str]) -> int | None:
         """Returns the index of the autotune config to run with no benchmarking, or None for no choice."""
         return None
@@ -90,6 +93,12 @@ def unobserved() -> Iterator[None]:
         yield
     finally:
         observers[:] = held
+
+
+def chosen_kernel(kernel: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    for observer in observers:
+        kernel = observer.choose_kernel(kernel, args, kwargs) or kernel
+    return kernel
 
 
 def tell_launch(launch: Launch) -> None:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -52,13 +53,13 @@ class Trial:
     def expected(self) -> Expected | None:
         return self.assessment.expected if self.assessment else None
 
-    def result(self) -> PointResult:
-        """Runs the point and returns its result."""
+    def result(self, shared: Prepared | None = None) -> PointResult:
+        """Runs the point, on inputs and references that are `shared` if given, and returns its result."""
         point, started = self.point, time.perf_counter()
         observed = Observed(undefined_loads=[] if CallMode(mode="masked") in point.changes else None)
         try:
             with torch.inference_mode(False), torch.enable_grad(), observing(self._log):
-                self._evaluate(observed)
+                self._evaluate(observed, shared)
         except (Exception, SystemExit) as error:
             self.error = error
             observed.others.append(row_for(error, self._stages.current, point.probe is not None))
@@ -68,10 +69,12 @@ class Trial:
                 stats.error_map = None  # most of a result's size, and nobody looks at these
         return point_result(point, rows, seconds=time.perf_counter() - started, **self._coverage())
 
-    def _evaluate(self, observed: Observed) -> None:
+    def _evaluate(self, observed: Observed, shared: Prepared | None) -> None:
         point = self.point
-        self.prepared = prepared = prepare(
-            point, self.device, self._oracle, self._samples, self._stages.enter
+        self.prepared = prepared = (
+            replace(shared, on_stage=self._stages.enter)
+            if shared
+            else prepare(point, self.device, self._oracle, self._samples, self._stages.enter)
         )
         if prepared.expected and (why := _outside_the_domain(point, prepared.expected)):
             observed.others.append(Row(status="skip", cause=Cause.INCONCLUSIVE, reason=why))

@@ -15,9 +15,24 @@ FORMAT_VERSION = 1
 
 # Each hears True when a build begins and False when it ends. A worker stops the point's clock meanwhile.
 build_listeners: list[Callable[[bool], None]] = []
+_scratch: list[Path] = []
 
 
 def cache_folder() -> Path:
+    return _scratch[-1] if _scratch else _users_folder()
+
+
+@contextmanager
+def building_in(scratch: Path) -> Iterator[None]:
+    """Has the block put its new builds in another folder. It still finds those in the user's."""
+    _scratch.append(scratch / "cuda")
+    try:
+        yield
+    finally:
+        _scratch.pop()
+
+
+def _users_folder() -> Path:
     root = os.environ.get("HARNESS_CACHE_DIR")
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Path(root or user_cache / "kernel-harness").absolute() / f"cuda-v{FORMAT_VERSION}"
@@ -25,7 +40,8 @@ def cache_folder() -> Path:
 
 def cached(key: object, build: Callable[[Path], None]) -> Path:
     """Returns this key's folder, which `build` fills the first time. It appears whole or not at all."""
-    entry = cache_folder() / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
+    name = hashlib.sha256(repr(key).encode()).hexdigest()[:32]
+    entry = (_users_folder() if (_users_folder() / name).is_dir() else cache_folder()) / name
     if not entry.is_dir():
         with _building():
             _fill(entry, build)

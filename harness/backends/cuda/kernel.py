@@ -8,6 +8,7 @@ from harness.backends.cuda.emulator.launch import EmulatedKernel
 from harness.backends.cuda.emulator.unrounded import launch_unrounded
 from harness.backends.cuda.geometry import Geometry
 from harness.backends.cuda.source import KernelSource
+from harness.backends.observers import chosen_kernel
 from harness.backends.shadows import shadow_memory
 from harness.errors import UsageError
 
@@ -22,7 +23,7 @@ class CudaKernel:
         self, path: str | Path, name: str, template: Sequence[object] = (), options: Sequence[str] = ()
     ) -> None:
         self.source = KernelSource.of(path, name, template, options)
-        self._compiled: dict[torch.device, DeviceKernel | EmulatedKernel] = {}
+        self._compiled: dict[tuple[KernelSource, torch.device], DeviceKernel | EmulatedKernel] = {}
 
     @torch.compiler.disable
     def launch(
@@ -34,18 +35,16 @@ class CudaKernel:
     ) -> None:
         """Runs the kernel on torch's current stream, or in the emulator. An empty grid does nothing."""
         geometry = Geometry.of(self.source.expression, grid, block, shared_bytes)
-        device = self._device_of(args)
+        source, device = chosen_kernel(self.source, args, {}), self._device_of(args)
         if memory := shadow_memory():
             if not geometry.is_empty:
-                launch_unrounded(self.source, memory, geometry, args)
+                launch_unrounded(source, memory, geometry, args)
             return
-        if device not in self._compiled:
+        if (key := (source, device)) not in self._compiled:
             on_gpu = device.type == "cuda"
-            self._compiled[device] = (
-                DeviceKernel(self.source, device) if on_gpu else EmulatedKernel(self.source)
-            )
+            self._compiled[key] = DeviceKernel(source, device) if on_gpu else EmulatedKernel(source)
         if not geometry.is_empty:
-            self._compiled[device].launch(geometry, args)
+            self._compiled[key].launch(geometry, args)
 
     def _device_of(self, args: Sequence[object]) -> torch.device:
         devices = {arg.device for arg in args if isinstance(arg, torch.Tensor)}

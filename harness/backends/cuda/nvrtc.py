@@ -44,6 +44,7 @@ class Cubin:
     image: bytes
     symbol: str
     parameter_codes: tuple[int, ...]
+    ptx: Path
 
 
 def compile_for(
@@ -65,7 +66,7 @@ def compile_cubin(source: KernelSource, arch: str) -> Cubin:
         raise _explain(source, str(log)) from None
     symbol, spelled = json.loads((entry / "symbols.json").read_text())
     codes = tuple(int(code) for code in re.findall(r"Li(\d+)E", spelled))
-    return Cubin((entry / "kernel.cubin").read_bytes(), symbol, codes)
+    return Cubin((entry / "kernel.cubin").read_bytes(), symbol, codes, entry / "kernel.ptx")
 
 
 def objection_to(path: Path, kernels: Sequence[str], options: Sequence[str]) -> Objection | None:
@@ -118,10 +119,13 @@ def _compile(source: KernelSource, expressions: list[bytes], options: list[str],
             raise _Rejected(log.rstrip(b"\0").decode(errors="replace"))
         image = bytearray(nvrtc.nvrtcGetCUBINSize(program)[1])
         nvrtc.nvrtcGetCUBIN(program, image)
+        ptx = bytearray(nvrtc.nvrtcGetPTXSize(program)[1])
+        nvrtc.nvrtcGetPTX(program, ptx)
         symbols = [nvrtc.nvrtcGetLoweredName(program, each)[1].decode() for each in expressions]
     finally:
         nvrtc.nvrtcDestroyProgram(program)
     (folder / "kernel.cubin").write_bytes(image)
+    (folder / "kernel.ptx").write_bytes(ptx)
     (folder / "symbols.json").write_text(json.dumps(symbols))
 
 

@@ -11,7 +11,7 @@ from triton.runtime.errors import OutOfResources, PTXASError
 from triton.runtime.interpreter import InterpretedFunction
 from triton.runtime.jit import JITFunction
 
-from harness.backends.observers import Backend, Launch, observers, tell_launch, unobserved
+from harness.backends.observers import Backend, Launch, chosen_kernel, observers, tell_launch, unobserved
 from harness.backends.shadows import shadow_memory
 from harness.backends.triton.interpreter import launch, self_check
 from harness.errors import Unsupported
@@ -53,6 +53,7 @@ def _run_kernel(
     def tell(backend: Backend, sizes: Iterable[int]) -> None:
         tell_launch(Launch(backend, kernel.fn.__name__, tuple(sizes), (*args, *kwargs.values())))
 
+    chosen_kernel(kernel, args, kwargs)
     if _is_interpreted(args, kwargs):
         if not warmup:
             told = partial(tell, "triton-interpreter")
