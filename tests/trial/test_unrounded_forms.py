@@ -156,7 +156,7 @@ def test_the_unrounded_run_takes_the_real_runs_path(kernel, device):
     assert_maths_is_judged(kernel, device=device)
 
 
-def test_a_descriptor_made_in_the_kernel():
+def test_a_descriptor_made_in_the_kernel(allocations):
     def kernel(x, gain):
         out = torch.empty_like(x)
         _scale_by_descriptors[(1,)](TensorDescriptor.from_tensor(x, [32, 64]), out, gain)

@@ -55,17 +55,15 @@ def _run_kernel(
 
     chosen_kernel(kernel, args, kwargs)
     if _is_interpreted(args, kwargs):
-        if not warmup:
-            told = partial(tell, "triton-interpreter")
-            launch.interpret(
-                kernel,
-                grid,
-                args,
-                kwargs,
-                refused=self_check.refusals(),
-                memory=shadow_memory(),
-                before_running=told,
-            )
+        launch.interpret(
+            kernel,
+            None if warmup else grid,
+            args,
+            kwargs,
+            refused=self_check.refusals(),
+            memory=shadow_memory(),
+            before_running=partial(tell, "triton-interpreter"),
+        )
         return launch.CompiledStandIn(kernel, kwargs)
 
     def counted_grid(arguments: dict[str, Any]) -> Any:

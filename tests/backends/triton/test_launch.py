@@ -1,7 +1,6 @@
 import os
 import subprocess
 import sys
-import traceback
 from collections import namedtuple
 
 import pytest
@@ -53,30 +52,6 @@ def test_a_grid_too_tall_for_a_gpu_is_a_fault():
             fill[(65536, 1)](torch.zeros(4), 2.0)
 
 
-def test_an_error_keeps_its_type_and_the_kernels_line():
-    with pytest.raises(ValueError, match="power of 2") as caught:
-        fill[(1,)](torch.zeros(4), 2.0, BLOCK=3)
-    (frame,) = (frame for frame in traceback.extract_tb(caught.tb) if frame.name == "fill")
-    assert frame.filename == __file__
-    assert frame.line.startswith("tl.store(out + tl.arange(0, BLOCK)")
-
-
-@triton.jit
-def small_dot(out):
-    tl.dot(tl.zeros((16, 4), tl.float16), tl.zeros((4, 16), tl.float16))
-
-
-@triton.jit
-def half_tanh(out):
-    libdevice.tanh(tl.load(out).to(tl.float16))
-
-
-@triton.jit
-def branch_on_block(out):
-    if tl.arange(0, 4) > 1:
-        tl.store(out, 1)
-
-
 @triton.jit
 def inline_ptx(out):
     tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [tl.load(out)], tl.float32, True, 1)
@@ -87,34 +62,22 @@ def bessel(out):
     libdevice.y1(tl.load(out))
 
 
-NOT_CONSTEXPR = 2
-
-
-@triton.jit
-def plain_global(out):
-    tl.store(out, NOT_CONSTEXPR)
-
-
 @gluon.jit
 def in_gluon(out):
     pass
 
 
 @pytest.mark.parametrize(
-    ("kernel", "error", "message"),
+    ("kernel", "message"),
     [
-        (small_dot, AssertionError, "K >= 16"),
-        (half_tanh, KeyError, "float16"),
-        (branch_on_block, ValueError, "needs a scalar"),
-        (plain_global, NameError, "NOT_CONSTEXPR"),
-        (inline_ptx, Unsupported, r"inline PTX, at .*test_launch.py:\d+: tl.inline_asm"),
-        (bessel, Unsupported, "__nv_y1f"),
-        (in_gluon, Unsupported, "Gluon"),
+        (inline_ptx, r"inline PTX, at .*test_launch.py:\d+: tl.inline_asm"),
+        (bessel, "__nv_y1f"),
+        (in_gluon, "Gluon"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )
-def test_what_cannot_run_says_so(kernel, error, message):
-    with pytest.raises(error, match=message):
+def test_what_cannot_run_says_so(kernel, message):
+    with pytest.raises(Unsupported, match=message):
         kernel[(1,)](torch.zeros(4))
 
 
@@ -216,6 +179,17 @@ from harness.backends.triton import prepare
 prepare("cpu")
 square[(1,)](out, torch.tensor([1.5, 2], dtype=torch.bfloat16))
 print(out.item())
+
+@triton.jit
+def leaves_early(out):
+    for _ in range(2):
+        square(out, out)
+        break
+
+try:
+    leaves_early[(1,)](torch.zeros(2))
+except triton.CompilationError as error:
+    print(error.error_message)
 """
 
 
@@ -224,4 +198,4 @@ def test_it_works_after_tritons_own_interpreter_has_run(tmp_path):
     script.write_text(USED_BEFORE_PREPARE)
     environment = os.environ | {"TRITON_INTERPRET": "1"}
     done = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
-    assert done.stdout.strip() == "9.75", done.stderr
+    assert done.stdout.splitlines() == ["9.75", "unsupported AST node type: Break"], done.stderr

@@ -137,7 +137,7 @@ def test_each_lane_is_held_to_its_own_tensor_of_a_tuple():
         interleave[(1,)](out, (torch.zeros(2), torch.zeros(1)))
 
 
-def test_descriptors_pad_accumulate_and_are_checked():
+def test_descriptors_pad_accumulate_and_are_checked(allocations):
     @triton.jit
     def add_tile(out, source):
         target = tl.make_tensor_descriptor(out, [4, 8], [8, 1], [4, 8])

@@ -3,9 +3,11 @@
 import ast
 import gc
 import linecache
+import re
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
+from types import FrameType
 
 import triton
 from triton.compiler.errors import CompilationError, CompileTimeAssertionFailure
@@ -15,15 +17,19 @@ from triton.runtime.jit import JITCallable
 from harness.errors import CompileError, SourceLine
 
 TRITON_FOLDER = f"{Path(triton.__file__).parent}/"
+# These raise a bare RuntimeError: for a pass that fails, and for a call of a plain Python function.
+_COMPILING, _HASHING = triton.compiler.compile.__code__, JITCallable.cache_key.fget.__code__
 
 
 def translated(error: BaseException) -> CompileError | None:
     """Returns None for an exception that is not the compiler's. The result's `__cause__` is the root one."""
-    if not isinstance(error, CompilationError | OutOfResources | PTXASError) and not _left_compiling(error):
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    is_typed = isinstance(error, CompilationError | OutOfResources | PTXASError)
+    if not is_typed and not any(frame.f_code in (_COMPILING, _HASHING) for frame in frames):
         return None
     *_, root = chain = list(_chain(error))
     lines = (_line_of(link) for link in reversed(chain) if isinstance(link, CompilationError))
-    line = next(filter(None, lines), None)
+    line = next(filter(None, lines), None) or _line_being_hashed(frames)
     result = refusal(_message(root), line)
     result.__cause__ = root
     return result
@@ -41,12 +47,6 @@ def users_line(file: str, number: int) -> SourceLine | None:
     return SourceLine(file, number, linecache.getline(file, number).strip())
 
 
-def _left_compiling(error: BaseException) -> bool:
-    """A pass that fails raises a bare `RuntimeError`."""
-    frames = traceback.walk_tb(error.__traceback__)
-    return any(frame.f_code is triton.compiler.compile.__code__ for frame, _ in frames)
-
-
 def _chain(error: BaseException) -> Iterator[BaseException]:
     """The front end wraps what went wrong once for each call that led there."""
     yield error
@@ -59,6 +59,8 @@ def _hidden_context(error: BaseException) -> BaseException | None:
 
 
 def _message(root: BaseException) -> str:
+    if isinstance(root, PTXASError) and (first := re.search(r"\berror +: (.*)", str(root))):
+        return f"ptxas: {first[1]}"
     text = " ".join(((root.error_message or "") if isinstance(root, CompilationError) else str(root)).split())
     if isinstance(root, CompileTimeAssertionFailure):
         return f"static assertion failed ({text})" if text else "static assertion failed"
@@ -68,13 +70,21 @@ def _message(root: BaseException) -> str:
 
 
 def _line_of(error: CompilationError) -> SourceLine | None:
-    if not isinstance(error.node, ast.stmt | ast.expr | ast.arg):
-        return None
     # The error holds its function's text and nothing else of it, and two files may have equal texts.
     functions = (each for each in gc.get_objects() if issubclass(type(each), JITCallable))
     function = next((each for each in functions if vars(each).get("_src") is error.src), None)
-    if function is None:
+    return function and _line_in(function, error.node)
+
+
+def _line_being_hashed(frames: list[FrameType]) -> SourceLine | None:
+    functions = [frame.f_locals["self"] for frame in frames if frame.f_code is _HASHING]
+    nodes = [frame.f_locals["node"] for frame in frames if "node" in frame.f_code.co_varnames[:2]]
+    return _line_in(functions[-1], nodes[-1]) if functions and nodes else None
+
+
+def _line_in(function: JITCallable, node: object) -> SourceLine | None:
+    if not isinstance(node, ast.stmt | ast.expr | ast.arg):
         return None
     decorators = next(n for n, text in enumerate(function.raw_src) if text.lstrip().startswith("def "))
-    number = function.starting_line_number + decorators + error.node.lineno - 1
+    number = function.starting_line_number + decorators + node.lineno - 1
     return users_line(function.fn.__code__.co_filename, number)

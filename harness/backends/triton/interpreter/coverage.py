@@ -11,7 +11,8 @@ from typing import Any
 import triton.language as tl
 
 from harness.backends.observers import tell_coverage
-from harness.backends.triton.interpreter.rewrite import TRITON_FOLDER, placed_definition
+from harness.backends.triton.compiler.errors import TRITON_FOLDER
+from harness.backends.triton.interpreter.rewrite import placed_definition
 from harness.backends.triton.interpreter.runtime import Runtime, as_jit_function
 from harness.results.coverage import Event, Site
 

@@ -1,6 +1,5 @@
 """One interpreted launch: types the arguments as the JIT would for an H100, and runs each program."""
 
-import dataclasses
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
@@ -14,12 +13,13 @@ import torch
 import triton.language as tl
 from torch.utils._python_dispatch import _disable_current_modes
 from triton import knobs
-from triton.compiler import make_backend
-from triton.runtime import driver, interpreter
+from triton.runtime import interpreter
 from triton.runtime.interpreter import InterpretedFunction
-from triton.runtime.jit import JITFunction, create_function_from_signature, mangle_type
+from triton.runtime.jit import JITFunction, mangle_type
 
 from harness.backends.shadows import ShadowMemory
+from harness.backends.triton.compiler.specialization import Specialization
+from harness.backends.triton.compiler.stages import backend
 from harness.backends.triton.interpreter.addresses import AddressSpace
 from harness.backends.triton.interpreter.builder import Builder
 from harness.backends.triton.interpreter.coverage import CoveringRuntime
@@ -45,8 +45,12 @@ def interpret(
     refused: Mapping[str, str],
     memory: ShadowMemory | None = None,
     before_running: Callable[[tuple[int, ...]], None] = lambda sizes: None,
+    compiles: bool = True,
 ) -> None:
-    """Runs a launch, in float64 if given a `memory`. A dtype in `refused` raises `Unsupported`."""
+    """Runs a launch, in float64 if given a `memory`. A dtype in `refused` raises `Unsupported`.
+
+    If it `compiles`, the compiler is asked first. With no `grid` that is all, as in a warm-up.
+    """
     _let_types_reach_the_builder()
     if isinstance(kernel, InterpretedFunction):
         _undo_leaked_patches()
@@ -54,11 +58,15 @@ def interpret(
         hook(*args, **kwargs)
     kernel = as_jit_function(kernel)
     with _disable_current_modes(), driver_stand_in(), np.errstate(all="ignore"), ExitStack() as stack:
-        arguments, specializations, settings = _binder(kernel)(*args, **kwargs)
-        debug = bool(settings.pop("debug", kernel.debug) or knobs.runtime.debug)
-        options = _options(debug, settings)
+        specialization = Specialization(kernel, args, kwargs)
+        arguments, options = specialization.arguments, specialization.options
+        outline = specialization.outline() if compiles else None
+        if grid is None:
+            return
+        # The real run of an unrounded one has been loaded already, and perhaps on another GPU.
+        needs = specialization.load(outline) if outline and not memory else {}
         addresses = AddressSpace()
-        parts = addresses, options, _backend().get_codegen_implementation(options), refused
+        parts = addresses, options, backend().get_codegen_implementation(options), refused
         if memory is None:
             builder = Builder(*parts)
         else:
@@ -67,15 +75,16 @@ def interpret(
             builder = UnroundedBuilder(memory, staged, tensors, *parts)
             # Triton refuses values that are wider than their type.
             stack.enter_context(replaced([(interpreter, "_validate_np_data_size", lambda *_: True)]))
-        recordings = _recordings[debug, options.num_warps, knobs.language.fp32_default, *refused]
+        recordings = _recordings[options.debug, options.num_warps, knobs.language.fp32_default, *refused]
         runtime = CoveringRuntime(builder, recordings, SUBSTITUTES)
         values = {
             name: _kernel_value(runtime, addresses, name, value, kind)
-            for (name, value), (kind, _) in zip(arguments.items(), specializations, strict=True)
+            for (name, value), kind in zip(arguments.items(), specialization.kinds, strict=True)
         }
         sizes = _checked_grid(kernel, grid(arguments) if callable(grid) else grid)
         if min(sizes) <= 0:
             return
+        specialization.allocate_scratch(needs, sizes)
         before_running(sizes)
         builder.set_grid_dim(*sizes)
         if memory is None and max(sizes) > 1:
@@ -135,30 +144,6 @@ def _undo_leaked_patches() -> None:
         for name, value in vars(owner).items():
             if isinstance(value, FunctionType) and (original := (value.__kwdefaults__ or {}).get("member")):
                 setattr(owner, name, original)
-
-
-@cache
-def _backend() -> Any:
-    return make_backend(driver.active.get_current_target())
-
-
-def _binder(kernel: JITFunction) -> Callable[..., Any]:
-    # Kept on the kernel, since hashing a JITFunction parses everything that it calls.
-    if "_interpreter_binder" not in vars(kernel):
-        kernel._interpreter_binder = create_function_from_signature(
-            kernel.signature, kernel.params, _backend()
-        )
-    return kernel._interpreter_binder
-
-
-def _options(debug: bool, settings: dict[str, Any]) -> Any:
-    options = _backend().parse_options(
-        # Overflow checks end in assertions, which only a debug build keeps. NumPy fuses nothing.
-        settings | {"debug": debug, "sanitize_overflow": debug, "enable_fp_fusion": False}
-    )
-    if unknown := settings.keys() - {field.name for field in dataclasses.fields(options)}:
-        raise KeyError(f"the kernel has no argument or launch option named {', '.join(sorted(unknown))}")
-    return options
 
 
 def _kernel_value(runtime: Runtime, addresses: AddressSpace, name: str, value: Any, kind: Any) -> Any:

@@ -10,17 +10,14 @@ import linecache
 from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
-from pathlib import Path
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
-import triton
-
+from harness.backends.triton.compiler.errors import TRITON_FOLDER
 from harness.errors import SourceLine
 
 _RUNTIME = "_kernel_runtime_"
 _CONDITION = "_kernel_condition_"
-TRITON_FOLDER = f"{Path(triton.__file__).parent}/"
 # Each operator's method is its node's name in lower case, but for these.
 _METHOD_NAMES = {
     "Mult": "mul",
@@ -125,13 +122,7 @@ def _deferred(value: ast.expr, *parameters: str) -> ast.Lambda:
 
 class _Rewriter(ast.NodeTransformer):
     def __init__(self, definition: ast.FunctionDef) -> None:
-        nodes = list(ast.walk(definition))
-        self._locals = {node.arg for node in nodes if isinstance(node, ast.arg)}
-        self._locals |= {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
         self._declared_constant: set[str] = set()
-
-    def visit_Name(self, node: ast.Name) -> ast.expr:
-        return node if node.id in self._locals else _ask("outer", node, node.id, node)
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 import triton.language as tl
-from triton import knobs
 from triton.compiler.code_generator import CodeGenerator
 from triton.language.semantic import TritonSemantic
 from triton.runtime.interpreter import InterpretedFunction, TensorHandle
 from triton.runtime.jit import JITFunction
 
+from harness.backends.triton.compiler.twins import JITTED, TENSOR_METHODS, jit_twin
 from harness.backends.triton.interpreter.builder import Builder, NeedsTrueScalars
 from harness.backends.triton.interpreter.formats import decode, numpy_type
 from harness.backends.triton.interpreter.replay import Recordings, call_as_compiler, call_builtin
@@ -25,26 +25,15 @@ from harness.backends.triton.interpreter.rewrite import rewritten
 from harness.errors import Unsupported
 
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
-_JITTED = (JITFunction, InterpretedFunction)
 _RETURNS_CONSTANTS = hasattr(CodeGenerator, "decide_return_type")  # Triton 3.6 makes a scalar of each
-# `x.sum()` and its like. Under TRITON_INTERPRET=1 the tensor's own methods lead to the unmended interpreter.
-_TENSOR_METHODS = {
-    name: function for name in vars(tl.tensor) if isinstance(function := getattr(tl, name, None), _JITTED)
-}
 
 
 def as_jit_function(kernel: Any) -> JITFunction:
-    """Under TRITON_INTERPRET=1, `triton.jit` returns an object that knows nothing of its parameters."""
     if isinstance(kernel, InterpretedFunction):
-        return _jit_twin(kernel)
+        return jit_twin(kernel)
     if kernel.is_gluon():
         raise Unsupported(f"{kernel.__name__} is a Gluon kernel, which only a GPU can run")
     return kernel
-
-
-@cache
-def _jit_twin(kernel: InterpretedFunction) -> JITFunction:
-    return JITFunction(kernel.fn, **kernel.kwargs)
 
 
 @cache
@@ -71,7 +60,7 @@ class Runtime:
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         function = _constant(function)
-        if isinstance(function, _JITTED):
+        if isinstance(function, JITTED):
             return self.call_JitFunction(function, args, kwargs)
         owner = getattr(function, "__self__", None)
         plain = getattr(function, "__func__", function)
@@ -95,23 +84,17 @@ class Runtime:
         result = rewritten(function.fn, function.src)(self, *args, **kwargs)
         return result if _RETURNS_CONSTANTS else self.variable(result)
 
-    def outer(self, name: str, value: Any) -> Any:
-        """A global, or a variable of an enclosing function."""
-        if type(value) in (bool, int, float, str) and not knobs.compilation.allow_non_constexpr_globals:
-            raise NameError(f"a kernel cannot read the global {name} unless it is `tl.constexpr({value!r})`")
-        return value
-
     def attribute(self, owner: Any, name: str) -> Any:
         if name == "T" and isinstance(owner, tl.tensor):
             return self.call(tl.permute, owner, (1, 0))
-        if name in _TENSOR_METHODS and isinstance(owner, tl.tensor):
-            return partial(self.call, _TENSOR_METHODS[name], owner)
+        if name in TENSOR_METHODS and isinstance(owner, tl.tensor):
+            return partial(self.call, TENSOR_METHODS[name], owner)
         if name in ("value", "type") and not hasattr(owner, name):
             owner = tl.constexpr(owner)
         elif isinstance(owner, tl.constexpr) and name not in ("value", "type"):
             owner = owner.value
         value = getattr(owner, name)
-        if isinstance(value, _JITTED) and isinstance(owner, tl.core.base_value):
+        if isinstance(value, JITTED) and isinstance(owner, tl.core.base_value):
             return partial(self.call, value, owner)
         return value
 
@@ -172,8 +155,6 @@ class Runtime:
             condition = condition.condition
         if not isinstance(condition, tl.tensor):
             return bool(condition)
-        if condition.numel.value > 1:
-            raise ValueError(f"the condition has shape {condition.type.shape}, and a branch needs a scalar")
         lanes = decode(condition.handle.data, condition.dtype)
         if lanes.size > 1:
             raise NeedsTrueScalars

@@ -62,12 +62,12 @@ def _cast_answers(name: str) -> tuple[torch.Tensor, list[float]]:
         given, expected = [0.9, 1.5, 2.5, 127.9], [0, 1, 2, 127]
     source = torch.tensor(given, dtype=torch.float64 if name in ("float32", "float64") else torch.float32)
     narrow, result = torch.zeros(4, dtype=getattr(torch, name)), torch.zeros_like(source)
-    interpret(_round_trip, (1,), (source, narrow, result, 4), {}, refused={})
+    interpret(_round_trip, (1,), (source, narrow, result, 4), {}, refused={}, compiles=False)
     return result, expected
 
 
 def _arithmetic_answers(name: str) -> tuple[torch.Tensor, list[float]]:
     source = torch.tensor([2, 3, 5], dtype=getattr(torch, name))
     result = torch.zeros(4, dtype=source.dtype if name in FLOATS else torch.int32)
-    interpret(_arithmetic, (1,), (source, result), {}, refused={})
+    interpret(_arithmetic, (1,), (source, result), {}, refused={}, compiles=False)
     return result, [17, 6, 10, 2]

@@ -1,0 +1,70 @@
+"""Reads a kernel's TTIR for what its back end might refuse, and for the products that the compiler made."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+# The back end takes all of these, on every type that the front end lets through, except as in `_DOUBTFUL`.
+_ORDINARY = re.compile(
+    r"""(arith|math|scf|cf|ub)\.\w+ | (gpu|ttg)\.barrier | tt\.(
+        func|return|assert|print|get_program_id|get_num_programs|make_range|addptr|int_to_ptr|ptr_to_int
+        |load|store|atomic_rmw|atomic_cas|splat|unsplat|broadcast|expand_dims|reshape|trans|join|split|gather
+        |(reduce|scan)(\.return)?|dot|bitcast|clampf|extern_elementwise|mulhiui|precise_sqrt|precise_divf
+    )""",
+    re.VERBOSE,
+)
+_DOUBTFUL = re.compile(
+    r"""f8E\d | arith\.divf.*f16\b | tt\.clampf.*f64\b | warp_specialize
+    | cacheModifier | cache_modifier\ =\ (?!none) | isVolatile\ =\ true""",
+    re.VERBOSE,
+)
+_OPERATION = re.compile(r'^ *(?:%[^=\n]* = )?"?([a-z]+\.[a-z_.]+)(.*)', re.MULTILINE)
+_TILE = re.compile(r"tensor<((?:\d+x)+)(?:!tt\.ptr<)?[a-z]+(\d+)")
+_LOCATION = re.compile(r"^(#loc\d*) = (.*)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Outline:
+    is_ordinary: bool
+    largest_tile: int  # in bytes, as are the next two
+    loaded: int  # inside loops, where the back end keeps a copy for each stage of its pipeline
+    multiplied: int
+    stages: int  # the most that a loop asks for itself
+    tf32_lines: list[int]
+
+    def most_shared_memory(self, stages: int) -> int:
+        """Returns a bound: any one tile may be changing layout while all the others are held."""
+        return max(stages, self.stages) * self.loaded + self.multiplied + 2 * self.largest_tile
+
+
+def outline_of(ttir: str) -> Outline:
+    operations = _OPERATION.findall(ttir)
+    products = [rest for name, rest in operations if name == "tt.dot"]
+    stages = max(map(int, re.findall(r"tt\.num_stages = (\d+)", ttir)), default=0)
+    _, _, from_first_loop = ttir.partition("scf.for") if products or stages else ("", "", "")
+    locations = dict(_LOCATION.findall(ttir))
+    tf32 = (rest for rest in products if re.search(r"= tf32 : tensor<\w+xf32>", rest))
+    return Outline(
+        is_ordinary=all(_ORDINARY.fullmatch(name) for name, _ in operations) and not _DOUBTFUL.search(ttir),
+        largest_tile=max(_tiles(ttir), default=0),
+        loaded=sum(sum(_tiles(load)) for load in re.findall(r"tt\.load .*", from_first_loop)),
+        multiplied=sum(
+            sum(_tiles(rest.partition("->")[0])) * (2 if "x3" in rest else 1) for rest in products
+        ),
+        stages=stages,
+        tf32_lines=sorted({line for rest in tf32 for line in _lines(rest, locations)}),
+    )
+
+
+def _tiles(text: str) -> Iterator[int]:
+    """Yields the bytes of each block that is named, or that it points to."""
+    for sizes, bits in _TILE.findall(text):
+        yield math.prod(map(int, sizes.split("x")[:-1])) * -(-int(bits) // 8)
+
+
+def _lines(text: str, locations: dict[str, str]) -> Iterator[int]:
+    """Yields the number of an operation's line, and of each call that led to it."""
+    yield from map(int, re.findall(r'":(\d+):\d+', text))
+    for name in re.findall(r"#loc\d*", text):
+        yield from _lines(locations[name], locations)
