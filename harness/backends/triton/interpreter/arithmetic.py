@@ -1,13 +1,22 @@
 """Operations on arrays where an H100's answer is not NumPy's."""
 
 import ctypes
-from collections.abc import Callable
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 Binary = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
+_LIBM = ctypes.CDLL("libm.so.6")
+# As <fenv.h> has them, on the two processors that Triton is built for.
+DIRECTIONS = (
+    {"rd": 0x400, "ru": 0x800, "rz": 0xC00}
+    if platform.machine() == "x86_64"
+    else {"rd": 0x800000, "ru": 0x400000, "rz": 0xC00000}
+)
 _SMALLEST_NORMAL = np.finfo(np.float32).smallest_normal
 
 
@@ -23,11 +32,22 @@ def flushing_add(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def from_libm(name: str, arity: int = 1, returns: Any = ctypes.c_double) -> Callable[..., np.ndarray]:
     """The C library's function of doubles, lane by lane, for one that NumPy lacks."""
-    function = ctypes.CFUNCTYPE(returns, *[ctypes.c_double] * arity)((name, ctypes.CDLL("libm.so.6")))
+    function = ctypes.CFUNCTYPE(returns, *[ctypes.c_double] * arity)((name, _LIBM))
     return np.vectorize(function, otypes=[np.dtype(returns)])
 
 
 fused_multiply_add = from_libm("fma", 3)
+
+
+@contextmanager
+def rounding(direction: str) -> Iterator[None]:
+    """Makes this thread's arithmetic round down, up or toward zero."""
+    before = _LIBM.fegetround()
+    _LIBM.fesetround(DIRECTIONS[direction])
+    try:
+        yield
+    finally:
+        _LIBM.fesetround(before)
 
 
 def _ordering_zeros(extreme: Binary, of_zeros: Binary) -> Binary:

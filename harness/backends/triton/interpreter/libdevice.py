@@ -10,7 +10,13 @@ import numpy as np
 import torch
 import triton.language as tl
 
-from harness.backends.triton.interpreter.arithmetic import flushed, from_libm, fused_multiply_add
+from harness.backends.triton.interpreter.arithmetic import (
+    DIRECTIONS,
+    flushed,
+    from_libm,
+    fused_multiply_add,
+    rounding,
+)
 from harness.backends.triton.interpreter.formats import encode, float_to_integer, numpy_type
 
 Function = Callable[..., np.ndarray]
@@ -164,7 +170,10 @@ def evaluate(symbol: str, args: list[np.ndarray], dtype: tl.dtype, flushes: bool
     if name.startswith("nextafter"):
         return np.nextafter(*args)
     if (known := _known_name(name)) is None:
-        return None
+        if name[-2:] not in DIRECTIONS:
+            return None
+        with rounding(name[-2:]):
+            return evaluate(f"{symbol[:-2]}rn", args, dtype, flushes)
     flush = flushed if flushes and (known not in _KEEPS_SUBNORMALS.split() or "fast_" in name) else np.asarray
     result = _FUNCTIONS[known](*(flush(a).astype(np.float64) if a.dtype.kind == "f" else a for a in args))
     if dtype.is_int() and result.dtype.kind == "f":
