@@ -114,3 +114,15 @@ def test_no_compiler_is_reported_and_unsupported(tmp_path, monkeypatch):
 def test_the_report_needs_no_torch():
     script = "import sys, harness.backends.cuda as c; c.toolchain_report(); sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_as_under_nvcc_the_host_library_knows_no_limits_of_a_half(tmp_path):
+    source = """
+    #include <cuda/std/limits>
+    __global__ void kernel(float* out) {
+      out[0] = std::numeric_limits<__half>::lowest();
+      out[1] = cuda::std::numeric_limits<__half>::lowest();
+    }"""
+    out = torch.ones(2)
+    kernel_from(tmp_path, source, options=["-DEMULATOR_AS_NVCC"]).launch(1, 1, [out])
+    assert out.tolist() == [0, -65504]

@@ -195,3 +195,14 @@ def test_types_and_their_conversions_behave_as_the_nominal_ones_do(tmp_path):
         1, 1, [torch.tensor([2.5]), real := doubles(21), narrow]
     )
     assert out.tolist() == real.tolist()
+
+
+def test_the_rarer_functions_and_undefined_shifts_have_an_unrounded_form(tmp_path):
+    source = """
+    __global__ void kernel(const float* x, float* out, int bits) {
+      float v = x[threadIdx.x];
+      out[threadIdx.x] = erfinvf(v) + sinpif(v) + rcbrtf(v) + __powf(v, 3) + fmaxf(v, 0.5f) + (1u << bits);
+    }"""
+    x, out = doubles(32).sigmoid(), doubles(32)
+    Unrounded.of_text(tmp_path, source).launch(1, 32, [x, out, 32])
+    assert distance(out, x.erfinv() + (torch.pi * x).sin() + x ** (-1 / 3) + x**3 + x.clamp(min=0.5)) < NOISE

@@ -73,7 +73,7 @@ def _device_code(recipe: Recipe, number: int, host: Unit) -> DeviceCode:
     source = recipe.sources[number]
     flags = recipe.flags_for(source)
     spoken_of = " ".join([*flags, source.read_text(errors="replace")])
-    options = [f"-D{name}" for name in _TORCH_DEFINES if name not in spoken_of]
+    options = ["-DEMULATOR_AS_NVCC", *(f"-D{name}" for name in _TORCH_DEFINES if name not in spoken_of)]
     return DeviceCode(
         preprocess(source, [*flags, "-D__CUDA_ARCH__=900"]), names_in_host_code(host.nodes), options
     )
