@@ -16,7 +16,7 @@ CPU = Device(kind="cpu", name="any")
 ON_A_CPU = [
     name
     for name in CASES
-    if name.startswith(("liger", "torch", "bnb", "fla", "mamba")) and "compiled" not in name
+    if name.startswith(("liger", "torch", "bnb", "fla", "mamba", "sglang")) and "compiled" not in name
 ]
 
 
@@ -60,6 +60,7 @@ def test_each_case_is_skipped_without_its_package():
         "unsloth": "unsloth",
         "fla": "fla",
         "mamba": "mamba_ssm",
+        "sglang": "sglang",
         "torchao": "torchao",
     }
     for name, loaded in CASES.items():
