@@ -6,13 +6,16 @@ import subprocess
 import sys
 from collections.abc import Callable
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 from types import ModuleType
 
 from harness.backends.cuda.cache import cache_folder
 from harness.errors import Unsupported
 
-_INSTALL = "install the `cuda` extra of kernel-harness"
+_INSTALL = "install the `cuda` extra of kernel-harness (`cuda12` if torch is built for CUDA 12)"
+# The folders under `nvidia` that hold each major version's wheels.
+_WHEELS = {"13": ("cu13",), "12": ("cuda_runtime", "cuda_nvcc", "cuda_cccl")}
 
 
 @cache
@@ -37,12 +40,21 @@ def header_folders() -> tuple[Path, ...]:
     toolkits = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
     if nvcc := shutil.which("nvcc"):
         toolkits.append(str(Path(nvcc).resolve().parents[1]))
-    roots = [Path(entry, "nvidia", "cu13") for entry in sys.path] + [Path(root) for root in toolkits if root]
-    folders = [root.absolute() / "include" for root in roots if (root / "include/cuda_fp16.h").is_file()]
-    if not folders:
+    # Both versions' wheels may be installed, and then those of the bindings come first.
+    bindings = next((each.version for each in metadata.distributions(name="cuda-bindings")), "")
+    majors = sorted(_WHEELS, key=lambda major: not bindings.startswith(major))
+    places = [
+        [Path(entry, "nvidia", part) for part in _WHEELS[major]] for major in majors for entry in sys.path
+    ]
+    places += [[Path(root)] for root in toolkits if root]
+    found = [
+        (*(root.absolute() / "include" for root in roots), roots[0].absolute() / "include/cccl")
+        for roots in places
+        if (roots[0] / "include/cuda_fp16.h").is_file()
+    ]
+    if not found:
         raise Unsupported(f"NVIDIA's headers were not found: {_INSTALL}, or set CUDA_HOME")
-    best = max(folders, key=_is_complete)
-    return best, best / "cccl"
+    return max(found, key=_is_complete)
 
 
 def headers_stamp() -> tuple[str, int]:
@@ -57,7 +69,7 @@ def host_compiler() -> str:
     for program in ("g++", "readelf", "addr2line"):
         if not shutil.which(program):
             raise Unsupported(f"running CUDA C++ without a GPU needs {program}, which is not on the PATH")
-    if not _is_complete(header_folders()[0]):
+    if not _is_complete(header_folders()):
         raise Unsupported(f"running CUDA C++ without a GPU needs NVIDIA's crt and cccl headers: {_INSTALL}")
     return "g++"
 
@@ -85,6 +97,6 @@ def toolchain_report() -> dict[str, str]:
     return report
 
 
-def _is_complete(folder: Path) -> bool:
-    has_cccl = (folder / "nv/target").is_file() or (folder / "cccl/nv/target").is_file()
-    return has_cccl and (folder / "crt/host_defines.h").is_file()
+def _is_complete(folders: tuple[Path, ...]) -> bool:
+    needed = ("nv/target", "crt/host_defines.h")
+    return all(any((folder / header).is_file() for folder in folders) for header in needed)
