@@ -34,7 +34,7 @@ def test_the_smallest_point_holds(name):
         result
     )
     assert any(row.stats for row in result.rows)
-    if name.startswith(("liger", "fla", "mamba", "torchao")):
+    if name.startswith(("liger", "fla", "mamba", "torchao")) and "eager" not in name:
         assert result.backend == "triton-interpreter"
 
 

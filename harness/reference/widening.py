@@ -38,6 +38,7 @@ class Widening(InliningMode):
         self.draws_numbers = False
         self.is_exact = True  # false once it has met what float64 cannot stand for
         self._before_float8: dict[int, tuple[torch.Tensor, torch.Tensor, torch.dtype]] = {}
+        self._read_as_bytes: torch.dtype | None = None  # the latest float8 that was
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -128,9 +129,12 @@ class Widening(InliningMode):
     def _bit_cast(self, tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
         if tensor.dtype in WIDEST and tensor.is_complex() != dtype.is_complex and dtype in (*WIDER, *WIDEST):
             return aten.view.dtype(tensor, WIDER.get(dtype, dtype))  # pairs as complex numbers, or back
+        if tensor.itemsize == 1 and dtype == torch.float64 and self._read_as_bytes:
+            return self.given(aten.view.dtype(tensor, self._read_as_bytes))  # `.view(x.dtype)`, the way back
         if tensor.dtype != torch.float64 or dtype.itemsize == 8:
             return aten.view.dtype(tensor, dtype)
         if cast := self._before_float8.get(storage_id(tensor)):
+            self._read_as_bytes = cast[2]
             return aten.view.dtype(tensor.to(cast[2]), dtype)
         self.suspects.add("the reference reinterprets the bits of a float")
         self.is_exact = False

@@ -116,6 +116,14 @@ def test_fnuz_is_not_the_other_float8(device, name):
     assert run(lambda x: x.view(other).float(), lambda x: x.float(), inputs, **keys).status == "fail"
 
 
+def test_a_reference_may_move_a_float8_as_bytes(device):
+    def rolled(shift):
+        return lambda x: x.view(torch.uint8).roll(shift, 1).view(x.dtype)
+
+    assert run(rolled(1), rolled(1), dtype="e4m3", device=device).status == "pass"
+    assert run(rolled(2), rolled(1), dtype="e4m3", device=device).status == "fail"
+
+
 def test_a_float8_input_can_have_a_gradient(device):
     inputs, widened = matrix(dtype=FNUZ[0], requires_grad=True), lambda x: x.float() * 3
     assert row_of(run(widened, widened, inputs, device=device), "grad.x").status == "pass"
