@@ -171,7 +171,7 @@ def _in_order(values: list[Any], declared: Declared, in_place: Names) -> list[tu
     for root in (entry and root_of(entry[0]) for entry in declared):
         every += [root] if root is None or root not in every else []
     compared = {root_of(entry[0]) for entry in declared if entry and entry[1].compare}
-    readings = [
+    readings: list[Sequence[str | None]] = [
         every,
         [name for name in every if name not in in_place],
         [name for name in every if name],

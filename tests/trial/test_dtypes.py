@@ -190,3 +190,33 @@ def test_check_takes_them(device):
     harness.check(lambda codes, scales: as_numbers(codes) * scales.float(), harness.dequantize, codes, scales)
     with pytest.raises(AssertionError):
         harness.check(lambda codes, scales: as_numbers(codes), harness.dequantize, codes, scales)
+
+
+KERNELS = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def rotate(x, scales, out, SIGN: tl.constexpr):
+    at = tl.arange(0, 16)
+    scale = tl.exp2(tl.load(scales + at).to(tl.float32) - 127)
+    tl.store(out + 2 * at, SIGN * tl.load(x + 2 * at + 1) * scale)
+    tl.store(out + 2 * at + 1, tl.load(x + 2 * at) * scale)
+"""
+
+
+@pytest.mark.parametrize(("sign", "status"), [(-1, "pass"), (1, "fail")])
+def test_a_bare_triton_kernel_gets_pairs_and_bytes(device, tmp_path, sign, status):
+    (tmp_path / "rotations.py").write_text(KERNELS)
+    result = run(
+        {"triton": f"{tmp_path}/rotations.py:rotate", "grid": [1]},
+        lambda x, scales: 1j * x * scales.float(),
+        {"x": [16], "scales": {"shape": [16], "dtype": "e8m0"}},
+        {},
+        "complex64",
+        args=["$x", "$scales", "$out", sign],
+        outputs={"out": {"shape": [16]}},
+        backward=False,
+        device=device,
+    )
+    assert result.status == status, reasons(result)
