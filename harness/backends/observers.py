@@ -52,6 +52,7 @@ class Observer:
     watches_accesses = False
     poisons_undefined_lanes = False  # they then hold NaN, or a large integer, in place of zero
     schedule: Schedule | None = None
+    most_programs = math.inf  # that it lets a launch on a stand-in have
 
     def on_launch(self, launch: Launch) -> None:
         """Hears of a launch before it runs, and may refuse it by raising."""
@@ -62,6 +63,13 @@ class Observer:
     def on_race(self, message: str, line: SourceLine | None) -> bool:
         """Hears of a race, and returns whether it will report it. If none will, it is a warning."""
         return False
+
+    def on_undefined(self, message: str, line: SourceLine | None) -> bool:
+        """Hears of what a GPU leaves undefined, other than a race, and returns whether it will report it."""
+        return False
+
+    def on_tuning(self, kernel: str) -> None:
+        """Hears that the autotuner is about to try a config on the caller's buffers."""
 
     def on_coverage(self, reached: set[Site], possible: set[Site]) -> None:
         """Hears what of the kernel's source a launch on a stand-in reached, and what else it could have."""
@@ -116,6 +124,12 @@ def tell_race(message: str, line: SourceLine | None) -> None:
         warnings.warn(message, RaceWarning, stacklevel=2)
 
 
+def tell_undefined(what: str, line: SourceLine | None) -> None:
+    message = f"{what}, at {line.quoted}" if line else what
+    if not sum(observer.on_undefined(message, line) for observer in observers):
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+
 def current_schedule() -> Schedule:
     return next((each.schedule for each in reversed(observers) if each.schedule), Schedule.FORWARDS)
 
@@ -131,7 +145,8 @@ class LaunchLog(Observer):
         self.counts: Counter[str] = Counter()
         self.programs = 0
         self.races: dict[str, SourceLine | None] = {}
-        self._most_programs = most_programs
+        self.undefined: dict[SourceLine | None, str] = {}
+        self.most_programs = most_programs
         self._reached: set[Site] = set()
         self._possible: set[Site] = set()
 
@@ -144,13 +159,17 @@ class LaunchLog(Observer):
         self._possible |= possible
 
     def on_launch(self, launch: Launch) -> None:
-        if launch.backend != "cuda" and math.prod(launch.grid) > self._most_programs:
-            raise Unsupported(f"a grid of more than {self._most_programs} programs is too slow without a GPU")
+        if launch.backend != "cuda" and math.prod(launch.grid) > self.most_programs:
+            raise Unsupported(f"a grid of more than {self.most_programs} programs is too slow without a GPU")
         self.counts[launch.backend] += 1
         self.programs += math.prod(launch.grid)
 
     def on_race(self, message: str, line: SourceLine | None) -> bool:
         self.races[message] = line
+        return True
+
+    def on_undefined(self, message: str, line: SourceLine | None) -> bool:
+        self.undefined.setdefault(line, message)
         return True
 
 
@@ -160,6 +179,10 @@ class AutotuneChoice(Observer):
     def __init__(self, index: int | None) -> None:
         self.index = index
         self.offered: dict[Sequence[str], None] = {}  # each launch's configs after pruning, as an ordered set
+        self.tuned: dict[str, None] = {}  # the kernels that the autotuner reran, likewise
+
+    def on_tuning(self, kernel: str) -> None:
+        self.tuned[kernel] = None
 
     def choose_config(self, configs: Sequence[str]) -> int | None:
         self.offered[configs] = None

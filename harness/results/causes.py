@@ -33,6 +33,8 @@ class Cause(StrEnum):
     NONDETERMINISTIC = "nondeterministic"
     NO_LAUNCH = "no-launch"
     UNDEFINED_LANES = "undefined-lanes"
+    UNDEFINED = "undefined"
+    AUTOTUNE = "autotune"
     # Why a comparison passed, warned or was skipped
     OVERFLOW = "overflow"
     APPROXIMATE = "approximate"

@@ -58,6 +58,7 @@ class Assessment:
         point, run, observed = self._prepared.point, self._run, self._observed
         if run.undefined_lanes:
             observed.undefined_loads = [line.quoted for line in run.undefined_lanes.lines]
+        observed.tuned = list(run.autotuning.tuned)
         if run.autotuning.index is not None:
             observed.config = run.autotuning.describe(run.autotuning.index)
         if self.expected is None or point.change(RealSize):
@@ -74,7 +75,8 @@ class Assessment:
             return observed
         failed = any(row.status in FAILING for row in observed.first.rows)
         # On a stand-in, the declared point has met the second poison, and a race counts as failed so far.
-        if failed or not point.probe or run.inputs.device.type == "cuda" or self._is_random:
+        # What the autotuner's trials wrote may hide what the kernel does not write.
+        if failed or not point.probe or observed.tuned or run.inputs.device.type == "cuda" or self._is_random:
             self._repeat()
         if point.case.same_as:
             observed.others += self._against(point.case.same_as)

@@ -121,6 +121,10 @@ class KernelRun:
             Row(status="fail", cause=Cause.RACE, reason=race, source=str(line or ""))
             for race, line in self.log.races.items()
         ]
+        rows += [
+            Row(status="warn", cause=Cause.UNDEFINED, reason=reason, source=str(line or ""))
+            for line, reason in self.log.undefined.items()
+        ]
         # Launches straight through the driver, such as CuPy's, are not seen, so zero alone proves nothing.
         if self.watch.left_the_gpu and not self.watch.computed_on_gpu and not self.log.counts:
             reason = "the kernel copied its inputs to the host, and no launch was seen on the GPU"

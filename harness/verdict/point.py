@@ -43,12 +43,13 @@ class Observed:
     others: list[Row] = field(default_factory=list)  # against `same_as`, and what stopped the point
     undefined_loads: list[str] | None = None  # the lines of those that a probe poisoned
     config: str = ""  # the autotune config that a probe chose
+    tuned: list[str] = field(default_factory=list)  # the kernels that the autotuner reran in the first run
 
 
 def decide(point: Point, device: str, observed: Observed) -> list[Row]:
     rows = observed.first.rows
     if observed.second:
-        rows = with_repeat(point, rows, observed.second.rows, observed.differences)
+        rows = with_repeat(point, rows, observed.second.rows, observed.differences, observed.tuned)
     for other in observed.rescheduled:
         rows = with_rescheduled(point, rows, other)
     rows = [_under_its_probe(row, point, observed) for row in with_races_weighed([*rows, *observed.others])]

@@ -20,7 +20,7 @@ class Difference:
 
 
 def with_repeat(
-    point: Point, rows: list[Row], second: list[Row], differences: list[Difference] | None
+    point: Point, rows: list[Row], second: list[Row], differences: list[Difference] | None, tuned: list[str]
 ) -> list[Row]:
     """Returns the first run's rows, with what the second run's add to them."""
     for difference in differences or ():
@@ -31,7 +31,7 @@ def with_repeat(
             continue
         if not failed[0]:
             rows = [row for row in rows if row.tensor != name] + [row for row in second if row.tensor == name]
-        cause, why = _explain(difference, both_failed=all(failed))
+        cause, why = _explain(difference, all(failed), [] if failed[1] else tuned)
         rows = [
             row.model_copy(
                 update={"cause": cause or row.cause, "reason": f"{name}: {why}; {row.about_its_tensor}"}
@@ -68,11 +68,17 @@ def _harmless(point: Point, difference: Difference) -> list[Row]:
     )
 
 
-def _explain(difference: Difference, both_failed: bool) -> tuple[Cause, str]:
+def _explain(difference: Difference, both_failed: bool, tuned: list[str]) -> tuple[Cause, str]:
+    """`tuned` names the kernels that the autotuner reran, if only that run failed."""
     if difference.elements is None:
         return Cause.RACE, "two runs on the same inputs return different things"
     if difference.unwritten:
         return Cause.UNWRITTEN, f"unwritten memory: {difference.unwritten}"
+    if tuned and not difference.follows_poison:
+        return Cause.AUTOTUNE, (
+            f"only the first call is wrong, in which the autotuner reran {', '.join(tuned)} on the same "
+            "buffers (list what a kernel updates under `restore_value` or `reset_to_zero`)"
+        )
     if difference.follows_poison or (difference.settles and not both_failed):
         return (
             Cause.UNWRITTEN,

@@ -1,6 +1,8 @@
+import gc
 import inspect
 import mmap
 
+import numpy as np
 import pytest
 import torch
 import triton
@@ -112,6 +114,32 @@ def test_a_pointer_table_may_point_at_any_tensor_but_not_at_nothing():
     assert out.tolist() == [3, 4]
     with pytest.raises(OutOfBounds, match="0x10, which is in no tensor"):
         follow[(1,)](out, torch.tensor([a.data_ptr(), 16]))
+
+
+@triton.jit
+def fill_through(table, offset, bytes_on):
+    target = (tl.load(table) + bytes_on).to(tl.pointer_type(tl.float32))
+    tl.store(target + offset, 1.0)
+
+
+@pytest.mark.parametrize("is_old", [False, True], ids=["new", "old"])
+def test_a_pointer_from_a_table_is_held_to_its_own_tensor(is_old):
+    out, other = torch.zeros(4), torch.zeros(4)
+    table = torch.tensor([out.data_ptr()])
+    if is_old:
+        gc.collect(1)
+    fill_through[(1,)](table, -2, 12)
+    for offset in (4, (other.data_ptr() - out.data_ptr()) // 4):
+        with pytest.raises(OutOfBounds, match=r"of the tensor that its pointer was made for \(shape \[4\]"):
+            fill_through[(1,)](table, offset, 0)
+    assert (out.tolist(), other.tolist()) == ([0, 1, 0, 0], [0] * 4)
+
+
+def test_a_table_may_not_name_memory_that_is_no_tensors():
+    memory = np.zeros(4, np.float32)
+    with pytest.raises(OutOfBounds, match="in no tensor"):
+        fill_through[(1,)](torch.tensor([memory.ctypes.data]), 0, 0)
+    assert not memory.any()
 
 
 def test_a_kernel_sees_true_addresses():

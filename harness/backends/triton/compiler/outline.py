@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import triton.language as tl
+
 # The back end takes all of these, on every type that the front end lets through, except as in `_DOUBTFUL`.
 _ORDINARY = re.compile(
     r"""(arith|math|scf|cf|ub)\.\w+ | (gpu|ttg)\.barrier | tt\.(
@@ -21,6 +23,7 @@ _DOUBTFUL = re.compile(
 )
 _OPERATION = re.compile(r'^ *(?:%[^=\n]* = )?"?([a-z]+\.[a-z_.]+)(.*)', re.MULTILINE)
 _TILE = re.compile(r"tensor<((?:\d+x)+)(?:!tt\.ptr<)?[a-z]+(\d+)")
+_LINE = re.compile(r'"([^"]*)":(\d+):\d+')
 _LOCATION = re.compile(r"^(#loc\d*) = (.*)", re.MULTILINE)
 
 
@@ -31,7 +34,7 @@ class Outline:
     loaded: int  # inside loops, where the back end keeps a copy for each stage of its pipeline
     multiplied: int
     stages: int  # the most that a loop asks for itself
-    tf32_lines: list[int]
+    tf32_sums: list[int]  # the lines of each `tl.sum` that became a TF32 product
 
     def most_shared_memory(self, stages: int) -> int:
         """Returns a bound: any one tile may be changing layout while all the others are held."""
@@ -44,7 +47,8 @@ def outline_of(ttir: str) -> Outline:
     stages = max(map(int, re.findall(r"tt\.num_stages = (\d+)", ttir)), default=0)
     _, _, from_first_loop = ttir.partition("scf.for") if products or stages else ("", "", "")
     locations = dict(_LOCATION.findall(ttir))
-    tf32 = (rest for rest in products if re.search(r"= tf32 : tensor<\w+xf32>", rest))
+    tf32 = (_resolved(rest, locations) for rest in products if re.search(r"= tf32 : tensor<\w+xf32>", rest))
+    sums = _LINE.findall("".join(place for place in tf32 if tl.standard.__file__ in place))
     return Outline(
         is_ordinary=all(_ORDINARY.fullmatch(name) for name, _ in operations) and not _DOUBTFUL.search(ttir),
         largest_tile=max(_tiles(ttir), default=0),
@@ -53,7 +57,7 @@ def outline_of(ttir: str) -> Outline:
             sum(_tiles(rest.partition("->")[0])) * (2 if "x3" in rest else 1) for rest in products
         ),
         stages=stages,
-        tf32_lines=sorted({line for rest in tf32 for line in _lines(rest, locations)}),
+        tf32_sums=sorted({int(number) for file, number in sums if file != tl.standard.__file__}),
     )
 
 
@@ -63,8 +67,6 @@ def _tiles(text: str) -> Iterator[int]:
         yield math.prod(map(int, sizes.split("x")[:-1])) * -(-int(bits) // 8)
 
 
-def _lines(text: str, locations: dict[str, str]) -> Iterator[int]:
-    """Yields the number of an operation's line, and of each call that led to it."""
-    yield from map(int, re.findall(r'":(\d+):\d+', text))
-    for name in re.findall(r"#loc\d*", text):
-        yield from _lines(locations[name], locations)
+def _resolved(text: str, locations: dict[str, str]) -> str:
+    """Returns an operation with its location written out: its own line, and each call that led to it."""
+    return re.sub(r"#loc\d*", lambda alias: _resolved(locations[alias[0]], locations), text)

@@ -51,8 +51,6 @@ class Builder(MemoryBuilder):
     def admit(self, dtype: tl.dtype) -> tl.dtype:
         if dtype.name in self._refused:
             raise Unsupported(self._refused[dtype.name])
-        if dtype.name.startswith("fp8") and dtype.name not in self.options.supported_fp8_dtypes:
-            raise ValueError(f"an H100 has no type {dtype}")
         return dtype
 
     def rounded(self, values: np.ndarray, dtype: tl.dtype) -> TensorHandle:
@@ -93,7 +91,7 @@ class Builder(MemoryBuilder):
         return self.rounded(untagged(pointer.data), target)
 
     def create_int_to_ptr(self, address: TensorHandle, target: tl.dtype) -> TensorHandle:
-        return self.rounded(address.data, target)
+        return TensorHandle(self._addresses.tagged(address.data.astype(np.uint64)), target.scalar)
 
     # Arithmetic
 

@@ -23,6 +23,7 @@ from harness.backends.triton.compiler.stages import backend
 from harness.backends.triton.interpreter.addresses import AddressSpace
 from harness.backends.triton.interpreter.builder import Builder
 from harness.backends.triton.interpreter.coverage import CoveringRuntime
+from harness.backends.triton.interpreter.product_sums import ProductSums
 from harness.backends.triton.interpreter.races import RaceFinder, scheduled_programs
 from harness.backends.triton.interpreter.replay import Recordings
 from harness.backends.triton.interpreter.runtime import Runtime, as_jit_function
@@ -77,6 +78,8 @@ def interpret(
             stack.enter_context(replaced([(interpreter, "_validate_np_data_size", lambda *_: True)]))
         recordings = _recordings[options.debug, options.num_warps, knobs.language.fp32_default, *refused]
         runtime = CoveringRuntime(builder, recordings, SUBSTITUTES)
+        if outline and outline.tf32_sums:
+            runtime.product_sums = ProductSums(builder, outline.tf32_sums)
         values = {
             name: _kernel_value(runtime, addresses, name, value, kind)
             for (name, value), kind in zip(arguments.items(), specialization.kinds, strict=True)

@@ -15,6 +15,7 @@ from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
 
 from harness.backends.observers import Access, access_watchers
 from harness.backends.triton.interpreter.addresses import AddressSpace, untagged
+from harness.backends.triton.interpreter.alignment import CheckedDescriptor
 from harness.backends.triton.interpreter.arithmetic import flushing_add
 from harness.backends.triton.interpreter.formats import decode, encode, numpy_type
 from harness.backends.triton.interpreter.races import RaceFinder
@@ -99,6 +100,13 @@ class MemoryBuilder(InterpreterBuilder):
             return np.where(old.view(bits) == expected.view(bits), new, old)
 
         return self._atomically(swap, pointers, np.ones(pointers.data.shape, bool), expected, values)
+
+    def create_make_tensor_descriptor(
+        self, base: TensorHandle, shape: Any, strides: Any, block: Any, is_signed: bool, padding: Any = "zero"
+    ) -> CheckedDescriptor:
+        descriptor = CheckedDescriptor(base, shape, strides, block, padding)
+        descriptor.validate()
+        return descriptor
 
     def create_descriptor_reduce(self, op: Any, descriptor: Any, values: TensorHandle, indices: Any) -> None:
         pointers, mask = descriptor.materialize_pointers(indices)

@@ -63,10 +63,21 @@ def current_place() -> str:
 
 def current_line() -> SourceLine | None:
     """The line that the running kernel is at, outside Triton's own library."""
-    frame: FrameType | None = inspect.currentframe()
+    frame = _users_frame()
+    return frame and _line_at(frame.f_code.co_filename, frame.f_code, frame.f_lasti)
+
+
+def current_lines() -> range:
+    """The numbers of all the lines of the expression that the running kernel is at."""
+    frame = _users_frame()
+    return _span(frame.f_code, frame.f_lasti) if frame else range(0)
+
+
+def _users_frame() -> FrameType | None:
+    frame = inspect.currentframe()
     while frame and not _is_users_kernel(frame.f_code):
         frame = frame.f_back
-    return frame and _line_at(frame.f_code.co_filename, frame.f_code, frame.f_lasti)
+    return frame
 
 
 def _is_users_kernel(code: CodeType) -> bool:
@@ -77,10 +88,15 @@ def _is_users_kernel(code: CodeType) -> bool:
 
 @cache
 def _line_at(file: str, code: CodeType, instruction: int) -> SourceLine:
+    span = _span(code, instruction)
+    return SourceLine(file, span.start, " ".join(linecache.getline(file, line).strip() for line in span))
+
+
+@cache
+def _span(code: CodeType, instruction: int) -> range:
     first, last, _, _ = list(code.co_positions())[instruction // 2]
     first = first or code.co_firstlineno
-    lines = (linecache.getline(file, line).strip() for line in range(first, (last or first) + 1))
-    return SourceLine(file, first, " ".join(lines))
+    return range(first, (last or first) + 1)
 
 
 def _inner_code(code: CodeType, name: str) -> CodeType:
@@ -185,7 +201,10 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_For(self, node: ast.For) -> ast.stmt:
         self.generic_visit(node)
-        node.iter = _ask("loop", node.iter, node.iter)
+        steps, index = f"_kernel_steps_{node.lineno}_", ast.unparse(node.target)
+        node.iter = _ask("loop", node.iter, ast.NamedExpr(ast.Name(steps, ast.Store()), node.iter))
+        spent = f"if (_kernel_index_ := {_RUNTIME}.after_loop({steps})) is not None: {index} = _kernel_index_"
+        node.orelse = ast.increment_lineno(ast.parse(spent), node.lineno - 1).body
         return node
 
     def visit_Assert(self, node: ast.Assert) -> ast.stmt:

@@ -10,16 +10,17 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial, reduce
 from typing import Any
 
-import numpy as np
 import triton.language as tl
 from triton.compiler.code_generator import CodeGenerator
 from triton.language.semantic import TritonSemantic
-from triton.runtime.interpreter import InterpretedFunction, TensorHandle
+from triton.runtime.interpreter import InterpretedFunction
 from triton.runtime.jit import JITFunction
 
 from harness.backends.triton.compiler.twins import JITTED, TENSOR_METHODS, jit_twin
+from harness.backends.triton.interpreter import loops
 from harness.backends.triton.interpreter.builder import Builder, NeedsTrueScalars
-from harness.backends.triton.interpreter.formats import decode, numpy_type
+from harness.backends.triton.interpreter.formats import decode
+from harness.backends.triton.interpreter.product_sums import ProductSums
 from harness.backends.triton.interpreter.replay import Recordings, call_as_compiler, call_builtin
 from harness.backends.triton.interpreter.rewrite import rewritten
 from harness.errors import Unsupported
@@ -57,6 +58,7 @@ class Runtime:
     def __init__(self, builder: Builder, recordings: Recordings, substitutes: Mapping[int, Any]) -> None:
         self.builder, self._recordings, self._substitutes = builder, recordings, substitutes
         self.semantic = TritonSemantic(builder)
+        self.product_sums: ProductSums | None = None
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         function = _constant(function)
@@ -82,6 +84,8 @@ class Runtime:
         """Named as Triton's built-ins call it on their `_generator`."""
         function = as_jit_function(function)
         result = rewritten(function.fn, function.src)(self, *args, **kwargs)
+        if self.product_sums and function.fn is tl.sum.fn:
+            return self.product_sums.as_compiled(result, next(iter(args), kwargs.get("input")))
         return result if _RETURNS_CONSTANTS else self.variable(result)
 
     def attribute(self, owner: Any, name: str) -> Any:
@@ -107,7 +111,10 @@ class Runtime:
     def binary(self, name: str, lhs: Any, rhs: Any) -> Any:
         lhs, rhs = _constant(lhs), _constant(rhs)
         if isinstance(lhs, tl.tensor):
-            return self._operator(name, lhs, rhs)
+            result = self._operator(name, lhs, rhs)
+            if self.product_sums and name == "mul":
+                self.product_sums.note_product(result, lhs, rhs)
+            return result
         if isinstance(rhs, tl.tensor):
             return self._operator(_MIRRORED.get(name, f"r{name}"), rhs, lhs)
         lhs, rhs = _comparable(lhs), _comparable(rhs)
@@ -161,12 +168,11 @@ class Runtime:
         return bool(lanes.item())
 
     def loop(self, steps: Any) -> Iterable[Any]:
-        if not isinstance(steps, tl.range):
-            return steps
-        bounds = [self.semantic.to_tensor(bound) for bound in (steps.start, steps.end, steps.step)]
-        dtype = reduce(self.semantic.integer_promote_impl, (bound.dtype for bound in bounds))
-        counter = range(*(bound.handle.data.item() for bound in bounds))
-        return (tl.tensor(TensorHandle(np.array([n], numpy_type(dtype)), dtype), dtype) for n in counter)
+        return loops.indices(self.semantic, steps) if isinstance(steps, tl.range) else steps
+
+    def after_loop(self, steps: Any) -> tl.tensor | None:
+        """Returns what becomes of the loop's variable. An unrolled loop leaves it as it is."""
+        return loops.spent_index(self.semantic, steps) if isinstance(steps, tl.range) else None
 
     def check(self, condition: Any, message: Any) -> None:
         if self.builder.options.debug:

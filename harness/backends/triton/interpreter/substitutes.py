@@ -6,11 +6,10 @@ from functools import partial, reduce
 from typing import Any
 
 import triton.language as tl
-from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.language.extra import cuda, libdevice
 
 from harness.backends.triton.interpreter import reductions
-from harness.backends.triton.interpreter.rewrite import current_place
+from harness.backends.triton.interpreter.alignment import check_multiple
 from harness.backends.triton.interpreter.runtime import Runtime
 
 
@@ -29,18 +28,20 @@ def _static_range(runtime: Runtime, arg1: Any, arg2: Any = None, step: Any = Non
     return range(steps.start, steps.end, steps.step)
 
 
-def _static_assert(runtime: Runtime, condition: Any, message: Any = "") -> None:
-    if isinstance(condition, tl.tensor):
-        raise TypeError("the condition of `static_assert` is not known at compile time")
-    if not condition:
-        raise CompileTimeAssertionFailure(None, None, f"{current_place()} {runtime.constant(message)}")
+def _multiple_of(runtime: Runtime, input: Any, values: Any) -> Any:
+    if isinstance(input, tl.tensor):
+        multiples = runtime.constant(values)
+        check_multiple(
+            input, [multiples] if isinstance(multiples, int) else [*map(runtime.constant, multiples)]
+        )
+    return input
 
 
 def _hint(runtime: Runtime, input: Any, values: Any) -> Any:
     return input
 
 
-def _nothing(runtime: Runtime, *args: Any) -> None:
+def _nothing(runtime: Runtime, *args: Any, **kwargs: Any) -> None:
     return None
 
 
@@ -50,9 +51,9 @@ _SUBSTITUTES: dict[Any, Callable[..., Any]] = {
     min: partial(_extreme, min, tl.minimum),
     max: partial(_extreme, max, tl.maximum),
     tl.static_range: _static_range,
-    tl.static_assert: _static_assert,
-    **dict.fromkeys((tl.multiple_of, tl.max_contiguous, tl.max_constancy), _hint),
-    **dict.fromkeys((tl.assume, cuda.gdc_wait, cuda.gdc_launch_dependents), _nothing),
+    tl.multiple_of: _multiple_of,
+    **dict.fromkeys((tl.max_contiguous, tl.max_constancy), _hint),
+    **dict.fromkeys((tl.static_assert, tl.assume, cuda.gdc_wait, cuda.gdc_launch_dependents), _nothing),
     **dict.fromkeys((tl.reduce, tl.tensor.reduce), reductions.reduce),
     **dict.fromkeys((tl.associative_scan, tl.tensor.associative_scan), reductions.scan),
     tl.core._reduce_with_indices: reductions.reduce_with_indices,

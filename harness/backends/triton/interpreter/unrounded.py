@@ -122,7 +122,7 @@ class UnroundedBuilder(Builder):
         addresses, dtype = super()._checked(kind, pointers, active), pointers.get_element_ty()
         twins = np.empty_like(addresses)
         for tensor, lanes in self._addresses.owners(pointers.data[active]):
-            if tensor is None:
+            if tensor is None or id(tensor) not in self._positions:
                 raise self._memory.refuse("it makes a pointer from an integer", current_line())
             is_wide = dtype.name in _WIDENED
             if is_wide != has_shadow(tensor) or (
