@@ -3,13 +3,13 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import nullcontext
 
 import pytest
 import torch
 
 from benchmarks.plain import PlainPoint
 from harness.backends import triton
+from harness.backends.pose import posing_as_cuda
 from harness.case.point import Point
 from harness.casefile.load import builtin_folder, load_cases
 from harness.session.plan import Plan, unmet_requirement
@@ -32,7 +32,7 @@ def selected_points() -> list[Point]:
 def _stand_ins_without_a_gpu() -> Iterator[None]:
     if DEVICE.type == "cpu":
         triton.prepare("cpu")
-    with triton.cuda_stand_in() if DEVICE.type == "cpu" else nullcontext():
+    with posing_as_cuda(DEVICE):
         yield
 
 

@@ -8,7 +8,7 @@ import torch
 from torch._ops import HigherOrderOperator
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
-from harness.backends.triton.stand_in import Replacement, replaced
+from harness.backends.replacing import Replacement, replaced
 
 _PLAIN = torch._C.DispatchKey.CompositeExplicitAutograd
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from harness.backends.triton.stand_in import replaced
+from harness.backends.replacing import replaced
 
 Switch = tuple[str, str]  # a back end and an op
 

@@ -171,6 +171,7 @@ class Case(Call):
     arithmetic: Literal["tf32", "float16", "bfloat16"] | None = None
     approximates: Approximation | None = None
     deterministic: bool = False
+    pose: bool = True
     random: bool = False
     seeds: int = 1
     exclude: list[Match] = []

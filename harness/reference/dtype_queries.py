@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-from harness.backends.triton.stand_in import replaced
+from harness.backends.replacing import replaced
 from harness.dtypes import INEXACT, dtype_name
 
 _finfo, _rms_norm = torch.finfo, torch.rms_norm

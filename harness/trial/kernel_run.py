@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -15,7 +15,7 @@ from harness.calling.gradients import backpropagate, track, writable_names
 from harness.calling.outputs import compared_outputs
 from harness.case.changes import AutotuneConfig, CallMode, SpreadOffsets
 from harness.case.roles import Role, owner_of
-from harness.case.schema import Call, Output
+from harness.case.schema import Call, Case, Output
 from harness.codes import is_inexact
 from harness.contracts.allocations import AllocationWatch
 from harness.contracts.guards import POISONS, Guards, overwritten
@@ -27,6 +27,11 @@ from harness.results.causes import Cause
 from harness.results.records import Row
 
 MOST_PROGRAMS_ON_A_PROBE = 300
+
+
+def standing_in(case: Case, device: torch.device) -> AbstractContextManager[None]:
+    """Returns the context in which a case's kernel is imported, built and called."""
+    return posing_as_cuda(device) if case.pose or device.type == "cuda" else cuda_redirected()
 
 
 class KernelRun:
@@ -75,7 +80,7 @@ class KernelRun:
         self._leaves = track(self._names, () if self._explicit else inputs.differentiated, self._writable)
         if not (after or (inputs.device.type == "cuda" and torch.cuda.is_current_stream_capturing())):
             seed_generators(inputs)
-        with posing_as_cuda(self.inputs.device):
+        with standing_in(self.case, self.inputs.device):
             self._kernel = kernel = build_kernel(self.call, case, self._names, after and after._kernel)
         held = list(parameters_held(kernel, self.call, case))
         self._leaves |= {name: self._names[name] for name in held if name in self._leaves}
@@ -158,7 +163,7 @@ class KernelRun:
             call = call.model_copy(
                 update={"outputs": [(Role.GRADIENT.name_for(name), Output()) for name in floats]}
             )
-        with posing_as_cuda(self.inputs.device):
+        with standing_in(self.case, self.inputs.device):
             kernel = build_kernel(call, self.case, names)
         first = ["upstream"] if len(upstream) == 1 else list(upstream)
         with self._watched():
@@ -195,7 +200,7 @@ class KernelRun:
     def _watched(self) -> Iterator[None]:
         observers = self.log, self.autotuning, None if self._is_plain else self.undefined_lanes
         with (
-            posing_as_cuda(self.inputs.device),
+            standing_in(self.case, self.inputs.device),
             observing(*filter(None, observers)),
             nullcontext() if self._is_plain else self.watch,
             counting_launches(self.inputs.device),

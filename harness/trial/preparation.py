@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from harness.backends.pose import posing_as_cuda
 from harness.calling.calls import import_kernel
 from harness.calling.signatures import names_taken
 from harness.calling.targets import resolve
@@ -22,7 +21,7 @@ from harness.reference.widening import widened
 from harness.results.records import Stage
 from harness.trial.exceptions import summary_of
 from harness.trial.expected import Expected
-from harness.trial.kernel_run import KernelRun
+from harness.trial.kernel_run import KernelRun, standing_in
 from harness.trial.params import check_params_are_taken
 from harness.trial.real_size import independent_tensors
 from harness.verdict.criteria import criteria_for
@@ -54,7 +53,7 @@ def prepare(
     """Imports the case's code, draws the inputs that `samples` lacks, and runs the references."""
     case = point.case
     on_stage("import")
-    with posing_as_cuda(device):
+    with standing_in(case, device):
         for call in case.calls:
             import_kernel(call)
         for target in case.helpers:

@@ -47,6 +47,8 @@ def _of_case(case: Case) -> Iterator[Waiver]:
         yield Waiver("canonicalize")
     if case.random:
         yield Waiver("random")
+    if not case.pose:
+        yield Waiver("pose.false")
     if case.deterministic:
         yield Waiver("deterministic")
     if isinstance(case.kernel, str) and case.kernel == case.reference:

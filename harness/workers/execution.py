@@ -28,7 +28,9 @@ def carry_out(task: Task, device: torch.device, on_stage: OnStage = lambda stage
         reply = _reply(task, device, on_stage)
     if isolation.changed_in_a_call:
         return replace(reply, fit_for="nothing")
-    return replace(reply, fit_for="this case") if isolation.changed else reply
+    # What was imported with no pose may have chosen its CPU fallback for good.
+    is_unposed = device.type == "cpu" and not task.point.case.pose
+    return replace(reply, fit_for="this case") if isolation.changed or is_unposed else reply
 
 
 def _reply(task: Task, device: torch.device, on_stage: OnStage) -> TaskReply:

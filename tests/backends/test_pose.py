@@ -8,6 +8,7 @@ import pytest
 import torch
 import triton
 import triton.language as tl
+from support.runs import case, results_in, run_command, write_project
 from support.trials import causes, maths_of, reasons, run, with_backward
 from torch.utils import _triton
 from torch.utils.checkpoint import checkpoint
@@ -58,6 +59,11 @@ def test_a_right_gpu_path_passes_as_an_interpreted_run_and_has_an_unrounded_form
 @pytest.mark.parametrize(("factors", "wrong"), [((3.0, 2.0), "out"), ((2.0, 3.0), "grad.x")])
 def test_a_right_fallback_does_not_hide_a_wrong_gpu_path(factors, wrong):
     assert failed(run(dispatching(*factors), double, shape=SMALL)) == {wrong}
+
+
+def test_a_case_may_ask_for_the_cpu_path():
+    result = run(dispatching(3.0, 3.0), double, shape=SMALL, pose=False)
+    assert (result.status, result.backend) == ("pass", "cpu")
 
 
 def test_check_poses_too():
@@ -249,3 +255,11 @@ def test_nothing_is_left_afterwards_even_of_an_exception():
         raise ZeroDivisionError
     assert state() == before
     assert (is_available(), device.type, torch.ones(1, device=device).device) == (HAS_GPU, "cpu", device)
+
+
+def test_a_module_imported_with_no_pose_does_not_serve_a_later_case(tmp_path):
+    chooses = "import torch\nFACTOR = 3 if torch.cuda.is_available() else 2\ndef scale(x): return x * FACTOR"
+    cases = [case("cpu_path", "chooses.py:scale", pose=False), case("gpu_path", "chooses.py:scale")]
+    run_command(folder := write_project(tmp_path, cases, {"chooses.py": chooses}), "--jobs", 1)
+    statuses = {(result.case, result.status) for result in results_in(folder)}
+    assert statuses == {("cpu_path", "fail" if HAS_GPU else "pass"), ("gpu_path", "fail")}

@@ -16,6 +16,7 @@ from harness.backends.replacing import Replacement, always
 from harness.errors import Unsupported
 
 CUDA_VERSION = "13.0"  # for a torch that was built with none
+_RAW_STREAM = "_cuda_getCurrentRawStream"  # such a torch lacks it, and libraries look it up on import
 
 
 class _Finished(nullcontext[None]):
@@ -100,6 +101,7 @@ def cuda_commands() -> list[Replacement]:
         *_answering(torch.Tensor, {"record_stream": None}, least),
         *_answering(cuda, {"is_available": True}),  # here, as autocast asks it for a reference too
         *((owner, name, for_the_case(getattr(owner, name), posed, least)) for owner, name, posed in doing),
+        (torch._C, _RAW_STREAM, for_the_case(getattr(torch._C, _RAW_STREAM, always(0)), always(0), least)),
         (cuda.nvtx, "_nvtx", SimpleNamespace(**dict.fromkeys(ranges, always(0)))),
         *_autocast_on_the_cpu_too(),
     ]

@@ -4,10 +4,9 @@ import sys
 from importlib.util import find_spec
 from typing import Literal
 
-from harness.backends.triton.stand_in import cuda_stand_in
 from harness.errors import CompileError
 
-__all__ = ["as_compile_error", "cuda_stand_in", "interpreter_report", "prepare"]
+__all__ = ["as_compile_error", "interpreter_report", "prepare"]
 
 
 def prepare(device: Literal["cpu", "cuda"]) -> None:

@@ -9,7 +9,6 @@ import torch
 from packaging.requirements import Requirement
 
 from harness.backends.observers import AutotuneChoice, observing
-from harness.backends.triton import cuda_stand_in
 from harness.case.changes import AutotuneConfig, CallMode, RealSize, SpreadOffsets
 from harness.case.schema import Call
 from harness.codes import as_numbers
@@ -25,6 +24,7 @@ from harness.shrink.script.passes import Pass
 from harness.shrink.script.source import HELPERS, Module, NoScript, names_read
 from harness.shrink.script.tensors import inputs_function, stored_form, tensor_source
 from harness.trial.call_modes import OTHER_SEED
+from harness.trial.kernel_run import standing_in
 
 MISINTERPRETED = [getattr(torch, name) for name in FLOATS if not hasattr(np, name)]
 WIDENED = "(tensor.double() if tensor.is_floating_point() else tensor for tensor in inputs())"
@@ -43,7 +43,7 @@ def write_script(failure: Failure, heading: str, tensor_file: str) -> tuple[str,
         where = "at real size, on a side stream or in a CUDA graph"
         raise NoScript(f"it fails only {where}, which the case sets up")
     choice = AutotuneChoice(config.index if config else None)
-    with cuda_stand_in(failure.inputs.device), observing(choice):
+    with standing_in(failure.case, failure.inputs.device), observing(choice):
         writer = _Writer(failure)
         try:
             writer.write()

@@ -26,7 +26,7 @@ def lines_of_sites(library: Path, sites: Sequence[int]) -> list[list[SourceLine]
 
 @cache
 def is_users(file: str) -> bool:
-    ours = (Path(__file__).parent, header_folders()[0], cache_folder())
+    ours = (Path(__file__).parent, *header_folders(), cache_folder())
     is_inline_source = (
         file.startswith(str(cache_folder())) and "/cuda.cu" in file
     )  # found in no file of theirs

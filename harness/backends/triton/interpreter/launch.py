@@ -17,6 +17,7 @@ from triton.runtime import interpreter
 from triton.runtime.interpreter import InterpretedFunction
 from triton.runtime.jit import JITFunction, mangle_type
 
+from harness.backends.replacing import replaced
 from harness.backends.shadows import ShadowMemory
 from harness.backends.triton.compiler.specialization import Specialization
 from harness.backends.triton.compiler.stages import backend
@@ -29,7 +30,7 @@ from harness.backends.triton.interpreter.replay import Recordings
 from harness.backends.triton.interpreter.runtime import Runtime, as_jit_function
 from harness.backends.triton.interpreter.substitutes import SUBSTITUTES
 from harness.backends.triton.interpreter.unrounded import UnroundedBuilder
-from harness.backends.triton.stand_in import driver_stand_in, replaced
+from harness.backends.triton.stand_in import driver_stand_in
 from harness.errors import KernelFault
 
 _LARGEST_GRID = (2**31 - 1, 65535, 65535)
