@@ -15,6 +15,7 @@ from harness_kernels.faults.catalogue import FAULTS, SOUND
 from harness.case.expand import expand
 from harness.case.point import Point
 from harness.casefile.load import builtin_folder, load_cases
+from harness.probes.neighbourhood import Probing
 from harness.results.records import PointResult
 from harness.trial.probing import derived_points
 from harness.trial.trial import Trial
@@ -93,7 +94,7 @@ def rejections(point: Point, device_kind: str) -> tuple[set[str], set[str]]:
     declared = _rejecting(trial, result)
     anywhere = set(declared)
     # Every rule meets the same inputs, so a failure here must not keep the others from being derived.
-    for derived in derived_points(trial, result.model_copy(update={"rows": []}), thorough=False):
+    for derived in derived_points(trial, result.model_copy(update={"rows": []}), Probing(thorough=False)):
         if derived.probe and derived.probe.name.startswith(VALUE_PROBES) and len(anywhere) <= len(RULES):
             probed = Trial(derived, device)
             anywhere |= _rejecting(probed, probed.result())

@@ -18,13 +18,14 @@ from harness.case.expression import Names
 from harness.dtypes import number_format
 from harness.errors import Exit, HarnessFault, UsageError
 from harness.inputs.seeding import python_generators_kept
+from harness.probes.neighbourhood import Probing
 from harness.results.causes import Cause
 from harness.results.records import FAILING
 from harness.session.driving import replies_to
 from harness.trial.probing import derived_points
 from harness.trial.trial import Trial
 from harness.workers.options import checked_options
-from harness.workers.tasks import Probing, Task, TaskReply
+from harness.workers.tasks import Task, TaskReply
 
 _RAISED: dict[Exit, type[Exception]] = {Exit.USAGE: UsageError, Exit.INTERNAL: HarnessFault}
 _ALL_DIFFERENTIATED = (
@@ -79,7 +80,7 @@ def check(
     def attempt(differentiated: list[str]) -> tuple[Checked, BaseException | None]:
         point = described(arguments, differentiated, {**keys, "probes": probes}, seed or 0)
         worker = _CallerWorker(arguments)
-        task = Task(point, 0, probing=Probing(True, True) if probe else None, unrounded=unrounded != "off")
+        task = Task(point, 0, probing=Probing() if probe else None, unrounded=unrounded != "off")
         replies = replies_to([task], [worker])
         return Checked([reply.result for _, reply in replies if reply.result], strict), worker.error
 

@@ -17,6 +17,7 @@ from harness.case.point import Point
 from harness.casefile.load import load_cases
 from harness.casefile.text.files import SUFFIXES
 from harness.errors import Exit, UsageError
+from harness.probes.neighbourhood import Probing
 from harness.results.records import Device, PointResult
 from harness.session.driving import replies_to
 from harness.session.plan import Plan
@@ -25,7 +26,7 @@ from harness.text import decode
 from harness.trial.result import rerun_command
 from harness.workers.local import ForkServer
 from harness.workers.options import Options, checked_options
-from harness.workers.tasks import Probing, Task, Worker
+from harness.workers.tasks import Task, Worker
 from harness.workers.workspace import Workspace
 
 _FLAGS = ("probe", "strict", "in_process", "device", "oracle", "seed", "timeout", "unrounded")

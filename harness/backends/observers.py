@@ -60,6 +60,9 @@ class Observer:
     def on_access(self, access: Access) -> None:
         """Hears of an access to a tensor's memory."""
 
+    def on_step(self) -> None:
+        """Hears of each access in the Triton interpreter, with no details: a cheap measure of its work."""
+
     def on_race(self, message: str, line: SourceLine | None) -> bool:
         """Hears of a race, and returns whether it will report it. If none will, it is a warning."""
         return False
@@ -114,6 +117,11 @@ def tell_launch(launch: Launch) -> None:
         observer.on_launch(launch)
 
 
+def tell_step() -> None:
+    for observer in observers:
+        observer.on_step()
+
+
 def tell_coverage(reached: set[Site], possible: set[Site]) -> None:
     for observer in observers:
         observer.on_coverage(reached, possible)
@@ -139,14 +147,15 @@ def access_watchers() -> list[Observer]:
 
 
 class LaunchLog(Observer):
-    """Counts launches, and keeps their races and coverage. A stand-in is refused over `most_programs`."""
+    """Counts launches, and keeps their races and coverage. A stand-in is refused too much work."""
 
-    def __init__(self, most_programs: float = math.inf) -> None:
+    def __init__(self, most_programs: float = math.inf, most_steps: float = math.inf) -> None:
         self.counts: Counter[str] = Counter()
-        self.programs = 0
+        self.programs = self.steps = 0
+        self.grid_sizes: set[int] = set()
         self.races: dict[str, SourceLine | None] = {}
         self.undefined: dict[SourceLine | None, str] = {}
-        self.most_programs = most_programs
+        self.most_programs, self._most_steps = most_programs, most_steps
         self._reached: set[Site] = set()
         self._possible: set[Site] = set()
 
@@ -163,6 +172,12 @@ class LaunchLog(Observer):
             raise Unsupported(f"a grid of more than {self.most_programs} programs is too slow without a GPU")
         self.counts[launch.backend] += 1
         self.programs += math.prod(launch.grid)
+        self.grid_sizes.update(launch.grid)
+
+    def on_step(self) -> None:
+        self.steps += 1
+        if self.steps > self._most_steps:
+            raise Unsupported(f"more than {self._most_steps} loads and stores are too slow without a GPU")
 
     def on_race(self, message: str, line: SourceLine | None) -> bool:
         self.races[message] = line

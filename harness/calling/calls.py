@@ -73,7 +73,7 @@ def call_kernel(kernel: Any, call: Call, case: Case, names: Names, ordered: Sequ
     elif isinstance(call.kernel, BareCuda):
         args = [names[name] for name in (*ordered, *case.params)]
     else:
-        signed, hidden = _unwrapped(kernel) if isinstance(call.kernel, BareTriton) else (kernel, set())
+        signed, hidden = signed_function(kernel) if isinstance(call.kernel, BareTriton) else (kernel, set())
         args, kwargs = bind(signed, names, label, ordered, case.params, dict.fromkeys(hidden) | kwargs)
         if hidden:
             kwargs |= dict(zip(kernel.arg_names, args, strict=False))
@@ -98,7 +98,7 @@ def _for_triton(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.view(torch.uint8) if number_format(tensor.dtype).is_coded else tensor
 
 
-def _unwrapped(kernel: Any) -> tuple[Any, set[str]]:
+def signed_function(kernel: Any) -> tuple[Any, set[str]]:
     """Returns a Triton kernel's Python function, and the arguments that autotune and heuristics supply."""
     chosen: set[str] = set()
     while hasattr(kernel, "fn"):

@@ -4,9 +4,11 @@ import re
 from typing import Any
 from urllib.parse import quote
 
+from harness.case.changes import PROBE_FAMILIES
 from harness.case.schema import Layout
 
 _WORD = re.compile(r"(?!(True|False|None|inf|nan)$)[^\W\d][\w.]*")
+_BETWEEN_MOVES = re.compile(rf"\+(?=(?:{'|'.join(PROBE_FAMILIES)})\b)")
 
 
 def label(value: Any) -> str:
@@ -26,8 +28,8 @@ def layout_label(layout: Layout) -> str:
 
 
 def probe_parts(name: str) -> list[str]:
-    """The one change that a probe makes, or the two of a pair such as `size:n=33+values:x+10`."""
-    return re.split(r"\+(?=values:)", name)
+    """Returns the names of a probe's moves: two for `size:n=33+values:x+10`."""
+    return _BETWEEN_MOVES.split(name)
 
 
 def family_of(probe: str) -> str:

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from harness.case import limits
-from harness.case.changes import CallMode, Change, InputChange, Probe, SomeChange, SpreadOffsets
+from harness.case.changes import COMBINED, CallMode, Change, InputChange, Probe, SomeChange, SpreadOffsets
 from harness.case.expression import ExpressionError, Names, evaluate
-from harness.case.ids import family_of, label
+from harness.case.ids import family_of, label, probe_parts
 from harness.case.roles import selects
 from harness.case.schema import Case, Dim, Input, Layout, Match, Requires
 from harness.case.values import Number
@@ -45,6 +45,7 @@ class Point:
     requires: Requires = field(default_factory=Requires)  # the case's and the row's together
     labels: tuple[tuple[str, str], ...] = ()  # the id's parts after the dimensions, each a name and a value
     probe: Probe | None = None
+    instead: "Point | None" = None  # a plainer combination, to try if this one is refused
 
     @property
     def shape(self) -> str:
@@ -79,7 +80,11 @@ class Point:
     @property
     def repeats_its_parent(self) -> bool:
         """Whether it is a probe that makes its parent's computation, called or placed in another way."""
-        return bool(self.change(CallMode) or self.change(SpreadOffsets))
+        return bool(self.change(CallMode) or self.change(SpreadOffsets)) and not self.is_combination
+
+    @property
+    def is_combination(self) -> bool:
+        return self.probe is not None and len(self.probe.moves) > 1
 
     def change(self, kind: type[SomeChange]) -> SomeChange | None:
         """Its probe's change of this kind, if it has one."""
@@ -137,7 +142,10 @@ def holds(match: Match, names: Names, probe: str | None = None, tensor: str | No
 
 
 def probe_matches(name: str, pattern: str) -> bool:
-    """Whether a probe fits a pattern: a family (`layout`), a whole name, or a glob (`layout:x=*`)."""
+    """Whether a probe, or one of its moves, fits a family (`layout`), a name or a glob (`layout:x=*`)."""
+    parts = probe_parts(name)
+    if len(parts) > 1 and (pattern == COMBINED or any(probe_matches(part, pattern) for part in parts)):
+        return True
     return name == pattern or fnmatchcase(name, pattern) or fnmatchcase(family_of(name), pattern)
 
 

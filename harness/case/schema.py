@@ -112,6 +112,13 @@ class DimLimits(Model):
     power_of_two: bool = False
 
 
+class Span(Model):
+    """The numbers that a param may take, with both ends."""
+
+    min: Number
+    max: Number
+
+
 class Requires(Model):
     cuda: bool = False
     capability: tuple[int, int] | None = None
@@ -166,6 +173,7 @@ class Case(Call):
     dtypes: list[str] = ["float32"]
     params: dict[str, list[Any]] = {}
     dims: dict[str, DimLimits] = {}
+    domains: dict[str, Span | list[Any]] = {}  # by param
     backward: bool | Call = True
     tolerances: list[Tier] = []
     arithmetic: Literal["tf32", "float16", "bfloat16"] | None = None

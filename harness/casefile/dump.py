@@ -76,6 +76,7 @@ def _narrowed(point: Point) -> Case:
         params={name: [value] for name, value in point.params.items()},
         dtypes=[point.dtype],
         dims={name: limits for name, limits in point.case.dims.items() if name in point.dims},
+        domains={},
         requires=point.requires,
         seeds=1,
         exclude=[],

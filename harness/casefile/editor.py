@@ -160,6 +160,10 @@ def _case_keys() -> dict[str, tuple[Schema, str]]:
         "dtypes": (_listed(DTYPE), "Default: float32."),
         "params": ({"type": "object"}, "Scalars. A list multiplies; {value: [1, 2]} is one list."),
         "dims": (_named(_keys(_DIM_LIMITS)), "Limits that probes and shrinking keep to."),
+        "domains": (
+            {"type": "object"},
+            "By param, what probes may try: a list, or {min, max}. []: nothing else.",
+        ),
         "backward": (_any_of(FLAG, _ref("call")), "False, or the backward kernel of code with no autograd."),
         "tolerances": (_listed(_any_of(_keys(_TIER), {"const": "auto"})), "Default: the automatic bound."),
         "arithmetic": (_offering("tf32", "float16", "bfloat16"), "Narrow arithmetic that is meant."),

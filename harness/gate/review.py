@@ -68,6 +68,8 @@ class _Review:
         self.compared_any = False
         self._files: dict[str, str] = {}  # of the cases that ran
         self._loosened: set[str] = set()  # the cases that have a new waiver
+        self._probed: set[PointKey] = set()  # the declared points that have probes
+        self._excluded: set[PointKey] = set()  # probes
 
     @cached_property
     def places(self) -> Places:
@@ -86,6 +88,10 @@ class _Review:
             missing.pop(key, None)
             self._files[case_of(key[0])] = result.file
             count += 1
+            if result.probe:
+                self._probed.add(_parent(key))
+            for name in result.left_out.excluded if result.left_out else ():
+                self._excluded.add((f"{key[0]}@{name}", key[1]))
             if any(row.cause == Cause.TERMINATED for row in result.rows):
                 terminated += 1
                 continue
@@ -144,10 +150,12 @@ class _Review:
             if absence is None:
                 outside += 1
                 continue
-            if entry.is_of_another_plan(self._info.selection):
+            is_waived = entry.is_probe and case_of(entry.id) in self._loosened
+            # Which probes are planned follows the kernel's source and its cost, and may change with them.
+            is_unplanned = entry.is_probe and _parent(key) in self._probed and key not in self._excluded
+            if entry.is_of_another_plan(self._info.selection) or (is_unplanned and not is_waived):
                 yield key, {}
                 continue
-            is_waived = entry.is_probe and case_of(entry.id) in self._loosened
             kind: ChangeKind = "loosened" if is_waived else "gone"
             file = self._files.get(case_of(entry.id), entry.file)
             self.changes.items.append(Change(kind, *key, point_status(entries), absence.value, file=file))
@@ -158,3 +166,7 @@ class _Review:
                 f"{outside:,} of the baseline's {len(self._baseline.points):,} points lie outside this run."
                 + (" A shard cannot show that one vanished: gate the merged run." if scope.sharded else "")
             )
+
+
+def _parent(probe: PointKey) -> PointKey:
+    return probe[0].partition("]@")[0] + "]", probe[1]

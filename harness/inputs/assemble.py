@@ -36,6 +36,7 @@ class Inputs:
     names: dict[str, Any]
     differentiated: tuple[str, ...]  # the inputs whose gradients are compared
     updated: tuple[str, ...] = ()  # the tensors that the reference overwrites, which are compared too
+    made_by_setup: frozenset[str] = frozenset()
 
     @property
     def elements(self) -> int:
@@ -53,10 +54,10 @@ def assemble(point: Point, device: torch.device, samples: Mapping[str, torch.Ten
         values = _values(name, spec, point, names, (samples or {}).get(name))
         names[name] = lay_out(values, point.layouts.get(name, "contiguous"))
     names |= initialised_buffers(case, point, names)
-    if case.setup:
-        names |= _run_setup(case.setup, point, names)
+    made = _run_setup(case.setup, point, names) if case.setup else {}
+    names |= made
     differentiated = tuple(name for name in case.inputs if _is_differentiated(name, names[name], point))
-    return Inputs(point, device, names, differentiated)
+    return Inputs(point, device, names, differentiated, made_by_setup=frozenset(made))
 
 
 def _values(

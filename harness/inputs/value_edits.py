@@ -24,6 +24,12 @@ def _ascending(values: torch.Tensor, _: float) -> None:
     values.copy_(values.sort().values)
 
 
+def _around(values: torch.Tensor, threshold: float) -> None:
+    """Puts each value within an eighth of the threshold or of its negative, on either side."""
+    nearness = values.mul(7).sin_().div_(8).add_(1)
+    values.copy_(nearness.mul_(threshold).copysign(values))
+
+
 def _spikes(values: torch.Tensor, factor: float) -> None:
     rows = values.view(-1, values.shape[-1])
     row = torch.arange(len(rows), device=values.device)
@@ -42,7 +48,7 @@ def _repeat(values: torch.Tensor, distinct: float) -> None:
 EDITS: dict[Edit, Callable[[torch.Tensor, float], object]] = {
     "scale": torch.Tensor.mul_,
     "shift": torch.Tensor.add_,
-    "fill": torch.Tensor.fill_,
+    "around": _around,
     "zero-rows": _zero_rows,
     "full-rows": _full_rows,
     "spikes": _spikes,

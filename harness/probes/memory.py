@@ -1,82 +1,96 @@
-"""Probes that keep the values and move them in memory."""
+"""Moves that keep the values and place them elsewhere in memory."""
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from harness.calling.gradients import writable_names
-from harness.case.changes import RealSize, SpreadOffsets
+from harness.case.changes import Move, RealSize, SpreadOffsets
+from harness.case.formulas import Formulas
 from harness.case.inits import FromFile, FromFunction
-from harness.case.point import Point
 from harness.case.roles import Role, role_of
-from harness.case.schema import BareCuda, BareTriton, Case
+from harness.case.schema import BareCuda, BareTriton, Case, Layout
 from harness.case.sizes import with_size
 from harness.casefile.uses import strides_passed
 from harness.inputs.layouts import far_axis
 from harness.probes.base_run import BaseRun
-from harness.probes.sizes import largest_affordable, modest_dims
 
 WIDE_ROW = 4096
+RANKS = {
+    "transposed": 0,
+    "padded": 0,
+    "channels_last": 1,
+    "permuted": 1,
+    "offset": 1,
+    "strided": 1,
+    "broadcast": 2,
+}
+IN_OTHER_DTYPES = ("offset", "padded")
 
 
-def layout_probes(base: BaseRun) -> Iterator[Point]:
+def layout_moves(base: BaseRun) -> Iterator[Move]:
     point, case = base.point, base.point.case
     for name, shape in base.shapes.items():
-        spec, axes = case.inputs.get(name), len(shape)
-        # What each layout needs a kernel to be told: the axes whose strides it changes.
-        layouts = {"offset": set(), "strided": set(range(axes)), "broadcast": set(range(axes))}
-        if axes > 1:
-            layouts |= {"transposed": {axes - 2, axes - 1}, "padded": set(range(axes - 1))}
-        if spec and (
-            name in writable_names(case)
-            or isinstance(spec.init, FromFile | FromFunction)
-            or spec.init.is_joint
-        ):
-            del layouts["broadcast"]  # nothing may write to it, and these values may have to differ
-        for layout, changed in layouts.items():
-            wanted = (base.thorough or layout in ("offset", "padded")) and (axes or layout == "offset")
-            wanted = wanted and case.takes(name, layout) and layout != point.layouts.get(name)
-            if wanted and _can_be_told(case, name, changed, axes):
-                yield base.derive(f"layout:{name}={layout}", layouts={**point.layouts, name: layout})
-        wanted = axes > 2 and base.thorough and case.takes(name, "permuted")
-        if wanted and _can_be_told(case, name, set(range(axes - 1)), axes):
+        axes, is_activation = len(shape), base.is_activation(name)
+        for named, changed in _layouts(case, name, axes).items():
             # Heads and positions swapped, as attention layers pass them.
-            order = (*range(axes - 3), axes - 2, axes - 3, axes - 1)
-            yield base.derive(f"layout:{name}=permuted", layouts={**point.layouts, name: order})
+            layout: Layout = (
+                (*range(axes - 3), axes - 2, axes - 3, axes - 1) if named == "permuted" else named
+            )  # type: ignore[assignment]
+            wanted = (base.thorough or named in IN_OTHER_DTYPES) and layout != point.layouts.get(name)
+            if wanted and case.takes(name, named) and _can_be_told(case, name, changed, axes):
+                yield Move(
+                    name=f"layout:{name}={named}",
+                    rank=RANKS[named] + (not base.thorough),
+                    factor=f"layout:{name}",
+                    weight=0
+                    if named == "broadcast"
+                    else 1 + (is_activation and name in case.inputs) * (1 + (named == "channels_last")),
+                    may_hide=named == "broadcast",
+                    layouts={name: layout},
+                )
 
 
-def offset_probes(base: BaseRun) -> Iterator[Point]:
+def _layouts(case: Case, name: str, axes: int) -> dict[str, set[int]]:
+    """Returns the layouts that a tensor can have, each with the axes whose strides it changes."""
+    every, outer = set(range(axes)), set(range(axes - 1))
+    fewest_axes = {"offset": 0, "strided": 1, "broadcast": 1, "transposed": 2, "padded": 2, "permuted": 3}
+    changed = {"offset": set(), "transposed": {axes - 2, axes - 1}, "padded": outer, "permuted": outer}
+    layouts = [layout for layout, fewest in (fewest_axes | {"channels_last": 4}).items() if axes >= fewest]
+    if (spec := case.inputs.get(name)) and axes:
+        must_differ = isinstance(spec.init, FromFile | FromFunction) or spec.init.is_joint
+        if must_differ or name in writable_names(case):
+            layouts.remove("broadcast")
+    return {layout: changed.get(layout, every) for layout in layouts}
+
+
+def offset_moves(base: BaseRun) -> Iterator[Move]:
     point, case = base.point, base.point.case
     if not base.narrowest:
         return
     inputs = {name: shape for name, shape in base.shapes.items() if name in case.inputs}
     for name, shape in inputs.items():
         axis = far_axis(shape)
-        if (
-            axis is not None
-            and name not in point.layouts
-            and case.takes(name, "padded")
-            and _can_be_told(case, name, set(range(axis + 1)), len(shape))
-        ):
-            yield base.derive(f"offsets:{name}", SpreadOffsets(tensor=name))
+        is_free = name not in point.layouts and case.takes(name, "padded")
+        if axis is not None and is_free and _can_be_told(case, name, set(range(axis + 1)), len(shape)):
+            yield Move(name=f"offsets:{name}", changes=(SpreadOffsets(tensor=name),))
     # A kernel that makes its inputs dense overflows only when they really are that large.
-    largest = case.inputs[max(inputs, key=lambda name: math.prod(inputs[name]))].shape if inputs else []
-    if (
-        base.on_gpu
-        and (case.reference or case.host_reference)
-        and largest
-        and isinstance(point.dims.get(str(largest[0])), int)
-    ):
-        lead, last, dims = str(largest[0]), str(largest[-1]), modest_dims(point)
-        if last != lead and last in dims and largest_affordable(base, last, dims) >= WIDE_ROW:
-            wide = {**dims, last: with_size(point, last, WIDE_ROW)}
-            dims = wide if base.peak_at(wide, last) else dims
-        if (
-            (lead not in case.dims or case.dims[lead].max is None)
-            and largest_affordable(base, lead, dims) > 0
-            and not point.layouts
-            and not any(spec.init.is_joint for spec in case.inputs.values())
-        ):
-            yield from base.derive_at(f"offsets:{lead}", dims, lead, RealSize(dim=lead))
+    can_repeat = not (point.layouts or any(spec.init.is_joint for spec in case.inputs.values()))
+    if base.on_gpu and (case.reference or case.host_reference) and inputs and can_repeat:
+        yield from _real_size(base, case.inputs[max(inputs, key=lambda name: math.prod(inputs[name]))].shape)
+
+
+def _real_size(base: BaseRun, largest: list[int | float | str]) -> Iterator[Move]:
+    point, modest = base.point, base.reference.modest
+    if not largest or not isinstance(point.dims.get(lead := str(largest[0])), int):
+        return
+    if (last := str(largest[-1])) != lead and last in point.dims:
+        dims = {**modest.dims, last: with_size(point, last, WIDE_ROW)}
+        wide = Formulas(point).applied(replace(modest, dims=dims), [last])
+        if wide and base.reference.scaling(modest, last, modest.dims).largest >= WIDE_ROW:
+            modest = wide if base.reference.at(wide) else modest
+    if lead not in point.case.dims or point.case.dims[lead].max is None:
+        yield Move(name=f"offsets:{lead}", changes=(RealSize(dim=lead),), sizes=dict(modest.dims))
 
 
 def _can_be_told(case: Case, name: str, changed: set[int], axes: int) -> bool:

@@ -1,27 +1,36 @@
-"""Probes that change values, each within the domain that the input's `init` declares."""
+"""Moves that change values, each within the domain that the input's `init` declares."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from harness.case.changes import Edit, EditUpstream, EditValues
+from harness.case.changes import Edit, EditUpstream, EditValues, Move
 from harness.case.inits import Uniform
-from harness.case.point import Point
 from harness.case.roles import Role, role_of
-from harness.dtypes import DTYPES, INEXACT
+from harness.dtypes import FLOATS, INEXACT, number_format
 from harness.probes.base_run import BaseRun
 
-EDITS: tuple[tuple[str, Edit, float], ...] = (
-    ("*0.001", "scale", 0.001),
-    ("*30", "scale", 30),
-    ("*300", "scale", 300),
-    ("*3000", "scale", 3000),
-    ("+10", "shift", 10),
-    ("+1000", "shift", 1000),
-    ("-200", "shift", -200),
-    ("=zero-rows", "zero-rows", 0),
-    ("=outliers", "spikes", 100),
-    ("=-inf-prefix", "masked-start", 0.75),
-)
+
+class Trying(NamedTuple):
+    edit: Edit
+    amount: float
+    rank: int  # for an activation; one more for any other input
+    is_covered: bool = False
+
+
+EDITS = {
+    "*30": Trying("scale", 30, 0, True),
+    "+1000": Trying("shift", 1000, 1),
+    "*0.001": Trying("scale", 0.001, 1),
+    "=zero-rows": Trying("zero-rows", 0, 1, True),
+    "-200": Trying("shift", -200, 1, True),
+    "=-inf-prefix": Trying("masked-start", 0.75, 1),
+    "*3000": Trying("scale", 3000, 1),
+    "*300": Trying("scale", 300, 2),
+    "+10": Trying("shift", 10, 2, True),
+    "=outliers": Trying("spikes", 100, 2),
+}
 KEEP_A_RANGE_AROUND_ZERO = ("*0.001", "=zero-rows")
+MOST_THRESHOLDS = 3
 
 
 def unbounded_inputs(base: BaseRun) -> list[str]:
@@ -33,23 +42,34 @@ def unbounded_inputs(base: BaseRun) -> list[str]:
     ]
 
 
-def value_probes(base: BaseRun) -> Iterator[Point]:
-    names = unbounded_inputs(base)
+def value_moves(base: BaseRun) -> Iterator[Move]:
+    unbounded = unbounded_inputs(base)
     if not base.thorough:
-        # Activations have the most axes, and meet extreme values far more often than weights do.
-        names = [name for name in names if len(base.shapes[name]) == max(len(base.shapes[n]) for n in names)]
+        most_axes = max((len(base.shapes[name]) for name in unbounded), default=0)
+        unbounded = [name for name in unbounded if len(base.shapes[name]) == most_axes]
+    thresholds = list(base.constants.values)[: MOST_THRESHOLDS * base.thorough]
+    near = {f"~{value:g}": Trying("around", value, 1) for value in thresholds}
     for name, spec in base.point.case.inputs.items():
-        edits = [edit for edit in EDITS if name in names]
+        edits = dict(EDITS) if name in unbounded else {}
+        if edits and base.is_activation(name) and base.point.dtype_of(spec.dtype) in FLOATS:
+            edits |= near
         if name in base.shapes and isinstance(spec.init, Uniform):
             low, high = spec.init.bounds(base.point.number)
-            edits = [edit for edit in EDITS if edit[0] in KEEP_A_RANGE_AROUND_ZERO and low <= 0 <= high]
-        for suffix, edit, amount in edits:
-            if edit != "masked-start" or DTYPES[base.point.dtype_of(spec.dtype)].is_arithmetic:
-                change = EditValues(tensor=name, edit=edit, amount=amount)
-                yield base.derive(f"values:{name}{suffix}", change)
+            edits = {suffix: EDITS[suffix] for suffix in KEEP_A_RANGE_AROUND_ZERO if low <= 0 <= high}
+        for suffix, (edit, amount, rank, is_covered) in edits.items():
+            if edit != "masked-start" or number_format(base.point.dtype_of(spec.dtype)).is_arithmetic:
+                yield Move(
+                    name=f"values:{name}{suffix}",
+                    rank=rank + (not base.is_activation(name)),
+                    factor="values" * (edit != "masked-start"),
+                    weight=2 * (is_covered and base.is_activation(name)),
+                    may_hide=True,
+                    changes=(EditValues(tensor=name, edit=edit, amount=amount),),
+                )
 
 
-def upstream_probes(base: BaseRun) -> Iterator[Point]:
+def upstream_moves(base: BaseRun) -> Iterator[Move]:
     if any(role_of(name) is Role.UPSTREAM for name in base.shapes):
         # What a loss scale does in mixed-precision training.
-        yield base.derive("upstream:*1024", EditUpstream(edit="scale", amount=1024))
+        scaled = EditUpstream(edit="scale", amount=1024)
+        yield Move(name="upstream:*1024", factor="values", weight=1, may_hide=True, changes=(scaled,))

@@ -147,13 +147,13 @@ class NearestDraw(References):
     def float64(self) -> Tensors:
         return self._composed(lambda index: self._draws.float64[index])
 
-    def _under(
+    def under(
         self,
         mode: Widening,
         move: Callable[[str, Tensor], Tensor],
         replaced: Mapping[str, float] | None = None,
     ) -> Tensors:
-        return self._composed(lambda index: self._draws.under_seed(index)._under(mode, move, replaced))
+        return self._composed(lambda index: self._draws.under_seed(index).under(mode, move, replaced))
 
     def _composed(self, run: Callable[[int], Tensors]) -> Tensors:
         tensors: Tensors = {}

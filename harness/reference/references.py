@@ -75,7 +75,7 @@ class References:
 
     def widened(self, **replaced: float) -> Tensors:
         mode = Widening(self._dtype, self.float64_device)
-        tensors = self._under(mode, lambda _, values: values, replaced)
+        tensors = self.under(mode, lambda _, values: values, replaced)
         self.suspects |= mode.suspects
         self.is_exact &= mode.is_exact
         self.draws_numbers |= mode.draws_numbers
@@ -113,19 +113,20 @@ class References:
         if not self.case.reference:
             return self._numpy(move), mode
         with torch.autograd.graph.saved_tensors_hooks(mode.saved, lambda saved: saved):
-            return self._under(mode, move), mode
+            return self.under(mode, move), mode
 
     def _names(self) -> dict[str, Any]:
         taken = names_taken(resolve(self.case.reference or self.case.host_reference or ""))
         buffers = blank_buffers(self.case, self.inputs.point, self.inputs.device, only=taken)
         return self.inputs.names | {name: buffer.zero_() for name, buffer in buffers.items()}
 
-    def _under(
+    def under(
         self,
         mode: Widening,
         move: Callable[[str, torch.Tensor], torch.Tensor],
         replaced: Mapping[str, float] | None = None,
     ) -> Tensors:
+        """Runs the reference in a mode. `move` may change each widened storage first."""
         device = self.float64_device
 
         def wide_upstream(upstream: Mapping[str, torch.Tensor]) -> Tensors:

@@ -81,7 +81,7 @@ class Widening(InliningMode):
         if is_draw := draws_numbers(func, args, kwargs):
             self.suspects.add("the reference draws random numbers, so the case may need `random: true`")
             self.draws_numbers, self.is_exact = True, False
-        kept = _writes_first_argument(func)
+        kept = writes_first_argument(func)
         wide_args = [*args[:kept], *map(self._widen, args[kept:])]
         wide_kwargs = {name: value if name == "out" else self._widen(value) for name, value in kwargs.items()}
         if body := custom_body(func, wide_args, wide_kwargs):
@@ -202,7 +202,7 @@ def _scaled_product(
 
 
 @cache
-def _writes_first_argument(func: Any) -> bool:
+def writes_first_argument(func: Any) -> bool:
     arguments = func._schema.arguments
     return bool(arguments and arguments[0].alias_info and arguments[0].alias_info.is_write)
 

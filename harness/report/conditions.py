@@ -12,8 +12,8 @@ from itertools import combinations
 from operator import ge, le, or_
 from typing import TypeVar
 
-from harness.case.changes import PROBE_FAMILIES
-from harness.case.ids import family_of
+from harness.case.changes import COMBINED, PROBE_FAMILIES
+from harness.case.ids import family_of, probe_parts
 
 Value = TypeVar("Value", int, str)
 
@@ -134,7 +134,7 @@ class Explainer:
             return
         families: dict[str, list[int]] = defaultdict(list)
         for index, probe in probes.items():
-            families[family_of(probe)].append(index)
+            families[COMBINED if probe_parts(probe)[1:] else family_of(probe)].append(index)
         for family, indices in families.items():
             names = dict.fromkeys(probes[index] for index in indices)
             under = ", ".join(names) if len(names) <= _MAX_NAMED_PROBES else f"{len(names)} {family} probes"
@@ -142,7 +142,7 @@ class Explainer:
 
     def _candidates(self) -> Iterator[Condition]:
         """Every condition worth trying, plainest first."""
-        probes = _index([zip(_BREADTHS, _probe_phrases(each.probe), strict=False) for each in self._traits])
+        probes = _index([_probe_phrases(each.probe) for each in self._traits])
         for breadth in _BREADTHS:
             yield from (Condition(phrase, points) for phrase, points in probes[breadth].items())
         dtypes = _index([[("dtype", point.dtype)] for point in self._traits])
@@ -172,11 +172,20 @@ def _where(clauses: tuple[Condition, ...]) -> str:
     return f"where {' and '.join(each.text for each in clauses)}" if clauses else ""
 
 
-def _probe_phrases(probe: str) -> Iterator[str]:
-    family, _, detail = probe.partition(":")
+def _probe_phrases(probe: str) -> list[tuple[str, str]]:
+    """Returns what holds at a probe, each phrase with its breadth."""
+    return [pair for move in probe_parts(probe) for pair in zip(_BREADTHS, _move_phrases(move), strict=False)]
+
+
+def _move_phrases(move: str) -> Iterator[str]:
+    family, _, detail = move.partition(":")
     if family == "layout":
         name, _, layout = detail.partition("=")
         yield from (f"{name} is {layout}", f"{name} is not contiguous", "a tensor is not contiguous")
+    elif move == "nan:unread":
+        yield "memory that the reference never reads holds NaN"
+    elif family == "autotune":
+        yield f"the autotune config is number {detail}"
     elif phrase := PROBE_FAMILIES.get(family):
         yield phrase
 

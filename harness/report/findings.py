@@ -34,7 +34,7 @@ class Trouble(NamedTuple):
 
 @dataclass(frozen=True)
 class Example:
-    size: tuple[float, bool]  # smaller reads better: few elements, then declared before derived
+    size: tuple[bool, float, int]  # smaller reads better: one move at most, few elements, few moves
     id: str
     seed: int
     rerun: str
@@ -106,7 +106,7 @@ class CaseEvidence:
         if traits not in self._sightings and len(self._sightings) >= _MAX_EVIDENCE:
             self._overflowed, traits = True, Traits()
         sighting = self._sightings[traits]
-        # One change of a pair can hide what the other would show, so a pass there rules nothing out.
+        # One move can hide what another would show, so a pass there rules nothing out.
         if len(probe_parts(result.probe)) == 1:
             sighting.judged.update(row.tensor for row in result.rows if row.stats and row.stats.elements)
         # Host rows first: where both references disagree with a tensor, float64's reason says more.
@@ -193,5 +193,6 @@ def _traits(result: PointResult) -> Traits:
 
 
 def _example(result: PointResult, row: Row) -> Example:
-    size = (math.prod(result.extents.values()) or math.inf, bool(result.probe))
+    moves = len(probe_parts(result.probe)) if result.probe else 0
+    size = (moves > 1, math.prod(result.extents.values()) or math.inf, moves)
     return Example(size, result.id, result.seed, result.rerun, row.tensor, row.reason, sys.intern(row.detail))

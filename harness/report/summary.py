@@ -23,6 +23,8 @@ _VERDICTS = {
     Exit.INTERNAL: "HARNESS ERROR",
     Exit.NOTHING_COMPARED: "NOTHING COMPARED",
 }
+_NOT_COMPARED = {Cause.REFUSED: "refused by the kernel", Cause.REFERENCE: "refused by the reference"}
+_DROPPED = "dropped as too costly"
 
 
 @dataclass
@@ -120,6 +122,7 @@ class Summary:
         self.findings: list[Finding] = []
         self.statuses: Counter[Status] = Counter()
         self.backends: set[str] = set()
+        self.probes_not_compared: Counter[str] = Counter()  # by what became of them, in words
         self.most_tiers = 0
         self.error_maps: Counter[bool] = Counter()  # by whether their row passed
         self.exit = Exit.NOTHING_COMPARED
@@ -137,6 +140,11 @@ class Summary:
 
     def _add(self, result: PointResult) -> None:
         self.statuses[result.status] += 1
+        if result.probe and result.status == "skip":
+            causes = {row.cause for row in result.rows}
+            self.probes_not_compared.update(_NOT_COMPARED[cause] for cause in causes & _NOT_COMPARED.keys())
+        if result.left_out and result.left_out.dropped:
+            self.probes_not_compared[_DROPPED] += len(result.left_out.dropped)
         strict = bool(self.info and self.info.selection.strict)
         self.exit = gravest((self.exit, exit_status([result], strict)))
         self.most_tiers = max([self.most_tiers, *(len(row.tiers) for row in result.rows)])
@@ -179,7 +187,13 @@ class Summary:
     @property
     def totals(self) -> str:
         points = f"{counted(self.statuses.total(), 'point')} in {counted(len(self.cases), 'case')}"
-        return f"{points}: {tally(self.statuses)}" if self.statuses else points
+        counts = self.probes_not_compared
+        lost = ", ".join(
+            f"{counts[words]:,} {words}" for words in (*_NOT_COMPARED.values(), _DROPPED) if counts[words]
+        )
+        return (f"{points}: {tally(self.statuses)}" if self.statuses else points) + (
+            lost and f"; probes: {lost}"
+        )
 
     @property
     def on_gpu(self) -> bool:

@@ -10,6 +10,7 @@ class Cause(StrEnum):
     BOUND = "bound"
     CLUSTER = "cluster"
     NON_FINITE = "non-finite"
+    NAN_LOST = "nan-lost"
     ALL_ZERO = "all-zero"
     SAME_AS = "same-as"
     MATHS = "maths"

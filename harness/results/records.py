@@ -129,6 +129,13 @@ class Waiver(NamedTuple):
     value: str = ""
 
 
+class ProbesLeftOut(Record):
+    """The names of a declared point's probes that did not run."""
+
+    dropped: list[str] = []  # over the budget, or too costly alone
+    excluded: list[str] = []  # by the case's `exclude`
+
+
 class PointResult(Record):
     """One line of results.jsonl. A point is identified by its id and seed."""
 
@@ -157,6 +164,7 @@ class PointResult(Record):
     torch_ops: int | None = None  # torch operators that computed something in the same run
     repeatable: bool | None = None  # whether a second run gave the same bits
     coverage: Coverage | None = None  # of the kernel's source, on a stand-in
+    left_out: ProbesLeftOut | None = None  # on a point that probes start from
     seconds: float = 0.0
     rows: list[Row]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from harness.results.records import Device
@@ -40,6 +40,8 @@ class ProbeExplorer:
         return self._runnable(self.tasks)
 
     def follow(self, task: Task, reply: TaskReply) -> Iterable[Task]:
+        if task.point.instead and reply.result and reply.result.status == "skip":
+            reply = replace(reply, derived=[task.point.instead])
         self.on_reply(task, reply)
         probes = [
             Task(point, task.order, task.oracle, unrounded=task.unrounded)

@@ -3,6 +3,7 @@
 import hashlib
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
@@ -16,14 +17,16 @@ from harness.case.expand import expand
 from harness.case.point import LoadedCase, Point
 from harness.case.select import keyword_filter
 from harness.dtypes import DTYPES
+from harness.probes.neighbourhood import Probing
 from harness.results.causes import Cause
 from harness.results.records import Device, PointResult, Row
 from harness.trial.result import stopped_result
 from harness.workers.footprint import input_elements, least_bytes
 from harness.workers.options import Options
-from harness.workers.tasks import Probing, Task
+from harness.workers.tasks import Task
 
 LARGEST_CHEAP_BASE = 1 << 18  # input elements; a base is run again for each of a hundred probes
+THOROUGH_SHARES = 4  # of a budget, to one for each other dtype
 
 
 class Plan:
@@ -33,7 +36,7 @@ class Plan:
         self.cases, self.options = cases, options
         self.selects = keyword_filter(options.keyword) if options.keyword else lambda point_id: True
         # A probe's name is known only once its point has run, so those that -k spells out stand in for them.
-        spelt = re.findall(rf"\b(?:{'|'.join(PROBE_FAMILIES)}):[^\s()]+", options.keyword)
+        self._spelt = spelt = re.findall(rf"\b(?:{'|'.join(PROBE_FAMILIES)}):[^\s()]+", options.keyword)
         self._likely_probes = [*(f"{family}:" for family in PROBE_FAMILIES), *spelt]
         everything = hashlib.sha256()
         self.count = 0
@@ -45,7 +48,7 @@ class Plan:
     def tasks(self, device: Device) -> Iterator[Task]:
         order = 0
         for loaded in self.cases:
-            probing = _probe_bases(self._points(loaded), device) if self.options.probe else {}
+            probing = _probe_bases(self._points(loaded), device, self._spelt) if self.options.probe else {}
             for point in self._points(loaded):
                 record, base = self.selects(point.id), probing.get((point.id, point.seed))
                 if self._in_shard(order) and (record or base):
@@ -73,7 +76,7 @@ class Plan:
         return self.options.shard is None or order % self.options.shard[1] == self.options.shard[0] - 1
 
 
-def _probe_bases(points: Iterator[Point], device: Device) -> dict[tuple[str, int], Probing]:
+def _probe_bases(points: Iterator[Point], device: Device, named: list[str]) -> dict[tuple[str, int], Probing]:
     """Picks a point to probe for each dtype and set of params: the plainest and smallest not degenerate."""
     groups: dict[str, dict[str, Point]] = {}
     for point in points:
@@ -81,12 +84,20 @@ def _probe_bases(points: Iterator[Point], device: Device) -> dict[tuple[str, int
             by_dtype = groups.setdefault(repr((point.params, sorted(point.absent))), {})
             by_dtype[point.dtype] = min(by_dtype.get(point.dtype, point), point, key=_awkwardness)
     bases: dict[tuple[str, int], Probing] = {}
+    # Words tend to choose another kernel, so each set of them has a budget of its own.
+    groups_of_a_kernel = Counter(_words(next(iter(by_dtype.values()))) for by_dtype in groups.values())
     for by_dtype in groups.values():
         finest = min(by_dtype, key=lambda dtype: DTYPES[dtype].eps)
         narrowest = min(by_dtype, key=lambda dtype: DTYPES[dtype].bits)
         for dtype, point in by_dtype.items():
-            bases[point.id, point.seed] = Probing(dtype == finest, dtype == narrowest)
+            share = (THOROUGH_SHARES if dtype == finest else 1) / (THOROUGH_SHARES + len(by_dtype) - 1)
+            share /= groups_of_a_kernel[_words(point)]
+            bases[point.id, point.seed] = Probing(dtype == finest, dtype == narrowest, share, tuple(named))
     return bases
+
+
+def _words(point: Point) -> str:
+    return repr({name: value for name, value in point.params.items() if isinstance(value, str)})
 
 
 def _awkwardness(point: Point) -> tuple[int, ...]:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from harness.case.changes import EditUpstream, InputChange
+from harness.case.changes import EditUpstream, InputChange, Move, Probe
 from harness.case.inits import FromFile
 from harness.case.point import APPROXIMATE_MARGIN, Point
 from harness.case.roles import owner_of
@@ -14,19 +14,28 @@ from harness.shrink.files import FIRST_LINE
 from harness.shrink.simplifications import with_case, with_init, with_upstream
 
 
-def needs_probe(point: Point) -> bool:
-    """Whether no case can state the point: there is no key for a call mode, nor for an upstream layout."""
-    changes = (not isinstance(change, InputChange | EditUpstream) for change in point.changes)
-    return any(changes) or any(name not in point.case.inputs for name in point.layouts)
+def unstated_probe(point: Point) -> Probe | None:
+    """Returns a probe of the moves that no case can state, such as a call mode or an upstream layout."""
+
+    def remains(move: Move) -> bool:
+        changes = (each for each in move.changes if not isinstance(each, InputChange | EditUpstream))
+        upstream = (name for name in move.layouts if name not in point.case.inputs)
+        return any(each in point.changes for each in changes) or any(
+            name in point.layouts for name in upstream
+        )
+
+    names = [move.name for move in point.probe.moves if remains(move)] if point.probe else []
+    return Probe(name="+".join(names)) if names else None
 
 
 def rerun_seed(point: Point) -> int:
     """Returns the `--seed` at which the written case draws what the point did."""
-    return point.seed if needs_probe(point) else point.draw_seed
+    probe = unstated_probe(point)
+    return point.draw_seed ^ probe.seed_mask if probe else point.draw_seed
 
 
 def case_text(point: Point, tensors: Path, drawn: list[str], outputs: list[str]) -> str:
-    probe, probed = point.probe, needs_probe(point)
+    probe, unstated = point.probe, unstated_probe(point)
     point = replace(with_case(point, name=tensors.stem), labels=(), probe=None, seed=rerun_seed(point))
     for name in drawn:
         stored = FromFile(path=str(tensors.resolve()), key=f"drawn.{name}")
@@ -36,9 +45,8 @@ def case_text(point: Point, tensors: Path, drawn: list[str], outputs: list[str])
             point = with_upstream(point, outputs, owner_of(name), stored)
     if probe:
         point = with_case(point, tolerances=_derived_tiers(point, probe.usual_errors))
-    if probe and probed:
-        point = with_case(point, probes=ProbeChoice(only=[probe.name]))
-        point = replace(point, probe=probe.replaced(parent=""))
+    if unstated:
+        point = replace(with_case(point, probes=ProbeChoice(only=[unstated.name])), probe=unstated)
     return FIRST_LINE + dump_point(point, tensors.parent)
 
 

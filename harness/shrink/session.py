@@ -14,7 +14,7 @@ from harness.results.files import locked
 from harness.results.records import Device, PointResult, Row
 from harness.session.driving import replies_to
 from harness.session.recorder import rerun_flags
-from harness.shrink.case_file import case_text, needs_probe, rerun_seed
+from harness.shrink.case_file import case_text, rerun_seed, unstated_probe
 from harness.shrink.confirm import same_failure, why_unconfirmed
 from harness.shrink.files import FIRST_LINE, Export, Files, write
 from harness.shrink.search import Budget, Search
@@ -59,7 +59,7 @@ def shrink_point(
             export = _export(search, _heading(found, search, machine), files, worker)
             write(files.tensors, export.tensors)
             write(files.case, case_text(point, files.tensors, export.drawn, output_names(search.result)))
-            rerun = replace(options, keyword="", seed=rerun_seed(point), probe=needs_probe(point))
+            rerun = replace(options, keyword="", seed=rerun_seed(point), probe=bool(unstated_probe(point)))
             case_caveat = _check_case(files.case, rerun, search, machine.device, worker)
             worker.release()
             caveat = _write_script(export, files.script, search.row, machine.device, options.timeout)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 from harness.backends.observers import Schedule
-from harness.case.changes import CallMode, RealSize
+from harness.case.changes import CallMode, PlantNan, RealSize
 from harness.case.schema import Call
 from harness.contracts.guards import POISONS
 from harness.contracts.repeats import differences, repeats_exactly
@@ -17,6 +17,7 @@ from harness.trial.execution import execute
 from harness.trial.expected import Expected, is_excluded, same_as_rows
 from harness.trial.kernel_run import KernelRun
 from harness.trial.maths import Maths, measure_maths
+from harness.trial.planted_nan import lost_nan_rows
 from harness.trial.preparation import Prepared, wait_for
 from harness.trial.random_calls import RandomCalls
 from harness.trial.real_size import last_repeat
@@ -61,7 +62,7 @@ class Assessment:
         observed.tuned = list(run.autotuning.tuned)
         if run.autotuning.index is not None:
             observed.config = run.autotuning.describe(run.autotuning.index)
-        if self.expected is None or point.change(RealSize):
+        if self.expected is None or point.change(RealSize) or point.change(PlantNan):
             observed.first = self._findings(run)
         elif point.case.random:
             observed.first = self._random_findings(self.expected)
@@ -78,7 +79,7 @@ class Assessment:
         # What the autotuner's trials wrote may hide what the kernel does not write.
         if failed or not point.probe or observed.tuned or run.inputs.device.type == "cuda" or self._is_random:
             self._repeat()
-        if point.case.same_as:
+        if point.case.same_as and not point.change(PlantNan):
             observed.others += self._against(point.case.same_as)
         return observed
 
@@ -98,6 +99,10 @@ class Assessment:
             return RunFindings(breaches=breaches)
         if self._calls:
             return RunFindings(self._calls.value_rows(run.tensors), breaches)
+        if planted := point.change(PlantNan):
+            return RunFindings(
+                lost_nan_rows(run.inputs, planted, self.expected.float64, run.tensors), breaches
+            )
         tensors = last_repeat(run, self.expected.float64) if point.change(RealSize) else run.tensors
         rows, comparisons = self.expected.measured(tensors)
         if self._maths is None:

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from harness.calling.outputs import result_format, spec_of
-from harness.case.ids import family_of
-from harness.case.point import Point
+from harness.case.point import Point, probe_matches
 from harness.case.roles import is_gradient
 from harness.case.schema import Call
 from harness.codes import as_numbers, is_inexact, unequal
@@ -31,6 +30,7 @@ from harness.verdict.tensor import judge
 from harness.verdict.tiers import check_tier, describe_breach
 
 MOST_LISTED = 12
+_OTHER_SIZES_OR_VALUES = ("params", "size", "values", "lengths", "upstream", "offsets")
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ def same_as_rows(point: Point, tensors: Returned, other: Mapping[str, torch.Tens
         if (
             point.probe
             and criteria.limits[0].kind != "exact"
-            and family_of(point.probe.name) in ("size", "values", "upstream", "offsets")
+            and any(probe_matches(point.probe.name, family) for family in _OTHER_SIZES_OR_VALUES)
         ):
             continue  # its tolerances were chosen for the declared sizes and values
         errors = measure([Comparison(got, other[name], None, criteria.thresholds)])[0].float64

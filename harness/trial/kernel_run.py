@@ -43,9 +43,8 @@ class KernelRun:
         self._is_plain = poison is None
         self.case = inputs.point.case
         self.tensors: dict[str, torch.Tensor | None] = {}
-        self.log = LaunchLog(
-            MOST_PROGRAMS_ON_A_PROBE if inputs.point.probe and not self._is_plain else math.inf
-        )
+        probe = None if self._is_plain else inputs.point.probe
+        self.log = LaunchLog(MOST_PROGRAMS_ON_A_PROBE, probe.most_steps or math.inf) if probe else LaunchLog()
         config = inputs.point.change(AutotuneConfig)
         self.autotuning = AutotuneChoice(config.index if config else None)
         self.undefined_lanes = UndefinedLanes() if CallMode(mode="masked") in inputs.point.changes else None

@@ -17,7 +17,7 @@ from harness.case.sizes import size_of, with_size
 from harness.codes import as_numbers
 from harness.measure import measure
 from harness.measure.measurement import Comparison
-from harness.probes.sizes import input_elements
+from harness.probes.work import input_elements
 from harness.reference.noise import Noise
 from harness.reference.references import Tensors
 from harness.reference.rounding import MEANT_ROUNDING

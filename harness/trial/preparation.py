@@ -9,7 +9,7 @@ from harness.calling.calls import import_kernel
 from harness.calling.signatures import names_taken
 from harness.calling.targets import resolve
 from harness.calling.torch_errors import is_device_fault
-from harness.case.changes import RealSize
+from harness.case.changes import PlantNan, PoisonUnread, RealSize
 from harness.case.point import Point
 from harness.codes import as_numbers, is_inexact
 from harness.errors import UsageError
@@ -17,12 +17,14 @@ from harness.inputs.assemble import Inputs, assemble
 from harness.inputs.upstream import draw_upstream
 from harness.reference.noise import Noise
 from harness.reference.references import References, Tensors
+from harness.reference.unread import with_unread_poisoned
 from harness.reference.widening import widened
 from harness.results.records import Stage
 from harness.trial.exceptions import summary_of
 from harness.trial.expected import Expected
 from harness.trial.kernel_run import KernelRun, standing_in
 from harness.trial.params import check_params_are_taken
+from harness.trial.planted_nan import with_planted
 from harness.trial.real_size import independent_tensors
 from harness.verdict.criteria import criteria_for
 
@@ -61,6 +63,10 @@ def prepare(
     check_params_are_taken(case)
     on_stage("inputs")
     inputs = assemble(point, device, samples)
+    if planted := point.change(PlantNan):
+        inputs = with_planted(inputs, planted)
+    if unread := point.change(PoisonUnread):
+        inputs = with_unread_poisoned(inputs, unread)
     upstream = None if case.reference else _upstream_from_a_kernel(inputs, on_stage)
     if not (case.reference or case.host_reference):
         return Prepared(inputs, upstream or {}, None, on_stage)

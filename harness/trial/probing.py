@@ -1,56 +1,104 @@
 """Reads a finished trial for what its probes need to know."""
 
-from typing import Any
+from contextlib import suppress
+from dataclasses import replace
 
 import torch
 
-from harness.calling.higher_order import InliningMode
+from harness.backends.cuda.source import KernelSource
+from harness.calling.calls import import_kernel
 from harness.case.point import Point
 from harness.case.roles import Role
-from harness.inputs.assemble import assemble
+from harness.case.schema import BareCuda, Case
+from harness.dtypes import DTYPES
 from harness.probes.base_run import BaseRun
-from harness.probes.derive import derive
-from harness.reference.references import References
+from harness.probes.constants import Constants, constants_of
+from harness.probes.derive import neighbourhood_of
+from harness.probes.neighbourhood import Cost, Neighbourhood, Probing
+from harness.probes.planning import plan
+from harness.probes.work import Sampler, shrunk_dims
+from harness.reference.unread import drawn_floats, unread_elements
 from harness.results.records import FAILING, PointResult
+from harness.trial.kernel_run import KernelRun
 from harness.trial.trial import Trial
 from harness.verdict.comparison import TensorComparison
 from harness.verdict.constants import COMFORTABLY_INSIDE
 from harness.verdict.criteria import AUTO, Criteria
 
 MOST_AVERAGING = 4.0
+# What each counted thing costs, fitted to the shipped cases on a CPU.
+PER_POINT, PER_OP, PER_STEP, PER_PROGRAM = 8.0, 0.4, 1.4, 1.0
+PER_ELEMENT = {False: 3e-5, True: 3e-7}  # by `on_gpu`
 
 
-def derived_points(
-    trial: Trial, result: PointResult, thorough: bool = True, narrowest: bool = True
-) -> list[Point]:
-    """Returns a trial's probes; none for a point that fails, as each would repeat that finding."""
-    if trial.run is None or trial.error or result.status in FAILING:
+def derived_points(trial: Trial, result: PointResult, probing: Probing | None = None) -> list[Point]:
+    """Returns a trial's probes, and notes in `result` those that are left out."""
+    if not (base := base_run(trial, result, probing := probing or Probing())):
         return []
-    tensors = {name: trial.prepared.inputs.names[name] for name in trial.point.case.inputs}
-    tensors |= {Role.UPSTREAM.name_for(name): gradient for name, gradient in trial.prepared.upstream.items()}
-    peaks: dict[str, int | None] = {}
+    points, result.left_out = plan(base, neighbourhood_of(base), probing)
+    return points
 
-    def peak_elements(point: Point) -> int | None:
-        if point.shape not in peaks:
-            peaks[point.shape] = _peak_elements(point)
-        return peaks[point.shape]
 
-    return derive(
-        BaseRun(
-            trial.point,
-            on_gpu=trial.device.type == "cuda",
-            shapes={
-                name: tuple(value.shape) for name, value in tensors.items() if isinstance(value, torch.Tensor)
-            },
-            differentiated=trial.prepared.inputs.differentiated if trial.prepared.upstream else (),
-            usual_errors=_usual_errors(trial, result),
-            autotune_configs=trial.run.autotuning.config_count,
-            interpreted="triton-interpreter" in trial.run.log.counts,
-            peak_elements=peak_elements,
-            thorough=thorough,
-            narrowest=narrowest,
-        )
+def base_run(trial: Trial, result: PointResult, probing: Probing) -> BaseRun | None:
+    """Returns what probes start from; None for a point that fails, as each would repeat that finding."""
+    if trial.run is None or trial.error or result.status in FAILING:
+        return None
+    point, prepared, on_gpu = trial.point, trial.prepared, trial.device.type == "cuda"
+    tensors = {name: prepared.inputs.names[name] for name in point.case.inputs}
+    tensors |= {Role.UPSTREAM.name_for(name): gradient for name, gradient in prepared.upstream.items()}
+    sampler = Sampler(point, on_gpu)
+    cost = _cost(trial.run, sampler, bool(prepared.upstream), on_gpu)
+    log, usual_errors = trial.run.log, _usual_errors(trial, result)
+    sizes = {name: size for name, size in result.extents.items() if size > 1}
+    grid_dims = [name for name, size in sizes.items() if any(axis % size == 0 for axis in log.grid_sizes)]
+    around = Neighbourhood(point, cost, sampler.inferred_limits(), {}, usual_errors, log.steps, grid_dims)
+    small = shrunk_dims(around.limited)
+    return BaseRun(
+        replace(around, scalings={name: sampler.scaling(around.limited, name, small) for name in point.dims}),
+        sampler,
+        _constants(point.case, DTYPES[point.dtype].bits // 8),
+        on_gpu,
+        shapes={
+            name: tuple(value.shape) for name, value in tensors.items() if isinstance(value, torch.Tensor)
+        },
+        differentiated=prepared.inputs.differentiated if prepared.upstream else (),
+        partly_read=_partly_read(trial),
+        autotune_configs=trial.run.autotuning.config_count,
+        interpreted="triton-interpreter" in trial.run.log.counts,
+        thorough=probing.thorough,
+        narrowest=probing.narrowest,
     )
+
+
+def _cost(run: KernelRun, sampler: Sampler, has_backward: bool, on_gpu: bool) -> Cost:
+    work, passes = sampler.declared_work(), 2 if has_backward else 1
+    kernel = 0 if on_gpu else PER_STEP * run.log.steps + PER_PROGRAM * run.log.programs
+    return Cost(PER_POINT, PER_OP * passes * work.ops, PER_ELEMENT[on_gpu] * passes * work.elements, kernel)
+
+
+def _constants(case: Case, itemsize: int) -> Constants:
+    kernels = [
+        KernelSource.of(call.kernel.cuda.partition(".cu:")[0] + ".cu", "", (), call.kernel.options)
+        if isinstance(call.kernel, BareCuda)
+        else import_kernel(call)
+        for call in case.calls
+    ]
+    constants = constants_of(kernels, itemsize)
+    for call in case.calls:  # a bare kernel's block sizes are written in its case
+        for written in (
+            *call.kwargs.values(),
+            *getattr(call.kernel, "block", ()),
+            *getattr(call.kernel, "template", ()),
+        ):
+            if type(written) is int:
+                constants.add(written)
+    return constants
+
+
+def _partly_read(trial: Trial) -> tuple[str, ...]:
+    with suppress(Exception):  # as from a reference that is only NumPy's
+        return tuple(unread_elements(trial.prepared.inputs, drawn_floats(trial.point)))
+    return ()
 
 
 def _usual_errors(trial: Trial, result: PointResult) -> dict[str, float]:
@@ -71,27 +119,3 @@ def _is_approximate(item: TensorComparison, criteria: Criteria) -> bool:
         return False
     declared = any(limit.kind == "max_rel_rms" for limit in criteria.limits)
     return declared or item.bound_scores.excess > COMFORTABLY_INSIDE
-
-
-class _Peak(InliningMode):
-    elements = 0
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        if isinstance(result, torch.Tensor):
-            self.elements = max(self.elements, result.numel())
-        return result
-
-
-def _peak_elements(point: Point) -> int | None:
-    # On the CPU, where an index out of range is an exception and not the end of the GPU's context.
-    cpu = torch.device("cpu")
-    try:
-        with _Peak() as peak:
-            references = References(assemble(point, cpu), cpu)
-            references.upstream = {}
-            if point.case.reference:
-                references.widened()
-    except Exception:
-        return None
-    return peak.elements

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from harness.backends.observers import LaunchLog, observing
-from harness.case.changes import CallMode, EditValues, RealSize
+from harness.case.changes import CallMode, EditValues, PlantNan, RealSize
 from harness.case.point import Point
 from harness.results.causes import Cause
 from harness.results.records import PointResult, Row, Stage
@@ -101,6 +101,8 @@ class Trial:
 
 def _outside_the_domain(point: Point, expected: Expected) -> str:
     """Says why a probe leaves nothing to hold the kernel to; empty if it does not."""
+    if point.change(PlantNan):
+        return ""
     if point.change(RealSize) and not expected.float64:
         return "no result repeats with the inputs, so none can be checked at this size"
     if point.probe and any(truth.numel() and truth.isnan().all() for truth in expected.float64.values()):

@@ -63,6 +63,7 @@ def _of_probes(point: Point) -> Iterator[Waiver]:
     yield from (Waiver("probes.skip", pattern) for pattern in case.probes.skip)
     if case.probes.only is not None:
         yield from (Waiver("probes.only", pattern) for pattern in case.probes.only or [""])
+    yield from (Waiver("domains.fixed", name) for name, domain in case.domains.items() if domain == [])
     for name, limits in case.dims.items():
         for key, value in limits:
             if value != DimLimits.model_fields[key].default:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from harness.case.point import Point
 from harness.case.roles import is_gradient
+from harness.case.schema import KnownFailure
 from harness.results.causes import Cause
 from harness.results.records import FAILING, Row
 from harness.verdict.races import Rescheduled, with_races_weighed, with_rescheduled
@@ -71,6 +72,12 @@ def _under_its_probe(row: Row, point: Point, observed: Observed) -> Row:
     return row.model_copy(update={"status": "warn", "cause": Cause.UNDEFINED_LANES, "reason": reason})
 
 
+def _is_meant_here(known: KnownFailure, point: Point) -> bool:
+    """Whether a pass here says that the failure is gone. In a combination, another move may hide it."""
+    named = known.match.get("probe", ())
+    return point.probe is None or point.probe.name in named or (bool(named) and not point.is_combination)
+
+
 def _with_known_failures(point: Point, rows: list[Row], device: str) -> list[Row]:
     for known in point.case.known_failures:
         if known.device not in (None, device):
@@ -87,7 +94,7 @@ def _with_known_failures(point: Point, rows: list[Row], device: str) -> list[Row
             for row, fails in zip(rows, failed, strict=True)
         ]
         compared = any(is_covered and row.stats for row, is_covered in zip(rows, covered, strict=True))
-        if compared and not any(failed) and (point.probe is None or "probe" in known.match):
+        if compared and not any(failed) and _is_meant_here(known, point):
             rows.append(
                 Row(
                     status="warn",

@@ -40,9 +40,7 @@ def _reply(task: Task, device: torch.device, on_stage: OnStage) -> TaskReply:
         return TaskReply(result, payload=payload, gpu_context_lost=is_lost)
     trial = Trial(task.point, device, task.oracle, on_stage=on_stage, unrounded=task.unrounded)
     result = with_noise(trial, trial.result())
-    derived = []
-    if task.probing:
-        derived = derived_points(trial, result, task.probing.thorough, task.probing.narrowest)
+    derived = derived_points(trial, result, task.probing) if task.probing else []
     raised = trial.error is not None
     del trial
     if device.type != "cuda":

@@ -8,17 +8,10 @@ from typing import Any, Literal, Protocol, TypeVar
 
 from harness.case.point import Point
 from harness.case.schema import Case
+from harness.probes.neighbourhood import Probing
 from harness.results.records import Device, PointResult
 
 Value = TypeVar("Value")
-
-
-@dataclass(frozen=True)
-class Probing:
-    """How a declared point is to be probed; see `BaseRun`."""
-
-    thorough: bool
-    narrowest: bool
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,11 @@ import pytest
 from support.runs import case, write_project
 
 from harness.casefile.load import load_cases
+from harness.probes.neighbourhood import Probing
 from harness.results.records import Device
 from harness.session.plan import Plan, settled_without_running
 from harness.workers.options import Options
-from harness.workers.tasks import Probing, pack, unpack
+from harness.workers.tasks import pack, unpack
 
 CPU = Device(kind="cpu", name="a CPU", memory_bytes=1 << 30)
 

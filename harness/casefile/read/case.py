@@ -13,7 +13,13 @@ from harness.casefile.read import values
 from harness.casefile.read.calls import CALL_KEYS, read_backward, read_call, read_same_as
 from harness.casefile.read.checks import check_names, check_points, fits_the_limit
 from harness.casefile.read.op_files import tidied, with_op
-from harness.casefile.read.rows import declare_scalars, read_dim_limits, read_params, read_shapes
+from harness.casefile.read.rows import (
+    declare_scalars,
+    read_dim_limits,
+    read_domains,
+    read_params,
+    read_shapes,
+)
 from harness.casefile.read.rules import (
     read_approximation,
     read_exclusion,
@@ -52,6 +58,7 @@ def read_case(written: Node) -> ReadCase:
         "same_as": lambda item: read_same_as(item, scope),
         "backward": lambda item: read_backward(item, scope),
         "dims": lambda item: read_dim_limits(item, scope),
+        "domains": lambda item: read_domains(item, scope),
         **dict.fromkeys(("name", "description"), values.text),
         **dict.fromkeys(("reference", "host_reference", "setup", "canonicalize"), target),
         "tolerances": values.each(lambda item: read_tier(item, scope)),

@@ -1,9 +1,10 @@
-"""Reading what spans a case's points: `shapes`, `params` and `dims`."""
+"""Reading what spans a case's points: `shapes`, `params`, `dims` and `domains`."""
 
+import math
 from typing import Any
 
 from harness.case.expression import ExpressionError, names_in
-from harness.case.schema import DimLimits
+from harness.case.schema import DimLimits, Span
 from harness.case.spelling import canonical_dtype, suggest
 from harness.casefile.read import values
 from harness.casefile.read.scope import NumberKind, Scope
@@ -126,6 +127,44 @@ def _wrapped(node: Node) -> Node:
     if "value" not in entries:
         raise node.expected("a value, a list of values, or `{value: [...]}`")
     return entries["value"]
+
+
+def read_domains(node: Node, scope: Scope) -> dict[str, Span | list[Any]]:
+    domains: dict[str, Span | list[Any]] = {}
+    end = scope.number(NumberKind.REAL)
+    for name, written in values.mapping(node).items():
+        with written.gathering():
+            if name not in scope.params:
+                if scope.is_own(written) and scope.is_whole:
+                    advice = (
+                        "limit a dimension under `dims`"
+                        if name in scope.dims
+                        else suggest(name, scope.params)
+                    )
+                    written.key_place.report(f"undefined param `{name}`", advice)
+            elif isinstance(written.value, dict) and "value" not in written.entries:
+                span = domains[name] = Span(
+                    **{"min": 0, "max": 0, **values.fields(written, {"min": end, "max": end}, ["min", "max"])}
+                )
+                ends = [each for each in (span.min, span.max) if not isinstance(each, str)]
+                if ends != sorted(ends) or not all(map(math.isfinite, ends)):
+                    written.report(
+                        f"`{name}` cannot lie from {span.min} to {span.max}",
+                        "give finite ends, the lower first",
+                    )
+            else:
+                domains[name] = values.each(_stated_value(name, scope))(written)
+    return domains
+
+
+def _stated_value(name: str, scope: Scope) -> values.Reader[Any]:
+    def read(node: Node) -> Any:
+        value = param_reader(name, scope)(node)
+        if isinstance(value, str) and value.startswith("$"):
+            raise node.expected("a value", "only `min` and `max` may be expressions")
+        return value
+
+    return read
 
 
 def read_dim_limits(node: Node, scope: Scope) -> dict[str, DimLimits]:

@@ -13,7 +13,7 @@ from triton._C.libtriton import interpreter as raw_memory
 from triton._C.libtriton import ir
 from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
 
-from harness.backends.observers import Access, access_watchers
+from harness.backends.observers import Access, access_watchers, tell_step
 from harness.backends.triton.interpreter.addresses import AddressSpace, untagged
 from harness.backends.triton.interpreter.alignment import CheckedDescriptor
 from harness.backends.triton.interpreter.arithmetic import flushing_add
@@ -131,6 +131,7 @@ class MemoryBuilder(InterpreterBuilder):
         self._addresses.check(kind, tagged, itemsize, self.grid_idx)
         addresses = untagged(tagged)
         self.masked_lanes += active.size - tagged.size
+        tell_step()
         for watcher in self._watchers:
             watcher.on_access(Access(kind, addresses, itemsize, self.grid_idx, current_line(), undefined))
         return addresses
