@@ -32,7 +32,9 @@ def nan_moves(base: BaseRun) -> Iterator[Move]:
     ]
     taken = [names_taken(resolve(function)) for function in filter(None, functions)]
     for name in floats:
-        if all(names is not None and name not in names for names in taken):
+        if case.inputs[name].init.is_unbounded and all(
+            names is not None and name not in names for names in taken
+        ):
             yield Move(
                 name=f"nan:{name}",
                 rank=2 - base.is_activation(name),

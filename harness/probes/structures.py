@@ -65,7 +65,9 @@ def index_moves(base: BaseRun) -> Iterator[Move]:
             shares = {"no-sentinels": 0, "all-sentinels": 1}
             changes += [(detail, Sentinels(tensor=name, share=share)) for detail, share in shares.items()]
         for detail, change in changes:
-            yield _structural(f"indices:{name}={detail}", change, rank=1 - base.thorough)
+            move = _structural(f"indices:{name}={detail}", change, rank=1 - base.thorough)
+            fits_any_size = not (isinstance(spec.init, Distinct) and detail == "highest")
+            yield move if fits_any_size else move.replaced(factor="")
 
 
 def _index_changes(name: str, init: Init, point: Point) -> Detailed:
@@ -80,8 +82,7 @@ def _index_changes(name: str, init: Init, point: Point) -> Detailed:
         shape = point.sizes(point.case.inputs[name].shape)
         if 0 < (count := init.count(shape)) < len(init.indices(point.number, shape)):
             yield "lowest", OtherInit(tensor=name, init=init.replaced(high=None))
-            highest = init.replaced(low=f"max(({init.high}) - {count}, {init.low})")
-            yield "highest", OtherInit(tensor=name, init=highest)
+            yield "highest", OtherInit(tensor=name, init=init.replaced(low=f"({init.high}) - {count}"))
 
 
 def structured_value_moves(base: BaseRun) -> Iterator[Move]:

@@ -11,6 +11,7 @@ from harness.case.point import Point
 from harness.case.roles import Role
 from harness.case.schema import BareCuda, Case
 from harness.dtypes import DTYPES
+from harness.inputs.assemble import assemble
 from harness.probes.base_run import BaseRun
 from harness.probes.constants import Constants, constants_of
 from harness.probes.derive import neighbourhood_of
@@ -62,7 +63,7 @@ def base_run(trial: Trial, result: PointResult, probing: Probing) -> BaseRun | N
             name: tuple(value.shape) for name, value in tensors.items() if isinstance(value, torch.Tensor)
         },
         differentiated=prepared.inputs.differentiated if prepared.upstream else (),
-        partly_read=_partly_read(trial),
+        partly_read=_partly_read(sampler.modest),
         autotune_configs=trial.run.autotuning.config_count,
         interpreted="triton-interpreter" in trial.run.log.counts,
         thorough=probing.thorough,
@@ -95,9 +96,9 @@ def _constants(case: Case, itemsize: int) -> Constants:
     return constants
 
 
-def _partly_read(trial: Trial) -> tuple[str, ...]:
+def _partly_read(point: Point) -> tuple[str, ...]:
     with suppress(Exception):  # as from a reference that is only NumPy's
-        return tuple(unread_elements(trial.prepared.inputs, drawn_floats(trial.point)))
+        return tuple(unread_elements(assemble(point, torch.device("cpu")), drawn_floats(point)))
     return ()
 
 

@@ -1,5 +1,6 @@
 import gc
 import weakref
+from dataclasses import replace
 
 import pytest
 import torch
@@ -10,8 +11,10 @@ from support.trials import with_backward
 
 import harness
 from harness.errors import Unsupported
-from harness.probes.base_run import BaseRun
-from harness.probes.derive import derive
+from harness.probes.derive import neighbourhood_of
+from harness.probes.neighbourhood import Probing
+from harness.probes.planning import plan
+from harness.trial.probing import base_run
 
 
 def randn(*shape, dtype=torch.float32, device="cpu", seed=0):
@@ -310,8 +313,8 @@ def test_the_graph_probe_runs_only_when_it_is_named(probe, captured, monkeypatch
     derived = []
 
     def as_on_a_gpu(trial, result):
-        survey = BaseRun(trial.point, True, {}, (), {}, 0, False, lambda point: None)
-        derived.extend(point.probe.name for point in derive(survey))
+        base = replace(base_run(trial, result, Probing()), on_gpu=True)
+        derived.extend(point.probe.name for point in plan(base, neighbourhood_of(base), Probing())[0])
         return []
 
     monkeypatch.setattr("harness.api.checking.derived_points", as_on_a_gpu)

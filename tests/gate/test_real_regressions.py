@@ -132,6 +132,17 @@ def test_accepting_fewer_layouts_is_loosening(gate):
 def test_probes_of_an_earlier_plan_trip_only_by_a_first_failure(gate, monkeypatch, before, after, holds):
     with monkeypatch.context() as earlier:
         earlier.setattr("harness.session.run.PLAN_VERSION", 1)
-        gate(case("double", f"maths.py:{before}"), probe=True, keyword="size:n=17 or size:n=33 or layout")
-    monkeypatch.setattr("harness.probes.sizes.EDGES", (33, 34))
-    assert gate(case("double", f"maths.py:{after}"), probe=True, keyword="not values").held == holds
+        gate(
+            case("double", f"maths.py:{before}"),
+            probe=True,
+            keyword="size:n=17 or size:n=33 or layout:x=offset",
+        )
+    monkeypatch.setattr("harness.probes.sizes.EDGES", {33: 0, 34: 0})
+    assert (
+        gate(
+            case("double", f"maths.py:{after}"),
+            probe=True,
+            keyword="size:n=33 or size:n=34 or layout:x=padded",
+        ).held
+        == holds
+    )

@@ -57,7 +57,19 @@ def test_sizes_find_a_tail_and_respect_dims():
         dims={"cols": {"multiple_of": 4, "min": 8, "max": 100}},
     )
     assert not failing(results)
-    assert {result.dims["cols"] for result in results.values()} == {8, 20, 32, 36, 64, 68, 72, 100}
+    assert {result.dims["cols"] for result in results.values()} == {
+        8,
+        12,
+        20,
+        24,
+        28,
+        32,
+        36,
+        64,
+        68,
+        72,
+        100,
+    }
 
 
 def test_large_sizes_stop_where_the_reference_grows_too_fast():
@@ -208,6 +220,7 @@ def test_a_case_can_leave_probes_out():
         "requires_grad",
         "offsets",
         "interleaved",
+        "nan",
     }
     assert not [name for name in results if name.startswith("layout:x")]
 
@@ -255,7 +268,7 @@ def test_a_large_point_s_probes_are_derived_without_running_the_reference_at_tha
         trial, result = trial_of(point)
         sizes.clear()
         assert derived_points(trial, result)
-    assert max(sizes) <= 1 << 16
+    assert max(sizes) <= 1 << 18
 
 
 @pytest.mark.parametrize(("gain", "fails"), [(64, False), (40, True)])

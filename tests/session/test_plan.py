@@ -26,8 +26,8 @@ def test_probes_start_from_the_smallest_plain_point_of_each_dtype_that_can_run(t
     shapes = [{"n": [1, 64, 9]}, {"n": 5, "requires": "cuda"}]
     tasks = tasks_of(case("a", shapes=shapes, dtypes=["float16", "float32"]), probe=True)
     assert {task.point.id: task.probing for task in tasks if task.probing} == {
-        "a[float16-n=9]": Probing(thorough=False, narrowest=True),
-        "a[float32-n=9]": Probing(thorough=True, narrowest=False),
+        "a[float16-n=9]": Probing(thorough=False, narrowest=True, share=0.2),
+        "a[float32-n=9]": Probing(thorough=True, narrowest=False, share=0.8),
     }
 
 

@@ -37,7 +37,7 @@ def test_kernels_share_one_set_of_inputs_and_references():
 def test_every_probe_round_trips_through_json():
     with point_of(torch.sin, torch.sin) as point:
         probes = [derived.probe for derived in derived_points(*trial_of(point))]
-    assert len({type(change) for probe in probes for change in probe.changes}) == 4
+    assert len({type(change) for probe in probes for change in probe.changes}) == 5
     assert [Probe.model_validate_json(probe.model_dump_json()) for probe in probes] == probes
 
 
