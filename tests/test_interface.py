@@ -20,6 +20,7 @@ FLAGS = {
     "new": "--op",
     "audit": "--suggest",
     "shrink": "-k",
+    "mutate": "--probe --json --min-score",
     "report": "--baseline",
     "merge": "--out",
     "accept": "--baseline",

@@ -15,15 +15,12 @@ class _Turns(ctypes.Structure):
 
 
 def tell_turns(library: ctypes.CDLL) -> None:
-    reached, possible, turns = set(), set(), _Turns()
+    reached, possible, turns = set[Site](), set[Site](), _Turns()
     while library.emulator_take_turns(ctypes.byref(turns)):
         if is_users(file := os.path.normpath(os.fsdecode(turns.file))):
             asked, held, _, repeated = turns.counts
-            counts: dict[Event, int] = (
-                {"true": held, "false": asked - held} if asked else {"repeated": repeated}
-            )
-            reached |= {
-                Site(file, event, turns.line) for event, count in (counts | {"line": 1}).items() if count
-            }
-            possible |= {Site(file, event, turns.line) for event in counts}
+            condition: dict[Event, int] = {"line": 1, "true": held, "false": asked - held}
+            loop: dict[Event, int] = {"line": 1, "repeated": repeated}
+            for event, count in (condition if asked else loop).items():
+                (reached if count else possible).add(Site(file, event, turns.line))
     tell_coverage(reached, possible)

@@ -34,11 +34,15 @@ class Specialization:
         fixed = {"debug": debug, "sanitize_overflow": debug, "enable_fp_fusion": False}
         self.options, *self._typed = kernel._pack_args(backend(), kwargs | fixed, self.arguments, found, {})
 
+    @property
+    def unaligned(self) -> ASTSource:
+        """The kernel with its types and constants, and no word of what its arguments are multiples of."""
+        return ASTSource(self._kernel, *self._typed[:2])
+
     def outline(self) -> Outline:
         """Asks the front end. Launches share its answer, whatever their warps, stages and alignments."""
-        source = ASTSource(self._kernel, *self._typed[:2])
         settings = {name: each for name, each in vars(self.options).items() if name not in _FOR_THE_BACK_END}
-        return Outline(**self._ask(_outlined, source, settings))
+        return Outline(**self._ask(_outlined, self.unaligned, settings))
 
     def load(self, outline: Outline) -> dict[str, int]:
         """Asks the back end where it might refuse, and returns the memory that it said a program needs."""

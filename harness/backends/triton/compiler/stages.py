@@ -43,6 +43,10 @@ class Compilation:
             _in_a_child(lambda: self._through("ttir")[1]["num_warps"])
             raise
 
+    def bare_ttir(self) -> str:
+        """Returns the same IR with no names or positions from the source."""
+        return self._through("ttir")[0].str_nodebug()
+
     def shared_memory(self) -> dict[str, int]:
         """Returns the bytes of it that a program needs. Lowering to LLVM would not change them."""
         return _in_a_child(self._allocate)

@@ -120,8 +120,13 @@ class _Walk:
     def _add_events(self, file: str, line: int, has_choice: bool) -> None:
         if noted := self._notes.get((file, line)):
             is_choice = has_choice or "where" in noted
-            possible: dict[Event, bool] = {"true": is_choice, "false": is_choice, "repeated": False}
-            for event, is_possible in (possible | {"masked": "mask" in noted}).items():
+            events: dict[Event, bool] = {
+                "true": is_choice,
+                "false": is_choice,
+                "masked": "mask" in noted,
+                "repeated": False,
+            }
+            for event, is_possible in events.items():
                 if is_possible or event in noted:
                     self._add(Site(file, event, line), event in noted)
 

@@ -1,0 +1,1 @@
+"""Mutants of CUDA C++ kernels. Only a worker imports this."""

@@ -1,0 +1,1 @@
+"""Mutants of Triton kernels. Only a worker imports this."""
