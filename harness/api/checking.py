@@ -47,6 +47,7 @@ def check(
     arithmetic: str | None = None,
     approximates: Mapping[str, Any] | None = None,
     random: bool | None = None,
+    pose: bool | None = None,
     backward: bool | None = None,
     outputs: Sequence[str | None] | Mapping[str, Any] | None = None,
     strict: bool = False,
@@ -69,7 +70,7 @@ def check(
         "arithmetic": arithmetic,
         "outputs": outputs,
     }
-    keys |= {"approximates": approximates, "random": random}
+    keys |= {"approximates": approximates, "random": random, "pose": pose}
     options = {**keys, "backward": backward, "seed": seed, "probe": probe or None, "strict": strict or None}
     options["unrounded"] = None if checked_options(unrounded=unrounded).unrounded == "auto" else unrounded
     _refuse_bad_call(kernel, reference, len(args), keywords, options)

@@ -1,12 +1,13 @@
 """Builds a point's namespace: dimensions, params, drawn inputs, buffers, and what `setup` adds."""
 
 from collections.abc import Collection, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from harness.backends.pose import cuda_redirected
+from harness.backends.pose import cuda_redirected, posing_as_cuda
 from harness.calling.signatures import SetupName, call_by_name
 from harness.calling.targets import resolve
 from harness.case.changes import EditValues, OtherInit, Sentinels
@@ -123,9 +124,12 @@ def make_tensor(
 
 
 def _call_seeded(target: Target, label: str, point: Point, names: Mapping[str, Any]) -> Any:
+    # Its module may hold another case's kernel, and is imported only once.
+    with posing_as_cuda(names["device"]) if point.case.pose else nullcontext():
+        function = resolve(target)
     seed_torch(key_of(label, point.draw_seed), names["device"])
     with cuda_redirected(names["device"]):
-        return call_by_name(resolve(target), {**names, "rng": generator_for(label, point)}, target)
+        return call_by_name(function, {**names, "rng": generator_for(label, point)}, target)
 
 
 def seed_torch(seed: int, device: torch.device) -> None:

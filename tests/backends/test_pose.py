@@ -70,6 +70,7 @@ def test_check_poses_too():
     harness.check(dispatching(2.0, 2.0), double, torch.randn(8))
     with pytest.raises(AssertionError, match=r"grad\.x"):
         harness.check(dispatching(2.0, 3.0), double, torch.randn(8))
+    harness.check(dispatching(2.0, 3.0), double, torch.randn(8), pose=False)
 
 
 def test_plain_torch_that_asks_for_a_gpu_is_recorded_as_run_on_the_cpu():
