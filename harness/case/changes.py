@@ -7,7 +7,7 @@ from harness.case.inits import Named
 from harness.case.schema import Dim, Layout
 from harness.case.values import Model
 
-# Goes up whenever the same case gets other probes, or a probe other values. Baselines record it.
+# Goes up whenever a probe of the same name gets other values. Baselines record it.
 PLAN_VERSION = 2
 COMBINED = "combined"  # not a prefix of names: it stands for every probe that makes several moves
 # Each family of probes, with what holds at all of its points, in words for a report.

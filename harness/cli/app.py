@@ -12,7 +12,7 @@ import typer
 from typer import Option
 
 import harness
-from harness.cli import audit, cases, doctor, mutate, results, run, shrink
+from harness.cli import audit, cases, doctor, fuzz, mutate, results, run, shrink
 from harness.errors import CaseWarning, Exit, HarnessFault, UsageError
 
 app = typer.Typer(
@@ -25,7 +25,7 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command("list")(cases.list_points)
-_ON_KERNELS = (cases.new, audit.audit, mutate.mutate, shrink.shrink)
+_ON_KERNELS = (cases.new, fuzz.fuzz, mutate.mutate, audit.audit, shrink.shrink)
 _ON_RESULTS = (results.report, results.merge, results.accept, results.gate)
 for command in (*_ON_KERNELS, *_ON_RESULTS, doctor.doctor, cases.ops, cases.schema):
     app.command()(command)

@@ -1,4 +1,4 @@
-"""The commands that only read or write case files. They import neither torch nor a user's code."""
+"""The commands that only read or write case files. Only `list --probe` runs a user's code."""
 
 import json
 import shlex
@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from harness.cli.run import Device, DeviceChoice, case_paths
 from harness.errors import Exit, UsageError
 
 
@@ -17,17 +18,21 @@ def list_points(
     keyword: Annotated[str, Option("-k", metavar="EXPR", help="Only the points whose ids match.")] = "",
     seed: Annotated[int, Option(min=0, help="The first seed.")] = 0,
     builtin: Annotated[bool, Option("--builtin", help="List the shipped cases.")] = False,
+    probe: Annotated[
+        bool, Option("--probe", help="Also the probes. Runs the points they start from.")
+    ] = False,
+    device: Device = DeviceChoice.auto,
 ) -> None:
-    """Validate case files and print their points. Runs none of their code."""
+    """Validate case files and print their points. Without --probe it runs none of their code."""
     from harness.case.expand import expand
     from harness.case.select import keyword_filter
-    from harness.casefile.load import builtin_folder, load_cases
+    from harness.casefile.load import load_cases
 
     if not paths and not builtin:
         raise UsageError("give a case file or a folder, or --builtin for the shipped cases")
     selected = keyword_filter(keyword)
-    count = 0
-    for loaded in load_cases([*(paths or ()), *([builtin_folder()] if builtin else ())]):
+    count, files = 0, case_paths(paths, builtin)
+    for loaded in load_cases(files):
         for point in expand(loaded, seed):
             if selected(point_id := point.id):
                 count += 1
@@ -35,11 +40,37 @@ def list_points(
                 if needs := point.requires.as_written():
                     notes.append(f"requires {', '.join(needs)}")
                 print("  ".join([point_id, *notes]))
+    if probe:
+        count += _list_probes(files, keyword, seed, device.value)
     if not count:
         typer.echo(f"no point matches -k {keyword!r}" if keyword else "every point is excluded", err=True)
         raise typer.Exit(Exit.NOTHING_COMPARED)
     sys.stdout.flush()
     typer.echo(f"{count:,} point{'s' * (count > 1)}", err=True)
+
+
+def _list_probes(files: list[str], keyword: str, seed: int, device: str) -> int:
+    """Prints the probes in the order that they would run, and returns their number."""
+    from harness.report.text import counted, one_line
+    from harness.session.listing import planned_probes
+    from harness.workers.options import Options
+
+    count = 0
+    for start, probes in planned_probes(files, Options(keyword, device, probe=True, seed=seed)):
+        count += len(probes)
+        print(*probes, sep="\n", end="\n" * bool(probes), flush=True)
+        if start.left_out is None:
+            reason = next((row.reason for row in start.rows if row.status == start.status), "")
+            typer.echo(
+                one_line(f"{start.id} has no probes, as it ends in `{start.status}`: {reason}"), err=True
+            )
+        elif dropped := start.left_out.dropped:
+            names = ", ".join(dropped)
+            typer.echo(
+                one_line(f"{start.id}: {counted(len(dropped), 'probe')} dropped as too costly: {names}"),
+                err=True,
+            )
+    return count
 
 
 def ops() -> None:

@@ -25,6 +25,9 @@ Seed = Annotated[int, Option(min=0, metavar="N", help="The first seed.")]
 Timeout = Annotated[
     float, Option(min=0.01, max=1e6, metavar="SECONDS", help="The time that one point may take.")
 ]
+Jobs = Annotated[
+    int | None, Option("--jobs", "-j", min=1, metavar="N", help="Workers for each GPU, or for the CPU.")
+]
 Out = Annotated[Path, Option(metavar="DIR", help="Where results and reports go.")]
 Oracle = Annotated[OracleChoice, Option(help="Where float64 runs; auto takes the GPU for large points.")]
 Unrounded = Annotated[UnroundedChoice, Option(help="Also run each kernel in float64, to judge its maths.")]
@@ -44,9 +47,7 @@ def run(
     oracle: Oracle = OracleChoice.auto,
     unrounded: Unrounded = UnroundedChoice.auto,
     probe: Annotated[bool, Option("--probe", help="Also try awkward layouts, sizes and values.")] = False,
-    jobs: Annotated[
-        int | None, Option("--jobs", "-j", min=1, metavar="N", help="Workers for each GPU, or for the CPU.")
-    ] = None,
+    jobs: Jobs = None,
     timeout: Timeout = 300.0,
     seed: Seed = 0,
     strict: Annotated[bool, Option("--strict", help="Warnings fail the run.")] = False,

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -51,17 +52,26 @@ def shrink(
     baseline: Annotated[Path | None, Option(hidden=True)] = None,
 ) -> None:
     """Reduce a failure to its smallest point and a standalone script."""
-    from harness.report.text import one_line
+    from harness.shrink.search import Budget
     from harness.shrink.session import shrink_point
     from harness.workers.options import Options
-
-    def announce(result: "PointResult", row: "Row") -> None:
-        typer.echo(f"Shrinking {result.id} on {result.backend}\n  {one_line(row.reason)}")
 
     choices = {"device": device.value, "oracle": oracle.value, "unrounded": unrounded.value}
     parsed = choices | {"probe": probe or "@" in keyword, "strict": False}
     options = Options.among(context.params | parsed)
-    shrunk = shrink_point(case_paths(paths, builtin), out, options, _parse_budget(budget or []), announce)
+    limits = parse_budget(budget or [], Budget())
+    print_shrunk(shrink_point(case_paths(paths, builtin), out, options, limits, announce))
+
+
+def announce(result: "PointResult", row: "Row") -> None:
+    from harness.report.text import one_line
+
+    typer.echo(f"Shrinking {one_line(result.id)} on {result.backend}\n  {one_line(row.reason)}")
+
+
+def print_shrunk(shrunk: "Shrunk") -> None:
+    from harness.report.text import one_line
+
     typer.echo("\n".join(map(one_line, _summary(shrunk))))
 
 
@@ -90,13 +100,11 @@ def _confirmation(caveat: str, claim: str) -> str:
     return f"  Not confirmed: {caveat}." if caveat else f"  Confirmed: {claim}."
 
 
-def _parse_budget(texts: list[str]) -> "Budget":
-    from harness.shrink.search import Budget
-
+def parse_budget(texts: list[str], default: "Budget") -> "Budget":
     limits = {}
     for text in texts:
-        if not (found := re.fullmatch(r"(\d{1,9})(s?)", text)):
-            expected = "a number of runs, such as 100, or seconds, such as 60s"
+        if not (found := re.fullmatch(r"(\d{1,9})([smh]?)", text)):
+            expected = "a number of runs, such as 100, or a time, such as 60s or 5m"
             raise UsageError(f"--budget {text}: expected {expected}")
-        limits["seconds" if found[2] else "runs"] = int(found[1])
-    return Budget(**limits)
+        limits["seconds" if found[2] else "runs"] = int(found[1]) * {"m": 60, "h": 3600}.get(found[2], 1)
+    return replace(default, **limits)

@@ -32,9 +32,9 @@ def nan_moves(base: BaseRun) -> Iterator[Move]:
     ]
     taken = [names_taken(resolve(function)) for function in filter(None, functions)]
     for name in floats:
-        if case.inputs[name].init.is_unbounded and all(
-            names is not None and name not in names for names in taken
-        ):
+        # A range is a promise that there is no NaN, unless the case asks for this very probe.
+        may_be_nan = case.inputs[name].init.is_unbounded or f"nan:{name}" in (case.probes.only or ())
+        if may_be_nan and all(names is not None and name not in names for names in taken):
             yield Move(
                 name=f"nan:{name}",
                 rank=2 - base.is_activation(name),

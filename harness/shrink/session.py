@@ -45,24 +45,37 @@ def shrink_point(
     budget: Budget,
     on_found: Callable[[PointResult, Row], None] = lambda result, row: None,
 ) -> Shrunk:
-    attempt = Job("harness.shrink.jobs:attempt", (options.oracle, options.unrounded != "off"))
     with Workspace().importable(), ForkServer(options.device) as server:
         cases = load_cases(paths)
         machine, worker = server.machine, server.workers(1, options.timeout)[0]
         found, result = find_failure(cases, options, machine.device, worker)
-        with locked(out):
-            files = Files.claim(out, found)
-            search = Search(found, result, lambda point: _reply(attempt, point, worker).result, budget)
-            on_found(result, search.row)
-            search.shrink()
-            point = search.point
-            export = _export(search, _heading(found, search, machine), files, worker)
-            write(files.tensors, export.tensors)
-            write(files.case, case_text(point, files.tensors, export.drawn, output_names(search.result)))
-            rerun = replace(options, keyword="", seed=rerun_seed(point), probe=bool(unstated_probe(point)))
-            case_caveat = _check_case(files.case, rerun, search, machine.device, worker)
-            worker.release()
-            caveat = _write_script(export, files.script, search.row, machine.device, options.timeout)
+        return shrink_found(found, result, machine, worker, out, options, budget, on_found)
+
+
+def shrink_found(
+    found: Point,
+    result: PointResult,
+    machine: Machine,
+    worker: Worker,
+    out: Path,
+    options: Options,
+    budget: Budget,
+    on_found: Callable[[PointResult, Row], None],
+) -> Shrunk:
+    attempt = Job("harness.shrink.jobs:attempt", (options.oracle, options.unrounded != "off"))
+    with locked(out):
+        files = Files.claim(out, found)
+        search = Search(found, result, lambda point: _reply(attempt, point, worker).result, budget)
+        on_found(result, search.row)
+        search.shrink()
+        point = search.point
+        export = _export(search, _heading(found, search, machine), files, worker)
+        write(files.tensors, export.tensors)
+        write(files.case, case_text(point, files.tensors, export.drawn, output_names(search.result)))
+        rerun = replace(options, keyword="", seed=rerun_seed(point), probe=bool(unstated_probe(point)))
+        case_caveat = _check_case(files.case, rerun, search, machine.device, worker)
+        worker.release()
+        caveat = _write_script(export, files.script, search.row, machine.device, options.timeout)
     return Shrunk(search, files, _command(files.case, rerun), case_caveat, bool(export.script), caveat)
 
 

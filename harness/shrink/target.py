@@ -38,10 +38,15 @@ def find_failure(
     if not failing:
         raise UsageError(_why_none(options, others))
     [(point, result)] = failing.values()
-    row = first_failure(result)
-    if row.cause in NOT_THE_KERNEL or row.stage == "import":
-        raise UsageError(f"{point.id} shows no fault of the kernel to shrink: {one_line(row.reason)}")
+    if not is_shrinkable(result):
+        reason = one_line(first_failure(result).reason)
+        raise UsageError(f"{point.id} shows no fault of the kernel to shrink: {reason}")
     return point, result
+
+
+def is_shrinkable(result: PointResult) -> bool:
+    row = first_failure(result)
+    return row.cause not in NOT_THE_KERNEL and row.stage != "import"
 
 
 def run_until(

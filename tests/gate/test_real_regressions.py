@@ -146,3 +146,14 @@ def test_probes_of_an_earlier_plan_trip_only_by_a_first_failure(gate, monkeypatc
         ).held
         == holds
     )
+
+
+def test_a_probe_may_leave_the_plan_but_not_be_excluded(gate, monkeypatch):
+    options = {"probe": True, "keyword": "not layout and not values and not size:n=1"}
+    keys = {"backward": False, "probes": ["size"], "dims": {"n": {"max": 40}}}
+    assert gate(case("double", "maths.py:twice", **keys), **options).held
+    assert told(gate(case("double", "maths.py:twice", exclude=[{"n": 33}], **keys), **options)) == {
+        ("gone", "")
+    }
+    monkeypatch.setattr("harness.probes.sizes.EDGES", {33: 0})
+    assert gate(case("double", "maths.py:twice", **keys), **options).held

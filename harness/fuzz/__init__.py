@@ -1,0 +1,1 @@
+"""`harness fuzz`: a seeded search around a case's declared points."""
