@@ -8,7 +8,7 @@ from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
-from harness.case.changes import Move
+from harness.case.changes import COMBINED, Move
 from harness.case.ids import family_of, probe_parts
 from harness.case.point import Point
 from harness.probes.base_run import BaseRun
@@ -108,7 +108,8 @@ def _is_finite(around: Neighbourhood, point: Point) -> bool:
 
 def _shifted_tails(base: BaseRun, around: Neighbourhood) -> Iterator[Candidate]:
     moves = {move.name: move for move in around.moves if around.is_wanted(move.name)}
-    for tensor in unbounded_inputs(base)[: base.thorough]:
+    is_asked = base.thorough and COMBINED not in base.point.case.probes.skip
+    for tensor in unbounded_inputs(base)[:1] if is_asked else ():
         for name in base.point.dims:
             for size, shift in ODD_SIZES_AND_SHIFTS:
                 sized = around.size_move(name, size)
