@@ -50,9 +50,7 @@ def _mutate_case(
     for _, result in runs:
         if result.status in FAILING or (options.strict and result.status == "warn"):
             return CaseMutants(name, failure=result)
-    slowest = max((result.seconds for _, result in runs), default=0)
-    on_gpu = server.machine.device.kind == "cuda"  # on a CPU, a worker times itself
-    limit = min(options.timeout, HANG_FACTOR * slowest + COMPILE_SECONDS) if on_gpu else options.timeout
+    limit = hang_limit(runs, server, options.timeout)
     with (
         TemporaryDirectory(prefix="harness-mutants-") as scratch,
         hired(server, options.jobs, limit) as workers,
@@ -76,6 +74,13 @@ def unmutated(plan: Plan, server: ForkServer) -> Runs:
     with hired(server, plan.options.jobs, plan.options.timeout) as workers:
         drive(ProbeExplorer(plan.tasks(device), keep, device, plan.selects), workers)
     return sorted(runs, key=lambda run: (run[0].order, run[1].probe))
+
+
+def hang_limit(runs: Runs, server: ForkServer, timeout: float) -> float:
+    """Returns the seconds that a mutant may take. On a CPU, a worker also times each point itself."""
+    slowest = max((result.seconds for _, result in runs), default=0)
+    on_gpu = server.machine.device.kind == "cuda"
+    return min(timeout, HANG_FACTOR * slowest + COMPILE_SECONDS) if on_gpu else timeout
 
 
 def surveyed(runs: Runs, workers: Sequence[Worker]) -> list[Ground]:

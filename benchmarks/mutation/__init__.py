@@ -1,0 +1,1 @@
+"""The mutation benchmark: `python -m benchmarks.mutation`."""
