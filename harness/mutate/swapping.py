@@ -34,8 +34,10 @@ class Builds(Observer):
         if isinstance(kernel, KernelSource):
             build: Build = CudaBuild(kernel)
         else:
-            from harness.mutate.triton.builds import TritonBuild
+            from harness.mutate.triton.builds import TritonBuild, is_users
 
+            if not is_users(kernel):
+                return None
             build = TritonBuild(kernel, args, kwargs)
         self.seen.setdefault(build.key, build)
         return self._in_place_of(build)

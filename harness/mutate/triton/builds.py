@@ -72,7 +72,8 @@ class TritonBuild:
             if (code := self._ir()) is None or code != _original_ir[self.key]:
                 return "differs"
         # The front end looks up names only in the branches that it takes.
-        with self.mutated(replace(mutant, edit=mutant.edit._replace(replacement="_undefined_"))):
+        undefined = "(_undefined_" + "\n" * mutant.edit.replacement.count("\n") + ")"
+        with self.mutated(replace(mutant, edit=mutant.edit._replace(replacement=undefined))):
             return "same" if self._ir() is None else "dead"
 
     def _ir(self) -> str | None:
@@ -82,6 +83,10 @@ class TritonBuild:
                 return self._compilation.bare_ttir()
         except Exception:
             return None
+
+
+def is_users(function: Any) -> bool:
+    return not function.fn.__code__.co_filename.startswith(_NOT_THE_USERS)
 
 
 @lru_cache(maxsize=64)
@@ -118,7 +123,7 @@ def _with_callees(values: list[Any]) -> list[JITFunction]:
         value = value.value if isinstance(value, tl.constexpr) else value
         if not isinstance(value, JITTED) or value.fn in found:
             continue
-        if not value.fn.__code__.co_filename.startswith(_NOT_THE_USERS):
+        if is_users(value):
             found[value.fn] = as_jit_function(value)
             values += _mentioned(value.fn)
     return list(found.values())
