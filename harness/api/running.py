@@ -44,6 +44,7 @@ def run(
     baseline: PathLike | None = None,
     builtin: bool = False,
     unrounded: str = "auto",
+    sanitize: bool = False,
 ) -> "pandas.DataFrame":
     """Runs case files or folders, and returns the rows of results.csv. Files are left only in `out`.
 

@@ -31,7 +31,8 @@ Jobs = Annotated[
 Out = Annotated[Path, Option(metavar="DIR", help="Where results and reports go.")]
 Oracle = Annotated[OracleChoice, Option(help="Where float64 runs; auto takes the GPU for large points.")]
 Unrounded = Annotated[UnroundedChoice, Option(help="Also run each kernel in float64, to judge its maths.")]
-InProcess = Annotated[bool, Option("--in-process", help="No workers: for pdb and compute-sanitizer.")]
+InProcess = Annotated[bool, Option("--in-process", help="No workers: for pdb and profilers.")]
+Sanitize = Annotated[bool, Option("--sanitize", help="On a GPU, also run under compute-sanitizer.")]
 Resume = Annotated[bool, Option("--resume", help="Keep the finished points in --out that are still valid.")]
 Shard = Annotated[str | None, Option(metavar="I/N", help="Run the Ith of N shares, counted from 1.")]
 Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Spread the points over a Ray cluster.")]
@@ -51,6 +52,7 @@ def run(
     timeout: Timeout = 300.0,
     seed: Seed = 0,
     strict: Annotated[bool, Option("--strict", help="Warnings fail the run.")] = False,
+    sanitize: Sanitize = False,
     in_process: InProcess = False,
     resume: Resume = False,
     shard: Shard = None,

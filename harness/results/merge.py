@@ -47,7 +47,7 @@ def _identity(info: RunInfo) -> dict[str, Any]:
         "-k": info.selection.keyword,
         **{
             f"--{name}": getattr(info.selection, name)
-            for name in ("probe", "seed", "oracle", "strict", "unrounded")
+            for name in ("probe", "seed", "oracle", "strict", "unrounded", "sanitize")
         },
         "set of points": info.selection.digest,
     }

@@ -187,6 +187,7 @@ class Selection(Record):
     shard: tuple[int, int] | None = None  # I of N, counted from 1
     oracle: str = "auto"
     unrounded: str = "off"  # as in a run of format 1
+    sanitize: bool = False
     strict: bool = False
     digest: str = ""  # of every selected point before sharding, so shards of one run share it
 

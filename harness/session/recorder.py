@@ -22,7 +22,7 @@ def rerun_flags(options: Options, out: Path | None = None) -> list[str]:
     for name in ("device", "oracle", "unrounded", "timeout"):
         if (value := getattr(options, name)) != getattr(Options, name):
             flags += [f"--{name}", str(value).removesuffix(".0")]
-    flags += ["--strict"] if options.strict else []
+    flags += [f"--{name}" for name in ("strict", "sanitize") if getattr(options, name)]
     return [*flags, "--out", _rerun_folder(out)] if out else flags
 
 

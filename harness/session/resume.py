@@ -26,7 +26,7 @@ class Ledger:
     def __init__(self, plan: Plan, machine: Machine, case_fingerprints: Mapping[str, str]) -> None:
         self._plan, self._device = plan, machine.device
         device, options = machine.device, plan.options
-        flags = options.oracle, options.seed, options.unrounded
+        flags = options.oracle, options.seed, options.unrounded, *["sanitize"] * options.sanitize
         setting = (device.kind, device.name, device.driver, machine.versions, *flags)
         self._fingerprints = {name: digest(own, setting) for name, own in case_fingerprints.items()}
         self._kept: dict[bytes, Status] = {}

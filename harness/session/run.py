@@ -19,6 +19,7 @@ from harness.session.plan import Plan
 from harness.session.provenance import Provenance, commit
 from harness.session.recorder import Recorder, Watcher, resuming
 from harness.session.resume import Ledger
+from harness.session.sanitizing import Sanitizer
 from harness.trial.result import digest, shown
 from harness.workers.cluster import cluster_workers
 from harness.workers.local import ForkServer
@@ -48,6 +49,7 @@ def run_cases(
         machine, workers = _workers(server, plan, provenance, stack)
         if options.oracle == "device" and machine.device.kind != "cuda":
             raise UsageError("--oracle device needs a GPU, and this run has none")
+        run = Sanitizer(machine.device, options).drive if options.sanitize else drive
         if on_device:
             on_device(machine.device)
         info = RunInfo(
@@ -64,7 +66,7 @@ def run_cases(
         writer = stack.enter_context(ResultWriter(out, info, keeps))
         recorder = Recorder(plan, machine.device, ledger, writer, watcher)
         try:
-            drive(recorder.explorer(), workers)
+            run(recorder.explorer(), workers)
             writer.finish("complete", time.perf_counter() - clock, writer.recorded)
         except BaseException as error:
             with suppress(UsageError):  # on a full disk this fails too, and would hide the advice in `error`

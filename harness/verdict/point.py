@@ -56,7 +56,7 @@ def decide(point: Point, device: str, observed: Observed) -> list[Row]:
     rows = [_under_its_probe(row, point, observed) for row in with_races_weighed([*rows, *observed.others])]
     if not rows:
         rows = [Row(status="skip", cause=Cause.NOTHING, reason="the case leaves no tensor to compare")]
-    return _with_known_failures(point, rows, device)
+    return with_known_failures(point, rows, device)
 
 
 def _under_its_probe(row: Row, point: Point, observed: Observed) -> Row:
@@ -78,7 +78,7 @@ def _is_meant_here(known: KnownFailure, point: Point) -> bool:
     return point.probe is None or point.probe.name in named or (bool(named) and not point.is_combination)
 
 
-def _with_known_failures(point: Point, rows: list[Row], device: str) -> list[Row]:
+def with_known_failures(point: Point, rows: list[Row], device: str) -> list[Row]:
     for known in point.case.known_failures:
         if known.device not in (None, device):
             continue

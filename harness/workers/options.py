@@ -24,6 +24,7 @@ class Options:
     shard: tuple[int, int] | None = None
     ray: str | None = None
     unrounded: str = "auto"
+    sanitize: bool = False
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> Self:
@@ -41,6 +42,7 @@ _LIMITS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "oracle": ("auto, host or device", lambda value: value in ("auto", "host", "device")),
     "unrounded": ("auto or off", lambda value: value in ("auto", "off")),
     "probe": ("True or False", lambda value: value in (True, False)),
+    "sanitize": ("True or False", lambda value: value in (True, False)),
     "jobs": ("1 or more", lambda value: value is None or (isinstance(value, Integral) and int(value) > 0)),
     "timeout": ("0.01 to 1e6 seconds", lambda value: isinstance(value, Real) and 0.01 <= float(value) <= 1e6),
     "seed": ("a whole number, 0 or more", lambda value: isinstance(value, int) and value >= 0),

@@ -1,0 +1,29 @@
+<?xml version="1.0" encoding="utf-8"?>
+<ComputeSanitizerOutput>
+  <record>
+    <kind>Initcheck</kind>
+    <who>
+      <threadIdx>
+        <x>0</x>
+        <y>0</y>
+        <z>0</z>
+      </threadIdx>
+      <blockIdx>
+        <x>0</x>
+        <y>0</y>
+        <z>0</z>
+      </blockIdx>
+    </who>
+    <what>
+      <text>Uninitialized __global__ memory read of size 4 bytes</text>
+      <address>0x7fb3bc800000</address>
+      <size>4</size>
+    </what>
+    <where>
+      <func>harness_canary</func>
+      <path>/project/harness/workers/sanitizer/canary.cu</path>
+      <line>6</line>
+      <pc>0x120</pc>
+    </where>
+  </record>
+</ComputeSanitizerOutput>

@@ -1,0 +1,29 @@
+<?xml version="1.0" encoding="utf-8"?>
+<ComputeSanitizerOutput>
+  <record>
+    <kind>Analysis</kind>
+    <level>Error</level>
+    <what>
+      <text>Race condition</text>
+      <source>
+        <direction>Write</direction>
+        <where>
+          <func>harness_canary</func>
+          <path>/project/harness/workers/sanitizer/canary.cu</path>
+          <line>5</line>
+          <pc>0x1c0</pc>
+        </where>
+      </source>
+      <destination>
+        <direction>Write</direction>
+        <where>
+          <func>harness_canary</func>
+          <path>/project/harness/workers/sanitizer/canary.cu</path>
+          <line>5</line>
+          <pc>0x1c0</pc>
+        </where>
+        <count>1</count>
+      </destination>
+    </what>
+  </record>
+</ComputeSanitizerOutput>
