@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from harness.backends.cuda.cache import cache_folder
 from harness.errors import UsageError
 from harness.results.records import Row
 from harness.workers.local import ForkServer
@@ -82,9 +81,6 @@ def _server(program: str, tool: str, report: Path) -> ForkServer:
     variables = {
         "PYTORCH_NO_CUDA_MEMORY_CACHING": "1",  # or tensors lie side by side, in used memory
         "TRITON_DISABLE_LINE_INFO": "0",
-        # Extensions are built again with their lines, apart from the user's builds.
-        "NVCC_APPEND_FLAGS": f"{os.environ.get('NVCC_APPEND_FLAGS', '')} -lineinfo",
-        "TORCH_EXTENSIONS_DIR": str(cache_folder() / "extensions-with-lines"),
     }
     launcher = [program, "--tool", tool, "--save", str(report).replace("%", "%%"), *_OPTIONS]
     return ForkServer("cuda", launcher=launcher, variables=variables)
