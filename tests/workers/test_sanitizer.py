@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 
 import pytest
+import torch
 from support.runs import case, write_project
-from support.trials import point_of, trial_of
+from support.trials import point_of, trial_of, with_backward
 
 import harness
 from harness.errors import UsageError
@@ -13,6 +14,7 @@ from harness.results.records import Device, Row
 from harness.session import sanitizing
 from harness.workers.options import Options
 from harness.workers.sanitizer import tools
+from harness.workers.sanitizer.jobs import run_bare
 from harness.workers.sanitizer.reports import CANARY, TOOLS, read_report, rows_for
 from harness.workers.sanitizer.tools import MOST_RECORDS, Check, checks_from
 
@@ -118,6 +120,15 @@ def test_a_finding_fails_its_point_and_spares_its_probes(tmp_path, monkeypatch, 
 def test_it_is_refused_where_it_cannot_run(options, message):
     with pytest.raises(UsageError, match=message):
         sanitizing.Sanitizer(Device(kind="cpu", name="any"), Options(sanitize=True, **options))
+
+
+def test_a_bare_run_goes_backward_too_and_returns_what_stopped_it():
+    def stopped(backward):
+        with point_of(with_backward(abs, backward), abs) as point:
+            return run_bare(point, torch.device("cpu"), lambda stage: None)[1]
+
+    assert stopped(lambda x, upstream: upstream) is None
+    assert "ZeroDivisionError" in stopped(lambda x, upstream: 1 / 0).reason
 
 
 def test_a_missing_tool_is_named(monkeypatch):

@@ -11,7 +11,7 @@ from harness.inputs.assemble import assemble
 from harness.inputs.upstream import draw_upstream
 from harness.results.records import Row
 from harness.trial.exceptions import row_for
-from harness.trial.kernel_run import KernelRun
+from harness.trial.kernel_run import KernelRun, standing_in
 from harness.trial.preparation import OnStage, wait_for
 from harness.workers.sanitizer.reports import CANARY, TOOLS
 
@@ -23,8 +23,9 @@ def run_bare(point: Point, device: torch.device, on_stage: OnStage) -> tuple[Non
     """
     on_stage("kernel")
     try:
-        for call in point.case.calls:
-            import_kernel(call)
+        with standing_in(point.case, device):
+            for call in point.case.calls:
+                import_kernel(call)
         run = KernelRun(assemble(point, device), point.case, poison=None).complete({})
         outputs = {
             name: out for name, out in run.tensors.items() if out is not None and run.is_differentiable(name)
