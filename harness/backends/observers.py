@@ -189,7 +189,7 @@ class LaunchLog(Observer):
 
 
 class AutotuneChoice(Observer):
-    """Every autotuned kernel runs config `index % n`. With None, a GPU tunes and a CPU takes the first."""
+    """Every autotuned kernel runs config `index % n`. With None, the autotuner chooses."""
 
     def __init__(self, index: int | None) -> None:
         self.index = index

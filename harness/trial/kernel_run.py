@@ -10,6 +10,7 @@ import torch
 from harness.backends.cuda.extensions.counting import counting_launches
 from harness.backends.observers import AutotuneChoice, LaunchLog, UndefinedLanes, observing
 from harness.backends.pose import POSED_DEVICE, cuda_redirected, posing_as_cuda
+from harness.backends.triton.allocator import autograds_allocator
 from harness.calling.calls import build_kernel, call_kernel, parameters_held
 from harness.calling.gradients import backpropagate, track, writable_names
 from harness.calling.outputs import compared_outputs
@@ -107,7 +108,7 @@ class KernelRun:
         if self._explicit:
             self.tensors |= self._explicit_backward(self._explicit, guarded)
         else:
-            with self._watched():
+            with self._watched(), autograds_allocator(self.inputs.device):
                 self.tensors |= backpropagate(
                     self._outputs,
                     {name: guarded[Role.UPSTREAM.name_for(name)] for name in upstream},

@@ -1,16 +1,23 @@
 """What would not compile for an H100, or not fit on one, fails on a CPU as it does there."""
 
+from contextlib import nullcontext
+from dataclasses import replace
+
 import pytest
 import torch
 import triton
 import triton.language as tl
-from support.trials import failing, probe, run
+from support.trials import failing, probe, reasons, run, with_backward
 from triton.language.extra import libdevice
+from triton.runtime import _allocation
 from triton.runtime.errors import OutOfResources
 
 from harness.backends.triton import as_compile_error, prepare
 from harness.backends.triton.compiler import answers
+from harness.backends.triton.compiler.specialization import Specialization
 from harness.backends.triton.compiler.stages import Compilation
+from harness.backends.triton.stand_in import driver_stand_in
+from harness.errors import CompileError
 
 prepare("cpu")
 NOT_CONSTEXPR = 2
@@ -125,6 +132,24 @@ def test_what_cannot_be_lowered_is_refused(device):
         assert refusal.line.number == line_marked_in(double_in)
 
 
+@triton.jit
+def through_fp8(wide, narrow):
+    lanes = tl.arange(0, 4)
+    tl.store(narrow + lanes, tl.load(wide + lanes), lanes < 3)
+    tl.store(wide + lanes, tl.load(narrow + lanes, lanes < 3, 0.0).to(wide.dtype.element_ty))
+
+
+@pytest.mark.parametrize("narrow", [torch.float8_e4m3fn, torch.float8_e5m2], ids=str)
+@pytest.mark.parametrize("wide", [torch.float32, torch.float16, torch.bfloat16, torch.float64], ids=str)
+def test_the_back_end_is_spared_only_the_casts_that_it_takes(wide, narrow):
+    with driver_stand_in():
+        launch = Specialization(through_fp8, (torch.ones(4, dtype=wide), torch.ones(4).to(narrow)), {})
+        outline = launch.outline()
+        assert outline.is_ordinary == (wide != torch.float64)
+        with nullcontext() if outline.is_ordinary else pytest.raises(CompileError):
+            assert launch.load(replace(outline, is_ordinary=False))["shared"] == 0
+
+
 def test_what_ptxas_refuses_is_refused(device):
     x = torch.ones(1, device=device)
     hinted[(1,)](x, "")
@@ -168,6 +193,22 @@ def test_a_kernel_that_makes_a_descriptor_needs_an_allocator(device, request):
     allocations = request.getfixturevalue("allocations")
     through_a_descriptor[(1,)](x)
     assert (allocations, x.unique().tolist()) == ([128], [1])
+
+
+@pytest.mark.parametrize("is_set_again", [False, True])
+def test_a_backward_pass_does_not_see_the_allocator_of_another_thread(allocations, is_set_again):
+    allocate = _allocation._allocator.get()
+
+    def backward(x, upstream):
+        if is_set_again:
+            triton.set_allocator(allocate)
+        through_a_descriptor[(1,)](torch.zeros(8, 8))
+        if is_set_again:
+            triton.set_allocator(_allocation.NullAllocator())
+        return -upstream
+
+    result = run(with_backward(torch.neg, backward), torch.neg, unrounded=False)
+    assert ("no allocator was set" in reasons(result)) == (result.status != "pass") == (not is_set_again)
 
 
 @triton.jit

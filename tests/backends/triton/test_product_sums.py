@@ -53,6 +53,11 @@ def test_the_sum_has_the_precision_that_the_compiler_gives_it(device, form, side
     assert contracted(a, b, form).unique().tolist() == [expected]
 
 
+def test_fewer_than_eight_terms_are_repeated(device):
+    a, b = torch.ones(16, 2, device=device), torch.ones(2, 16, device=device)
+    assert contracted(a, b).unique().tolist() == [8 if MAKES_TF32 else 2]
+
+
 def test_a_case_fails_for_it_unless_it_declares_tf32(device):
     square = {"shape": ["n", "n"]}
     case = contracted, torch.matmul, {"a": square, "b": square}, {"n": 32}

@@ -17,9 +17,16 @@ _ORDINARY = re.compile(
     re.VERBOSE,
 )
 _DOUBTFUL = re.compile(
-    r"""f8E\d | arith\.divf.*f16\b | tt\.clampf.*f64\b | warp_specialize
+    r"""arith\.divf.*f16\b | tt\.clampf.*f64\b | warp_specialize
     | cacheModifier | cache_modifier\ =\ (?!none) | isVolatile\ =\ true""",
     re.VERBOSE,
+)
+# Of fp8, it is sure to take moving it about, and casts between it and the common floats.
+_ORDINARY_FOR_FP8 = re.compile(
+    r"tt\.(func|load|store|addptr|splat|broadcast|expand_dims|reshape|trans|bitcast)|arith\.constant|scf\.\w+"
+)
+_ORDINARY_CAST = re.compile(
+    r"= rtne : \S*f(32|16)>? -> \S*f8E(4M3FN|5M2)\b|: \S*f8E(4M3FN|5M2)>? -> \S*f(32|16)\b"
 )
 _OPERATION = re.compile(r'^ *(?:%[^=\n]* = )?"?([a-z]+\.[a-z_.]+)(.*)', re.MULTILINE)
 _TILE = re.compile(r"tensor<((?:\d+x)+)(?:!tt\.ptr<)?[a-z]+(\d+)")
@@ -50,7 +57,7 @@ def outline_of(ttir: str) -> Outline:
     tf32 = (_resolved(rest, locations) for rest in products if re.search(r"= tf32 : tensor<\w+xf32>", rest))
     sums = _LINE.findall("".join(place for place in tf32 if tl.standard.__file__ in place))
     return Outline(
-        is_ordinary=all(_ORDINARY.fullmatch(name) for name, _ in operations) and not _DOUBTFUL.search(ttir),
+        is_ordinary=all(_is_ordinary(*operation) for operation in operations) and not _DOUBTFUL.search(ttir),
         largest_tile=max(_tiles(ttir), default=0),
         loaded=sum(sum(_tiles(load)) for load in re.findall(r"tt\.load .*", from_first_loop)),
         multiplied=sum(
@@ -59,6 +66,12 @@ def outline_of(ttir: str) -> Outline:
         stages=stages,
         tf32_sums=sorted({int(number) for file, number in sums if file != tl.standard.__file__}),
     )
+
+
+def _is_ordinary(name: str, rest: str) -> bool:
+    if name == "tt.fp_to_fp":
+        return bool(_ORDINARY_CAST.search(rest))
+    return bool((_ORDINARY_FOR_FP8 if "f8E" in rest else _ORDINARY).fullmatch(name))
 
 
 def _tiles(text: str) -> Iterator[int]:

@@ -11,6 +11,8 @@ from triton.runtime.interpreter import TensorHandle
 from harness.backends.triton.interpreter.builder import Builder
 from harness.backends.triton.interpreter.rewrite import current_lines
 
+_LEAST_TERMS = 8  # that a tensor core adds up. Fewer are repeated to fill it, so the sum is too large.
+
 
 class ProductSums:
     """`lines` are those where the compiler made one."""
@@ -27,10 +29,12 @@ class ProductSums:
             product.matrices = a[:, :, 0], b[0]
 
     def as_compiled(self, total: tl.tensor, terms: Any) -> tl.tensor:
-        """Returns the `total` of `terms`, or the product that stands for it."""
+        """Returns the `total` of `terms`, or the product that stands for it, whichever axis was summed."""
         if not hasattr(terms, "matrices") or self._lines.isdisjoint(current_lines()):
             return total
-        a, b = (TensorHandle(np.ascontiguousarray(each), tl.float32) for each in terms.matrices)
+        left, right = terms.matrices
+        times = max(_LEAST_TERMS // len(right), 1)
+        a, b = (TensorHandle(each, tl.float32) for each in (np.tile(left, times), np.tile(right, (times, 1))))
         zeros = TensorHandle(np.zeros((len(a.data), b.data.shape[1]), a.data.dtype), tl.float32)
         if zeros.data.size != total.handle.data.size:
             return total
