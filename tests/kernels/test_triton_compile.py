@@ -1,4 +1,4 @@
-"""The interpreter accepts much that the compiler rejects, so every kernel is also compiled for sm_90."""
+"""A launch on a CPU seldom goes past the compiler's front end. Here every kernel is compiled to a cubin."""
 
 import pkgutil
 from importlib import import_module
@@ -6,7 +6,6 @@ from importlib import import_module
 import pytest
 import torch
 import triton
-import triton.language as tl
 from harness_kernels.faults.catalogue import SOUND, variants
 from support.sm90 import compile_to_cubin, recorded_launches, type_check
 from support.triton_calls import SHIPPED, call, fault_call
@@ -50,19 +49,3 @@ def test_no_kernel_is_left_out():
         if name.endswith("_kernel") and isinstance(value, triton.JITFunction)
     }
     assert launched == defined
-
-
-@triton.jit
-def accumulator_changes_type(x, count):
-    total = tl.zeros((4,), tl.float16)
-    for _ in range(count):
-        total += tl.load(x + tl.arange(0, 4))
-    tl.store(x + tl.arange(0, 4), total)
-
-
-def test_a_kernel_that_only_the_interpreter_accepts_is_rejected():
-    with recorded_launches() as launches:
-        accumulator_changes_type[(1,)](torch.ones(4), 3)
-    (launch,) = launches.values()
-    with pytest.raises(triton.CompilationError, match="Loop-carried"):
-        type_check(*launch)

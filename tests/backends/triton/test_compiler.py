@@ -13,9 +13,8 @@ from triton.runtime import _allocation
 from triton.runtime.errors import OutOfResources
 
 from harness.backends.triton import as_compile_error, prepare
-from harness.backends.triton.compiler import answers
+from harness.backends.triton.compiler import answers, stages
 from harness.backends.triton.compiler.specialization import Specialization
-from harness.backends.triton.compiler.stages import Compilation
 from harness.backends.triton.stand_in import driver_stand_in
 from harness.errors import CompileError
 
@@ -150,6 +149,16 @@ def test_the_back_end_is_spared_only_the_casts_that_it_takes(wide, narrow):
             assert launch.load(replace(outline, is_ordinary=False))["shared"] == 0
 
 
+@triton.jit
+def contracts_halves(x):
+    square = tl.load(x + tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]).to(tl.float16)
+    tl.store(x, tl.sum(tl.sum(square[:, :, None] * square[None, :, :], 1)))  # refused
+
+
+def test_a_pass_that_fails_before_the_back_end_gives_its_line():
+    assert refusal_of(contracts_halves, torch.ones(256)).line.number == line_marked_in(contracts_halves)
+
+
 def test_what_ptxas_refuses_is_refused(device):
     x = torch.ones(1, device=device)
     hinted[(1,)](x, "")
@@ -247,10 +256,10 @@ def test_at_a_probe_a_limit_is_a_refusal_and_a_mistake_is_an_error():
 @pytest.fixture
 def questions(tmp_path, monkeypatch):
     """Empties the caches, and lists the kernels that the front end then sees."""
-    asked, ttir = [], Compilation.ttir
+    asked, outline_of = [], stages.outline_of
     monkeypatch.setenv("HARNESS_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(answers, "_known", {})
-    monkeypatch.setattr(Compilation, "ttir", lambda self: asked.append(self.source.name) or ttir(self))
+    monkeypatch.setattr(stages, "outline_of", lambda ttir: asked.append(ttir) or outline_of(ttir))
     return asked
 
 

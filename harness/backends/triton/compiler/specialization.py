@@ -1,6 +1,5 @@
 """A kernel with one launch's types, constants and options, as the JIT would hand it to the compiler."""
 
-import dataclasses
 import math
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +13,7 @@ from triton.runtime.jit import JITFunction, create_function_from_signature
 
 from harness.backends.pose.device import H100
 from harness.backends.triton.compiler.answers import remembered
-from harness.backends.triton.compiler.outline import Outline, outline_of
+from harness.backends.triton.compiler.outline import Outline
 from harness.backends.triton.compiler.stages import Compilation, backend
 from harness.backends.triton.compiler.twins import posing_as_twins
 
@@ -42,7 +41,7 @@ class Specialization:
     def outline(self) -> Outline:
         """Asks the front end. Launches share its answer, whatever their warps, stages and alignments."""
         settings = {name: each for name, each in vars(self.options).items() if name not in _FOR_THE_BACK_END}
-        return Outline(**self._ask(_outlined, self.unaligned, settings))
+        return Outline(**self._ask(Compilation.outline, self.unaligned, settings))
 
     def load(self, outline: Outline) -> dict[str, int]:
         """Asks the back end where it might refuse, and returns the memory that it said a program needs."""
@@ -78,10 +77,6 @@ class Specialization:
         environment = knobs.language.fp32_default, knobs.compilation.allow_non_constexpr_globals
         key = question.__name__, source.hash(), settings, environment, get_cache_invalidating_env_vars()
         return remembered(key, ask)
-
-
-def _outlined(compilation: Compilation) -> dict[str, Any]:
-    return dataclasses.asdict(outline_of(compilation.ttir()))
 
 
 def _hash(kernel: JITFunction) -> None:

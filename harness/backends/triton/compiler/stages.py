@@ -6,18 +6,18 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cache
 from typing import Any
 
 from triton._C.libtriton import ir, nvidia, passes
 from triton.backends.nvidia.compiler import get_ptx_version_from_options
 from triton.compiler import ASTSource, make_backend
-from triton.compiler.errors import CompilationError
 from triton.runtime import driver
 from triton.runtime.errors import PTXASError
 
 from harness.backends.triton.compiler.errors import refusal, users_line
+from harness.backends.triton.compiler.outline import outline_of
 from harness.errors import CompileError
 
 _DIAGNOSTIC = re.compile(r"^(.+?):(\d+):\d+: (error|note): (.*)", re.MULTILINE)
@@ -33,14 +33,12 @@ class Compilation:
     source: ASTSource
     options: Any
 
-    def ttir(self) -> str:
-        """Returns the front end's IR after the passes that know nothing of the GPU."""
+    def outline(self) -> dict[str, Any]:
+        """Runs the front end and the passes that know nothing of the GPU. Returns an `Outline` as data."""
         try:
-            return str(self._through("ttir")[0])
-        except CompilationError:
-            raise
+            return asdict(outline_of(str(self._through("ttir")[0])))
         except RuntimeError:  # from native code, which has printed the reason instead of raising it
-            _in_a_child(lambda: self._through("ttir")[1]["num_warps"])
+            _in_a_child(lambda: str(self._through("ttir")[0]))
             raise
 
     def bare_ttir(self) -> str:
