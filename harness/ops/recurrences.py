@@ -121,6 +121,10 @@ def _in_chunks(
 
     q, _, v = inputs[:3]
     count = len(q) if cu_seqlens is None else len(cu_seqlens) - 1
+    if states is not None and len(states) != count:
+        raise ValueError(f"there are {len(states)} initial states for {count} sequences")
+    if cu_seqlens is not None and len(q) != 1:
+        raise ValueError(f"packed sequences have a batch of 1, not {len(q)}")
     states = (q.new_zeros(count, *q.shape[2:], v.shape[-1]) if states is None else states).float()
     if cu_seqlens is None or not q.shape[1]:
         out, states = run(states, inputs) if cu_seqlens is None else (v.float(), states.clone())
