@@ -22,6 +22,7 @@ _PACKED = (
     "vadd vsub vaddss vsubss vaddus vsubus vmaxs vmaxu vmins vminu vabsdiffs vabsdiffu vavgu "
     "vcmpeq vcmpne vcmpgts vcmpgtu vcmplts vcmpltu"
 )
+_BIT_TRICKS = ("(1u << y) - 1", "x >> y & 1", "x << y | x >> (32 - y)", "~0u >> (32 - y)", "(1ull << y) - 1")
 _AFTERWARDS = "__syncthreads(); ys[i]"
 
 
@@ -43,18 +44,11 @@ def operators() -> Iterator[Program]:
         for shift in ("<<", ">>"):
             yield make(f"x {shift} y", dtype, "count int32")
             yield make(f"x {shift} (y & 31)", dtype, "int32")
-    for text in (
-        "(1u << y) - 1",
-        "x >> y & 1",
-        "x << y | x >> (32 - y)",
-        "~0u >> (32 - y)",
-        "(1ull << y) - 1",
-    ):
-        yield make(text, "any uint32", "count int32")
+    yield from (make(text, "any uint32", "count int32") for text in _BIT_TRICKS)
     yield make("x << y", "any uint32", "int32")
     yield make("(long long)((__int128)x << (y & 127) >> 64)", "any int64", "any int32")
     yield make("(long long)((__int128)x * x >> (y & 127))", "any int64", "any int32")
-    pairs = [(dtype, dtype) for dtype in (*WIDE, *INTEGERS)]
+    pairs: list[tuple[str, ...]] = [(dtype, dtype) for dtype in (*WIDE, *INTEGERS)]
     pairs += [*permutations(WIDE), *permutations(_REGISTERS[:2]), *permutations(_REGISTERS[2:])]
     for name, pair in product(("min", "max"), pairs):
         yield make(f"{name}(x, y)", *pair)

@@ -1,6 +1,6 @@
 """The ways in which a stand-in is known to differ. docs/without-a-gpu.md lists each, by this name.
 
-Each gives the lanes that it explains, and no more, so that it cannot hide another fault.
+Each is held to the programs and lanes that it explains, so that another fault does not hide behind it.
 """
 
 import re
@@ -96,7 +96,7 @@ _OF_LANES: dict[str, Callable[[Pair], Any]] = {
     "NaN in `std::max`": _unordered_in_std_max,
     "Long shifts": _long_shift,
     "NaN in `tl.argmax`": _nan_among_candidates,
-    "Histograms": lambda pair: _is(pair.program, r"tl\.histogram.*count"),
+    "Histograms": lambda pair: TRITON_RELEASE == "3.6" and _is(pair.program, r"tl\.histogram.*count"),
     "e5m2 to bfloat16": _e5m2_not_finite,
     "The least int16": _least_int16,
 }

@@ -41,7 +41,7 @@ template <class T> __device__ void answer(T value, void* out, int* form) {{
   form[1] = blockDim.x;
 }}
 
-__global__ void programs(int which, void* out, int* form, void* first, void* second, void* third) {{
+__global__ void programs(int which, void* out, int* form, void* x_data, void* y_data, void* z_data) {{
   int i = threadIdx.x;
   switch (which) {{
 {cases}
@@ -57,28 +57,24 @@ def run(programs: Sequence[Program], device: str) -> list[Outcome]:
             launches = [partial(_launch_triton, program, Path(folder)) for program in programs]
         else:
             path = Path(folder, "programs.cu")
-            path.write_text(cuda_source(programs))
+            path.write_text(_cuda_source(programs))
             kernel = CudaKernel(path, "programs", options=["--device-int128"])
             launches = [partial(_launch_cuda, kernel, which) for which in range(len(programs))]
         return [_outcome(*pair, device) for pair in zip(programs, launches, strict=True)]
 
 
-def triton_source(program: Program) -> str:
+def _triton_source(program: Program) -> str:
     *statements, result = program.text.split("; ")
     loads = [f"{name} = tl.load({name}s + i)" for name in _used(program)]
     return _TRITON.format(lanes=LANES, statements="\n    ".join(loads + statements), result=result)
 
 
-def cuda_source(programs: Sequence[Program]) -> str:
+def _cuda_source(programs: Sequence[Program]) -> str:
     cases = []
     for which, program in enumerate(programs):
         *statements, result = program.text.split("; ")
-        pointers = [
-            f"auto* {name}s = static_cast<{in_cuda(operand.dtype)}*>({argument})"
-            for name, argument, operand in zip(
-                "xyz", ("first", "second", "third"), program.operands, strict=False
-            )
-        ]
+        named = zip("xyz", program.operands, strict=False)
+        pointers = [f"auto* {name}s = ({in_cuda(operand.dtype)}*){name}_data" for name, operand in named]
         loads = [f"auto {name} = {name}s[i]" for name in _used(program)]
         body = "; ".join([*pointers, *loads, *statements, f"return answer({result}, out, form)"])
         cases.append(f"    case {which}: {{ {body}; }}")
@@ -93,7 +89,7 @@ def _used(program: Program) -> list[str]:
 
 def _launch_triton(program: Program, folder: Path, tensors: list[torch.Tensor]) -> None:
     path = folder / f"program_{program.key}.py"
-    path.write_text(triton_source(program))
+    path.write_text(_triton_source(program))
     # With one warp a thread holds several lanes, and 16-bit and 8-bit floats go through packed instructions.
     packs = program.family not in ("libdevice", "products") and int(program.key, 16) % 2
     runpy.run_path(str(path))["program"][(1,)](*tensors, 0.3, 5, num_warps=1 if packs else 4)
@@ -110,9 +106,14 @@ def _outcome(program: Program, launch: Callable[[list[torch.Tensor]], None], dev
     try:
         launch([out, form, *operands, *operands[:1] * (3 - len(operands))])
     except Exception as error:  # whatever a compiler or a stand-in raises
-        while error.__cause__:
-            error = error.__cause__  # type: ignore[assignment]
-        return Refusal(f"{type(error).__name__}: {str(error).strip()[-300:]}")
+        return Refusal(_first_cause(error))
     kind, count = form.tolist()
     dtype = DTYPES[kind]
     return Answer(dtype, out[: count * bits_of(dtype) // 8].cpu().numpy().tobytes())
+
+
+def _first_cause(error: BaseException) -> str:
+    """Triton quotes the source before its message, so the end is kept."""
+    if error.__cause__:
+        return _first_cause(error.__cause__)
+    return f"{type(error).__name__}: {str(error).strip()[-300:]}"
