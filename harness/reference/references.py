@@ -1,5 +1,6 @@
 """Runs a case's references, forward and backward: eager, in float64, and in float64 with jitter."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
@@ -20,7 +21,7 @@ from harness.dtypes import DTYPES, dtype_name, number_format
 from harness.errors import UsageError
 from harness.inputs.assemble import TORCH_DTYPES, Inputs, blank_buffers
 from harness.inputs.bits import key_of
-from harness.inputs.copies import all_equal, copy_tensors
+from harness.inputs.copies import all_equal, copy_tensors, storage_id
 from harness.inputs.seeding import seed_generators
 from harness.inputs.upstream import draw_upstream
 from harness.reference.dtype_queries import DtypeQueries
@@ -118,7 +119,19 @@ class References:
     def _names(self) -> dict[str, Any]:
         taken = names_taken(resolve(self.case.reference or self.case.host_reference or ""))
         buffers = blank_buffers(self.case, self.inputs.point, self.inputs.device, only=taken)
-        return self.inputs.names | {name: buffer.zero_() for name, buffer in buffers.items()}
+        return self._dense(self.inputs.names) | {name: buffer.zero_() for name, buffer in buffers.items()}
+
+    def _dense(self, values: Mapping[str, Any], role: Role = Role.FORWARD) -> dict[str, Any]:
+        """Undoes a probe's layouts, which are meant for the kernel: torch's own ops have such faults too."""
+        probe = self.inputs.point.probe
+        moved = {name for move in probe.moves for name in move.layouts} if probe else set()
+        tensors = {name: value for name, value in values.items() if isinstance(value, torch.Tensor)}
+        users = Counter(map(storage_id, tensors.values())) if moved else Counter()
+        return dict(values) | {
+            name: value.clone(memory_format=torch.contiguous_format)
+            for name, value in tensors.items()
+            if role.name_for(name) in moved and users[storage_id(value)] == 1
+        }
 
     def under(
         self,
@@ -158,7 +171,7 @@ class References:
             self.upstream = draw_upstream(
                 self.inputs, {name: out for name, out in outputs.items() if out.requires_grad}
             )
-        upstream = copy_upstream(self.upstream)
+        upstream = copy_upstream(self._dense(self.upstream, Role.UPSTREAM))
         # Waking the GPU's autograd thread takes longer than a small backward pass.
         with self._context(mode), torch.autograd.set_multithreading_enabled(False):
             gradients = backpropagate(outputs, upstream, leaves)

@@ -78,7 +78,10 @@ def drawn_floats(point: Point) -> list[str]:
 
 def unread_elements(inputs: Inputs, names: Collection[str]) -> dict[str, torch.Tensor]:
     """Marks, over its storage, what is never read of each of these inputs that is partly read."""
-    references = References(replace(inputs, differentiated=()), inputs.device)
+    # With no probe the reference gets each storage as it lies, and so the marks fit it.
+    references = References(
+        replace(inputs, point=replace(inputs.point, probe=None), differentiated=()), inputs.device
+    )
     references.upstream = {}
     names = [name for name in names if name not in inputs.made_by_setup]
     mode = _Tracing(TORCH_DTYPES[inputs.point.dtype], inputs.device)

@@ -62,6 +62,7 @@ class Explainer:
     def __init__(self, traits: Sequence[Traits]) -> None:
         self._traits = traits
         self._settings = _index([point.settings for point in traits])
+        self._single = sum(1 << index for index, each in enumerate(traits) if not probe_parts(each.probe)[1:])
         self._everywhere = (1 << len(traits)) - 1
         plainest: dict[int, Condition] = {}
         for condition in self._candidates():
@@ -84,7 +85,7 @@ class Explainer:
             yield Condition(best.alone if best.alone and not given else _whenever(*given, best), failing)
         elif failing.bit_count() >= _NEARLY_EVERYWHERE * (failing | passing).bit_count():
             yield Condition(_where(given), failing)
-        elif variants := self._variants(failing, passing):
+        elif failing & self._single and (variants := self._variants(failing, passing)):
             for variant in variants:
                 inside = variant.points
                 yield from self.partition(failing & inside, passing & inside, (*given, variant))
@@ -103,6 +104,8 @@ class Explainer:
         def covered(condition: Condition | None) -> int:
             return (condition.points & failing).bit_count() if condition else 0
 
+        if not failing & self._single:
+            return None  # combinations share moves by design, and their passes are no evidence
         relevant = [each for each in self._conditions if covered(each) >= 2]
         single = max((each for each in relevant if not each.points & passing), key=covered, default=None)
         broad = [each for each in relevant if each.points & passing and covered(each) > covered(single)]
@@ -138,6 +141,10 @@ class Explainer:
         for family, indices in families.items():
             names = dict.fromkeys(probes[index] for index in indices)
             under = ", ".join(names) if len(names) <= _MAX_NAMED_PROBES else f"{len(names)} {family} probes"
+            if family == COMBINED and len(names) > 1:
+                first, *others = map(probe_parts, names)
+                common = " and ".join(move for move in first if all(move in other for other in others))
+                under = f"{len(names)} combinations" + (common and f" with {common}")
             yield Condition(f"under {under} {_where(given)}".strip(), sum(1 << index for index in indices))
 
     def _candidates(self) -> Iterator[Condition]:

@@ -263,4 +263,4 @@ def test_a_module_imported_with_no_pose_does_not_serve_a_later_case(tmp_path):
     cases = [case("cpu_path", "chooses.py:scale", pose=False), case("gpu_path", "chooses.py:scale")]
     run_command(folder := write_project(tmp_path, cases, {"chooses.py": chooses}), "--jobs", 1)
     statuses = {(result.case, result.status) for result in results_in(folder)}
-    assert statuses == {("cpu_path", "fail" if HAS_GPU else "pass"), ("gpu_path", "fail")}
+    assert statuses == {("cpu_path", "pass"), ("gpu_path", "fail")}

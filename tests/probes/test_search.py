@@ -137,3 +137,19 @@ def test_a_size_that_a_stepwise_reference_cannot_afford_is_dropped():
 
     names, left_out = planned(lambda x: x * 2, stepwise, shape={"rows": 4, "cols": 8}, backward=False)
     assert ("size:rows=65537" in names, "size:cols=65537" in left_out.dropped) == (True, True)
+
+
+def test_a_layout_fault_that_torch_shares_still_fails():
+    def dense_only(x):
+        return x * (2 if x.is_contiguous() else 3)
+
+    assert set(failing(probe(dense_only, dense_only, probes=["layout:x=padded"]))) == {"layout:x=padded"}
+
+
+def test_a_finding_of_combinations_names_the_moves_that_they_share():
+    def kernel(x, shift=0):
+        return x + shift * (x.is_contiguous() or shift != 1)
+
+    results = probe(kernel, shifted, probes=["params", "layout:x=*"], **QUICK).values()
+    [finding] = Summary(results).findings
+    assert finding.condition.endswith("combinations with params:shift=1")
