@@ -58,6 +58,7 @@
 - reason: The value next meets a float32 one, and so is promoted to float32 anyway.
   mutants:
     - [layer_norm.py, cast, [56, 57, 131, 148, 149]]
+    - [geglu.py, cast, [71], "geglu_a.to(dc_row.dtype)"]
 
 - reason: The block covers the whole row, so the loop runs once.
   mutants:
@@ -93,3 +94,10 @@
     - [llama4_rope.py, cast, [42]]
     - [kl_div.py, cast, [62, 108, 146]]
     - [jsd.py, cast, [38]]
+
+- label: rounding
+  reason: An intermediate value is rounded to bfloat16 once more, or once less, as eager's may be.
+  mutants:
+    - [swiglu.py, cast, [81]]
+    - [geglu.py, cast, [35, 45, 62]]
+    - [geglu.py, cast, [71], "geglu_a.to(tl.float32)"]

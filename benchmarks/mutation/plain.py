@@ -1,6 +1,7 @@
 """The test that most kernels have: one shape in float32, forward and backward, under `assert_close`."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 
 import torch
 
@@ -22,7 +23,7 @@ def assert_close(
     assert prepared.expected
     on_stage("kernel")
     try:
-        with under_trial(attempt, device) if attempt else nullcontext():
+        with under_trial(replace(attempt, has_run=True), device) if attempt else nullcontext():
             run = KernelRun(prepared.inputs, prepared.point.case, poison=None).complete(prepared.upstream)
         torch.testing.assert_close(run.tensors, dict(prepared.expected.eager))
     except Exception as error:

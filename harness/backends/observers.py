@@ -50,6 +50,7 @@ class Observer:
     """Override what you need. Accesses cost time, so they are told only to one that `watches_accesses`."""
 
     watches_accesses = False
+    spares_the_compiler = False  # Triton's is then not asked about an interpreted launch
     poisons_undefined_lanes = False  # they then hold NaN, or a large integer, in place of zero
     schedule: Schedule | None = None
     most_programs = math.inf  # that it lets a launch on a stand-in have

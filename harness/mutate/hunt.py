@@ -110,7 +110,8 @@ class Hunt:
             quarry.tried.append(ground)
             unproven = frozenset(quarry.unproven if quarry.may_be_equivalent else ())
             seconds = HANG_FACTOR * ground.result.seconds + HANG_SECONDS
-            attempt = Attempt(quarry.mutant, unproven, ground.survey.digest, seconds, self._scratch)
+            has_run = len(quarry.tried) - quarry.skipped > 1
+            attempt = Attempt(quarry.mutant, unproven, has_run, ground.survey.digest, seconds, self._scratch)
             yield Task(ground.point, order, job=Job(self._job, (attempt,)))
 
     def _settle(self, quarry: _Quarry, fate: Fate, point: str = "", cause: Cause = Cause.NONE) -> None:

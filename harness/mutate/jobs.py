@@ -73,6 +73,7 @@ def under_trial(attempt: Attempt, device: torch.device) -> Iterator[Builds]:
         signal.setitimer(signal.ITIMER_PROF, attempt.most_seconds * torch.get_num_threads())
     try:
         with compiling_into(attempt.scratch), mutating(attempt.mutant) as builds:
+            builds.spares_the_compiler = attempt.has_run
             yield builds
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)

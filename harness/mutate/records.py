@@ -53,6 +53,7 @@ class Attempt:
 
     mutant: Mutant
     unproven: frozenset[str]  # builds in which its code may yet turn out to be the original's
+    has_run: bool  # at another point, so it is known to compile
     digest: str  # of the original's results
     most_seconds: float  # of a processor's time
     scratch: Path  # for what compilers write

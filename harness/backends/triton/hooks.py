@@ -59,6 +59,7 @@ def _run_kernel(
             refused=self_check.refusals(),
             memory=shadow_memory(),
             before_running=partial(tell, "triton-interpreter"),
+            compiles=not any(observer.spares_the_compiler for observer in observers),
         )
         return launch.CompiledStandIn(kernel, kwargs)
 
