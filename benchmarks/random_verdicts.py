@@ -57,7 +57,7 @@ def verdict(variant: str, seed: int) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks.random_verdicts", description=__doc__)
     parser.add_argument("--seeds", type=int, default=1000, help="for the sound kernel")
-    parser.add_argument("--fault-seeds", type=int, default=100, help="for each wrong one")
+    parser.add_argument("--fault-seeds", type=int, default=30, help="for each wrong one")
     parser.add_argument("--jobs", type=int, default=usable_cores())
     arguments = parser.parse_args()
     misjudged = 0

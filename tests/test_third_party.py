@@ -34,7 +34,11 @@ def test_the_smallest_point_holds(name):
         result
     )
     assert any(row.stats for row in result.rows)
-    if name.startswith(("liger", "fla", "mamba", "torchao")) and "eager" not in name:
+    if (
+        name.startswith(("liger", "fla", "mamba", "sglang", "torchao"))
+        and "stochastic" not in name
+        and "eager" not in name
+    ):
         assert result.backend == "triton-interpreter"
 
 
