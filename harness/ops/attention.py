@@ -11,7 +11,8 @@ def varlen_attention(
     q: Tensor, k: Tensor, v: Tensor, cu_seqlens: Tensor, causal: bool, scale: float | None = None
 ) -> Tensor:
     heads_first = [packed.transpose(0, 1) for packed in (q, k, v)]
-    outs = [attention(*parts, causal, scale) for parts in per_sequence(cu_seqlens.diff(), heads_first, 1)]
+    sequences = per_sequence(cu_seqlens.diff(), heads_first, 1)
+    outs = [attention(queries, keys, values, causal, scale) for queries, keys, values in sequences]
     return torch.cat(outs, 1).transpose(0, 1)
 
 
