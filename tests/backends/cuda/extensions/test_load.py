@@ -80,6 +80,12 @@ def test_an_autograd_function_in_cpp_launches_in_both_passes(device):
     assert (result.status, result.launches) == ("pass", 2), reasons(result)
 
 
+@on_both_devices
+def test_cublas_multiplies(device):
+    result = forward(lambda x: ops().gram(x, 70), lambda x: x @ x.t(), device=device)
+    assert result.status == "pass", reasons(result)
+
+
 def test_kernels_take_torchs_half():
     result = forward(lambda x: ops().activated(x), leaky, dtype="float16")
     assert (result.status, maths_of(result)[0]) == ("pass", "pass"), reasons(result)
@@ -111,6 +117,7 @@ def test_memory_from_cuda_malloc_is_poisoned():
             "load of 4 bytes outside every tensor",
         ),
         (lambda x: through_torch_ops(x, -1), "fail", "the nearest is `x` of shape (5, 70), at offset 350"),
+        (lambda x: ops().gram(x, 71), "fail", "matrix A reaches 16 bytes past the end"),
         (lambda x: ops().with_inline_ptx(x), "skip", "cannot run inline PTX"),
     ],
 )

@@ -72,6 +72,11 @@ def test_code_that_nvcc_refuses_does_not_compile(old, new, message):
     assert message == "unmatched" or sources(result, "does-not-compile") == [place_of(old)]
 
 
+def test_host_code_gets_only_the_headers_that_it_includes():
+    result = result_of(rms_norm.with_change("#include <c10/cuda/CUDAGuard.h>", "#include <cublas_v2.h>"))
+    assert sources(result, "does-not-compile") == [place_of("OptionalCUDAGuard")]
+
+
 def test_a_kernel_that_needs_a_header_of_the_gpus_is_skipped():
     use = "#include <mma.h>\n  nvcuda::wmma::fragment<nvcuda::wmma::accumulator, 16, 16, 16, float> tile;"
     result = result_of(rms_norm.with_change("  float sum = 0.0f;", f"{use} float sum = 0.0f;"))

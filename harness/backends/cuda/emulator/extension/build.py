@@ -15,10 +15,11 @@ from harness.backends.cuda.emulator.build import run_tool
 from harness.backends.cuda.emulator.extension import runtime
 from harness.backends.cuda.emulator.extension.device_code import TAG, DeviceCode, Instance
 from harness.backends.cuda.emulator.extension.host_code import MODULE_NAME, host_code, names_in_host_code
-from harness.backends.cuda.emulator.extension.units import NATIVE, TORCH_HEADERS, Unit, blamed, preprocess
+from harness.backends.cuda.emulator.extension.libraries import NATIVE, TORCH_HEADERS, blamed, host_includes
+from harness.backends.cuda.emulator.extension.units import Unit, preprocess
 from harness.backends.cuda.emulator.widening.syntax import unparse
 from harness.backends.cuda.extensions.recipe import Recipe
-from harness.backends.cuda.source import CompileError, compile_error
+from harness.backends.cuda.source import CompileError, compile_error, shipped_texts
 from harness.backends.cuda.toolchain import (
     header_folders,
     headers_stamp,
@@ -29,10 +30,13 @@ from harness.errors import Unsupported
 
 _HOST_FLAGS = [
     *("-std=c++20", "-O0", "-w", "-fPIC", "-pipe", "-fvisibility=hidden", "-fno-gnu-unique"),
-    *("-fno-diagnostics-show-caret", "-fno-show-column", "-fmax-errors=5"),
+    *("-fno-diagnostics-show-caret", "-fno-show-column", "-fmax-errors=1"),
     *("-DTORCH_API_INCLUDE_EXTENSION_H", f'-DEXTENSION_RUNTIME="{runtime.__name__}"'),
 ]
-_TORCH_LIBRARIES = ["-lc10", "-ltorch_cpu", "-ltorch", "-ltorch_python"]
+_LINK_FLAGS = [
+    *("-shared", "-Wl,-Bsymbolic", f"-L{TORCH_HEADERS.parent / 'lib'}"),
+    *("-lc10", "-ltorch_cpu", "-ltorch", "-ltorch_python"),
+]
 # Torch gives nvcc these, which is why arithmetic on __half does not compile in an extension.
 _TORCH_DEFINES = [
     f"__CUDA_NO_{what}__"
@@ -49,7 +53,7 @@ def emulated_library(recipe: Recipe) -> Iterator[tuple[Path, str]]:
     try:
         host = _host_library(texts, recipe.link_flags)
     except CompileError as error:
-        raise blamed(error, [name for unit in units for name in unit.missing_headers]) from None
+        raise blamed(error, [name for unit in units for name in unit.missing]) from None
     instances = [Instance.of(tag) for tag in (host / "kernels.txt").read_text().splitlines()]
     code = {
         number: _device_code(recipe, number, units[number]) for number in {each.unit for each in instances}
@@ -73,24 +77,21 @@ def _device_code(recipe: Recipe, number: int, host: Unit) -> DeviceCode:
     source = recipe.sources[number]
     flags = recipe.flags_for(source)
     spoken_of = " ".join([*flags, source.read_text(errors="replace")])
-    options = ["-DEMULATOR_AS_NVCC", *(f"-D{name}" for name in _TORCH_DEFINES if name not in spoken_of)]
-    return DeviceCode(
-        preprocess(source, [*flags, "-D__CUDA_ARCH__=900"]), names_in_host_code(host.nodes), options
-    )
+    defines = ["EMULATOR_AS_NVCC", *(name for name in _TORCH_DEFINES if name not in spoken_of)]
+    unit = preprocess(source, [*flags, "-D__CUDA_ARCH__=900"])
+    return DeviceCode(unit, names_in_host_code(host.nodes), ["-std=c++20", *(f"-D{name}" for name in defines)])
 
 
 def _host_text(unit: Unit, number: int, module: str) -> str:
-    includes = [f"<{name}>" for name in unit.plain_headers]
-    if any(re.match(r"(ATen|c10)/.*cuda/", name) for name in unit.headers):
-        includes.append(f'"{NATIVE / "torch_cuda.h"}"')
-    return "".join(f"#include {name}\n" for name in includes) + unparse(host_code(unit.nodes, number, module))
+    includes = "".join(f"#include {name}\n" for name in host_includes(unit.headers))
+    return includes + unparse(host_code(unit.nodes, number, module))
 
 
 def _host_library(texts: Sequence[str], link_flags: Sequence[str]) -> Path:
     """Returns the folder of host.so and kernels.txt. An edit to a kernel's body leaves it as it is."""
     header = _precompiled_header()
     tokens = [re.sub(r'^# \d+ ".*', "", text, flags=re.MULTILINE).split() for text in texts]
-    key = (tokens, link_flags, header, (NATIVE / "torch_cuda.h").read_text())
+    key = (tokens, link_flags, header, shipped_texts(NATIVE))
     return cached(key, lambda folder: _build_host(texts, link_flags, header, folder))
 
 
@@ -101,32 +102,23 @@ def _build_host(texts: Sequence[str], link_flags: Sequence[str], header: Path, f
         files = [folder / f"host{number}.cpp" for number in range(len(texts))]
         for file, text in zip(files, texts, strict=True):
             file.write_text(text)
-        linking = [
-            "-shared",
-            "-Wl,-Bsymbolic",
-            f"-L{TORCH_HEADERS.parent / 'lib'}",
-            *_TORCH_LIBRARIES,
-            *link_flags,
-        ]
-        run_tool(*_compiler(), "-include", header, *files, *linking, "-o", library)
-
-    try:
         try:
-            compile_and_link(
-                ["\n".join(texts)]
-            )  # most of the time goes on torch's headers, once for each file
+            run_tool(*_compiler(), "-include", header, *files, *_LINK_FLAGS, *link_flags, "-o", library)
         except subprocess.CalledProcessError as failure:
-            if len(texts) == 1 or not _CLASHES.search(failure.stderr):
-                raise
-            compile_and_link(texts)
-    except subprocess.CalledProcessError as failure:
-        raise compile_error("the extension", failure.stderr) from None
+            raise compile_error("the extension", failure.stderr) from None
+
+    # Most of a file's time goes on torch's headers, so they are joined unless their names clash.
+    try:
+        compile_and_link(["\n".join(texts)])
+    except CompileError as error:
+        if len(texts) == 1 or not _CLASHES.search(str(error)):
+            raise
+        compile_and_link(texts)
     symbols = run_tool("nm", "--demangle", library)
-    if calls := re.findall(r" U (cuda[A-Z]\w+)", symbols):
+    if calls := re.findall(r" U (cu(?:da)?[A-Z]\w+)", symbols):
         raise Unsupported(f"the CUDA emulator does not have {', '.join(calls)}")
-    (folder / "kernels.txt").write_text(
-        "\n".join(re.findall(rf"typeinfo name for (.*::{TAG}_\d+_\d+)\n", symbols))
-    )
+    tags = re.findall(rf"typeinfo name for (.*::{TAG}_\d+_\d+)\n", symbols)
+    (folder / "kernels.txt").write_text("\n".join(tags))
     run_tool("strip", library)
 
 
@@ -136,10 +128,8 @@ def _precompiled_header() -> Path:
         try:
             run_tool(*_compiler(), "-xc++-header", folder / "host.h")
         except subprocess.CalledProcessError as failure:
-            error = compile_error("torch's header", failure.stderr)
-            raise Unsupported(
-                f"no extension can be built with {host_compiler_version()}: {str(error).splitlines()[0]}"
-            ) from None
+            why = str(compile_error("torch's header", failure.stderr)).splitlines()[0]
+            raise Unsupported(f"no extension can be built with {host_compiler_version()}: {why}") from None
 
     ours = [(NATIVE / name).read_text() for name in ("host.h", "cuda_calls.h")]
     toolchain = (host_compiler_version(), headers_stamp(), torch.__version__, torch.version.git_version)

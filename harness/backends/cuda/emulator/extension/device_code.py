@@ -25,7 +25,8 @@ from harness.backends.cuda.emulator.extension.declarations import (
     with_members,
     words,
 )
-from harness.backends.cuda.emulator.extension.units import NATIVE, Unit, blamed
+from harness.backends.cuda.emulator.extension.libraries import NATIVE, blamed, device_includes
+from harness.backends.cuda.emulator.extension.units import Unit
 from harness.backends.cuda.emulator.widening.syntax import (
     Node,
     all_declarations,
@@ -85,7 +86,7 @@ class DeviceCode:
     """`in_host_code` has the names that the host's half uses, and `options` are for NVRTC."""
 
     def __init__(self, unit: Unit, in_host_code: Collection[str], options: Sequence[str]) -> None:
-        self.missing_headers = unit.missing_headers
+        self._missing, self._is_checked = unit.missing, False
         self._headers, self._in_host_code, self._options = unit.headers, in_host_code, options
         tokens = list(tokens_of(unit.nodes))
         self._namespaces = _KNOWN_NAMESPACES | {
@@ -113,7 +114,7 @@ class DeviceCode:
         """Raises CompileError if one of the kernels would not compile for a GPU, launched or not."""
         named = map(self._expression, instances)
         expressions = [each for each in named if not _lacking(self._reached_from([each]), each)]
-        if not expressions or self.missing_headers:
+        if not expressions or self._missing:
             return
         file = self._file(self._reached_from(expressions))
         with suppress(Unsupported):  # there is no NVRTC to ask
@@ -121,9 +122,15 @@ class DeviceCode:
             # NVRTC has less of the C++ library than nvcc, so g++ has to agree that a name is unknown.
             if objection and not (objection.is_of_lookup and _compiles_for_the_emulator(file, expressions)):
                 raise compile_error("the extension", objection.log)
+            self._is_checked = True
 
     def blamed(self, error: CompileError) -> Exception:
-        return blamed(error, self.missing_headers)
+        """Returns what to raise for a kernel that the emulator cannot build."""
+        if self._is_checked:
+            return Unsupported(
+                f"NVRTC takes the kernel, but in the CUDA emulator {str(error).splitlines()[0]}"
+            )
+        return blamed(error, self._missing)
 
     def _expression(self, instance: Instance) -> str:
         name, bracket, arguments = instance.expression.partition("<")
@@ -140,9 +147,8 @@ class DeviceCode:
         if [node.text for node in declaration[:2]] == ["using", "namespace"]:
             return declaration if mentions(declaration[2:]) <= self._namespaces else []
         declaration = with_members(declaration, _if_on_the_device)
-        return (
-            declaration if words(declaration) & _SERVES_THE_DEVICE and not _is_the_hosts(declaration) else []
-        )
+        serves = words(declaration) & _SERVES_THE_DEVICE and not _is_the_hosts(declaration)
+        return declaration if serves else []
 
     def _told_apart(self, kernel: Declaration) -> Declaration:
         """Numbers overloaded kernels, as a launch names its kernel with no arguments to choose by."""
@@ -172,10 +178,8 @@ class DeviceCode:
             "ATOMICS": any(name.endswith(".cuh") and name.startswith("ATen/") for name in self._headers),
             "KERNEL_LOOP": "CUDA_KERNEL_LOOP" in named,
         }
-        headers = [name for name in self._headers if re.match(r"cuda/std/|cuda_fp8|math_constants", name)]
-        headers += [name for name in self._headers if name.startswith("cooperative_groups")]
         lines = [
-            *(f"#include <{name}>" for name in headers),
+            *(f"#include {name}" for name in device_includes(self._headers)),
             *(f"#define EXTENSION_{part}" for part, is_needed in parts.items() if is_needed),
             f'#include "{NATIVE / "device.h"}"',
             unparse(with_each(nodes, with_addresses)),

@@ -86,9 +86,8 @@ def _is_device_function(declaration: Declaration) -> bool:
 
 
 def _without_device_body(declaration: Declaration) -> Declaration:
-    if not has_body(declaration) or words(declaration) & {"__device__", "__host__", "constexpr"} != {
-        "__device__"
-    }:
+    spaces = words(declaration) & {"__device__", "__host__", "constexpr"}
+    if not has_body(declaration) or spaces != {"__device__"}:
         return declaration
     return with_body(declaration, "::extension::device_only(__func__);")
 
@@ -109,44 +108,43 @@ def _stub(kernel: Declaration, tag: str) -> Declaration:
 
 
 def _rewritten(nodes: Sequence[Node], registers: bool = False) -> list[Node]:
+    """Rewrites launches, the taking of pointers, and the names of devices."""
     done: list[Node] = []
     index = 0
     while index < len(nodes):
         node, before, after = nodes[index], text_at(nodes, index - 1), text_at(nodes, index + 1)
-        is_member = before in (".", "->") or (
-            before == "template" and text_at(nodes, index - 2) in (".", "->")
-        )
         if (node.text, after) == ("<<", "<") and before != "operator":
             launch, index = _launch(nodes, index)
             done += launch
             continue
         if node.text == "__device__" and before in ("[", "__host__") and after in ("(", "{"):
             raise Unsupported(f"the CUDA emulator cannot run a __device__ lambda ({place_of(node)})")
-        if node.closer:
-            node = node.holding(_rewritten(node.inner, before in _REGISTER))
-        elif is_member and _GIVES_A_POINTER.fullmatch(node.text + after):
+        is_member = text_at(nodes, index - 1 - (before == "template")) in (".", "->")
+        if is_member and _GIVES_A_POINTER.fullmatch(node.text + after):
             _note_the_owner(done)
-        elif is_member and after == "(":
-            if node.text == "is_cuda" and [each.text for each in done[-4:]] == [".", "type", "(", "."]:
-                del done[-3:]  # a tensor's deprecated `type()` has no `is_cpu`
-            node = _renamed(node, _ON_THE_GPU | _ON_THE_CPU)
-        elif (
-            node.text in ("kCUDA", "kCPU")
-            or text_at(nodes, index - 2) in _ENUMS
-            or (registers and after != "::")
-        ):
-            node = _renamed(
-                node, _ON_THE_GPU | (_ON_THE_CPU if registers or _is_compared(done, after) else {})
+        elif node.text == "is_cuda" and [each.text for each in done[-4:]] == [".", "type", "(", "."]:
+            del done[-3:]  # a tensor's deprecated `type()` has no `is_cpu`
+        if node.closer:
+            done.append(node.holding(_rewritten(node.inner, before in _REGISTER)))
+        else:
+            names = (
+                _ON_THE_GPU | _ON_THE_CPU
+                if is_member and after == "("
+                else _devices(done, node, after, registers)
             )
-        elif re.fullmatch(r'"cuda(:0)?"', node.text):
-            node = Node('"cpu"', node.position)
-        done.append(node)
+            done.append(Node(names.get(node.text, node.text), node.position))
         index += 1
     return done
 
 
-def _renamed(node: Node, names: dict[str, str]) -> Node:
-    return Node(names.get(node.text, node.text), node.position)
+def _devices(done: Sequence[Node], node: Node, after: str, registers: bool) -> dict[str, str]:
+    """Returns the new names for a token that is no method, if it may name a device."""
+    qualifier = text_at(done, len(done) - 2)
+    if (qualifier, after) == ("torch", "::"):
+        return {"cuda": "posed_cuda"}
+    if node.text not in ("kCUDA", "kCPU") and qualifier not in _ENUMS and not (registers and after != "::"):
+        return {'"cuda"': '"cpu"', '"cuda:0"': '"cpu"'}
+    return _ON_THE_GPU | _ON_THE_CPU if registers or _is_compared(done, after) else _ON_THE_GPU
 
 
 def _is_compared(done: Sequence[Node], after: str) -> bool:

@@ -1,4 +1,4 @@
-"""Finds the tensor behind each pointer of an extension's host code, and serves cudaMalloc and its kin."""
+"""Finds the tensor behind each pointer of an extension's host code, and serves the calls that take them."""
 
 import ctypes
 import gc
@@ -17,12 +17,15 @@ UNWRITTEN = 0xFF  # NaN in every float format
 MOST_HELD = 256
 LEAST_ADDRESS = 1 << 16
 
+_Sizes = tuple[int, ...]
+_Matrices = tuple[int, _Sizes, _Sizes]  # an address, a shape and strides
+
 
 class _View(NamedTuple):
     dtype: torch.dtype
     offset: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
+    shape: _Sizes
+    strides: _Sizes
 
 
 class DeviceMemory:
@@ -101,6 +104,19 @@ class DeviceMemory:
                 raise memory.refuse("cudaMemcpy takes floats into or out of a tensor")
             floats[0].copy_(floats[1])
         ctypes.memmove(to, source, size)
+
+    def multiply(self, alpha: float, beta: float, *matrices: _Matrices) -> None:
+        """Computes cuBLAS's batched `c = alpha * a @ b + beta * c`."""
+        a, b, c = (self._matrices(name, *each) for name, each in zip("ABC", matrices, strict=True))
+        c.copy_(torch.baddbmm(c, a, b, alpha=alpha, beta=beta))
+
+    def _matrices(self, name: str, address: int, shape: _Sizes, strides: _Sizes) -> torch.Tensor:
+        if 0 in shape:
+            return torch.zeros(shape, dtype=torch.float32, device="cpu")
+        count = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+        if (span := self._span(f"cuBLAS's matrix {name} reaches", address, 4 * count)) is None:
+            raise OutOfBounds(f"cuBLAS's matrix {name} lies outside every tensor")
+        return span.view(torch.float32).as_strided(shape, strides)
 
     def _span(self, what: str, address: int, size: int) -> torch.Tensor | None:
         """Returns these bytes of a tensor as one axis, or None for the host's own memory."""

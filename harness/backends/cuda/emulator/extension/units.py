@@ -11,32 +11,14 @@ from tempfile import TemporaryDirectory
 import torch
 
 from harness.backends.cuda.emulator.build import run_tool
+from harness.backends.cuda.emulator.extension.declarations import mentions
+from harness.backends.cuda.emulator.extension.libraries import NATIVE, missing_from
 from harness.backends.cuda.emulator.widening.syntax import Node, parse
-from harness.backends.cuda.source import CompileError, compile_error
+from harness.backends.cuda.source import compile_error
 from harness.backends.cuda.toolchain import host_compiler
-from harness.errors import Unsupported
 
-NATIVE = Path(__file__).parent / "native"
-TORCH_HEADERS = Path(torch.__file__).parent / "include"
-
-# native/ has all that is in common use from these.
-_IMITATED = re.compile(
-    r"(cuda(_runtime(_api)?|_fp16|_bf16|_fp8)?|(device|math|vector|driver|sm)_\w+|cooperative_groups(/reduce)?)\.h"
-    r"|cuda/std/.*|c10/cuda/CUDA(Exception|Functions|Guard|Stream)\.h"
-    r"|ATen/cuda/(CUDAContext(Light)?\.h|CUDAUtils\.h|Exceptions\.h|Atomic\.cuh)"
-)
-_OF_CUDA = re.compile(r"(^|/)(cu[^/]*/|cu(da|blas|dnn|fft|rand|sparse|solver)|thrust/|mma\.h|nccl|nv)|\.cuh$")
 # A folder with one of these is a library's, though the user has listed it.
-_LIBRARY_MARKS = (
-    "cuda_runtime.h",
-    "ATen",
-    "torch/torch.h",
-    "Python.h",
-    "stdio.h",
-    "cutlass",
-    "cub",
-    "thrust",
-)
+_LIBRARY_MARKS = ("cuda_runtime.h", "ATen", "torch/torch.h", "Python.h", "stdio.h", "cutlass", "thrust")
 
 
 @dataclass(frozen=True)
@@ -45,14 +27,8 @@ class Unit:
     headers: tuple[str, ...]  # of libraries, as the source spells them
 
     @property
-    def plain_headers(self) -> list[str]:
-        """Those that g++ can read as they are. One that does not exist is for it to report."""
-        return [name for name in self.headers if not _IMITATED.fullmatch(name) and not _is_gpu_only(name)]
-
-    @property
-    def missing_headers(self) -> list[str]:
-        """Those that only a GPU has. They are left out, which does no harm to code that uses none of it."""
-        return [name for name in self.headers if not _IMITATED.fullmatch(name) and _is_gpu_only(name)]
+    def missing(self) -> list[str]:
+        return missing_from(self.headers, mentions(self.nodes))
 
 
 def preprocess(source: Path, flags: Sequence[str]) -> Unit:
@@ -84,23 +60,6 @@ def preprocess(source: Path, flags: Sequence[str]) -> Unit:
 
 def place_of(token: Node) -> str:
     return ":".join(map(str, token.position or ()))
-
-
-def blamed(error: CompileError, missing_headers: Sequence[str]) -> Exception:
-    """Returns the error, unless a header that was left out may be its cause."""
-    if not missing_headers:
-        return error
-    names = ", ".join(f"<{name}>" for name in dict.fromkeys(missing_headers))
-    return Unsupported(
-        f"the CUDA emulator does not have {names}, and without it {str(error).splitlines()[0]}"
-    )
-
-
-def _is_gpu_only(header: str) -> bool:
-    is_torchs = header.startswith(("ATen/", "c10/", "THC/", "torch/"))
-    if is_torchs:
-        return (TORCH_HEADERS / header).is_file() and bool(re.search(r"/cu(da|dnn)/|\.cuh$", header))
-    return bool(_OF_CUDA.search(header))
 
 
 def _preprocessor_flags(flags: Sequence[str]) -> list[str]:

@@ -27,5 +27,6 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
   m.def("activated", [](torch::Tensor x) { return Activated::apply(x); });
   m.def("doubled", &doubled);
   m.def("doubled_at", &doubled_at);
+  m.def("gram", &gram);
   m.def("with_inline_ptx", &with_inline_ptx);
 }

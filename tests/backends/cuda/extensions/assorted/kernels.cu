@@ -1,12 +1,15 @@
 // The ways in which host code commonly reaches its kernels.
 #include <ATen/AccumulateType.h>
-#include <c10/cuda/CUDAException.h>
-#include <cuda_runtime.h>
+#include <ATen/cuda/CUDAContext.h>
+#include <cooperative_groups.h>
+#include <cublas_v2.h>
 
 #include <algorithm>
 #include <vector>
 
 #include "ops.h"
+
+namespace cg = cooperative_groups;
 
 #define DEVICE_INLINE __device__ __forceinline__
 #define LAUNCH(kernel, n, ...) kernel<<<((n) + kThreads - 1) / kThreads, kThreads>>>(__VA_ARGS__)
@@ -61,7 +64,7 @@ __global__ void transpose(const torch::PackedTensorAccessor32<scalar_t, 2, torch
   int row = blockIdx.y * 8, column = blockIdx.x * 8;
   if (row + threadIdx.y < x.size(0) && column + threadIdx.x < x.size(1))
     tile[threadIdx.y][threadIdx.x] = x[row + threadIdx.y][column + threadIdx.x];
-  __syncthreads();
+  cg::this_thread_block().sync();
   if (column + threadIdx.y < out.size(0) && row + threadIdx.x < out.size(1))
     out[column + threadIdx.y][row + threadIdx.x] = tile[threadIdx.x][threadIdx.y];
 }
@@ -96,7 +99,7 @@ torch::Tensor centred(torch::Tensor x, bool writes_scratch) {
   if (writes_scratch) step<<<rows, 32>>>(first, means, width);
   for (int row = 0; row < rows; ++row)
     LAUNCH(step, width, first + row * width, means + row, results + row * width, width);
-  cudaDeviceSynchronize();
+  torch::cuda::synchronize();
   cudaFree(means);
   return out;
 }
@@ -148,6 +151,16 @@ torch::Tensor doubled(torch::Tensor x, int64_t threads, int64_t shared_bytes, in
 
 torch::Tensor doubled_at(torch::Tensor out, int64_t address) {
   LAUNCH(twice, out.numel(), reinterpret_cast<const float*>(address), out.data_ptr<float>(), out.numel());
+  return out;
+}
+
+torch::Tensor gram(torch::Tensor x, int64_t leading) {
+  const int rows = x.size(0);
+  const float one = 1, zero = 0;
+  auto out = x.new_empty({rows, rows});
+  const float* in = x.data_ptr<float>();
+  cublasSgemm(at::cuda::getCurrentCUDABlasHandle(), CUBLAS_OP_T, CUBLAS_OP_N, rows, rows, x.size(1), &one, in,
+              leading, in, leading, &zero, out.data_ptr<float>(), rows);
   return out;
 }
 

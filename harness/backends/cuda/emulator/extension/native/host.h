@@ -3,11 +3,13 @@
 
 #include <ATen/AccumulateType.h>
 #include <ATen/OpMathType.h>
+#include <cuda.h>
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <cuda_fp8.h>
 #include <cuda_runtime_api.h>
 #include <math.h>
+#include <math_constants.h>
 #include <torch/extension.h>
 #include <vector_functions.h>
 
@@ -86,6 +88,17 @@ template <class T> T&& extension_noted(T&& owner) {
   }
   return std::forward<T>(owner);
 }
+
+namespace cooperative_groups {}
+namespace nvcuda::wmma {}
+
+// host_code.py puts this for torch::cuda.
+namespace torch::posed_cuda {
+inline bool is_available() { return true; }
+inline c10::DeviceIndex device_count() { return 1; }
+inline void synchronize(int64_t = -1) {}
+using torch::cuda::cudnn_is_available, torch::cuda::manual_seed, torch::cuda::manual_seed_all;
+}  // namespace torch::posed_cuda
 
 namespace at {
 template <class T> struct RestrictPtrTraits {

@@ -34,15 +34,6 @@ inline void set_device(DeviceIndex) {}
 inline void device_synchronize() {}
 inline void stream_synchronize(cudaStream_t) {}
 
-struct CUDAGuard {
-  template <class... Any> CUDAGuard(const Any&...) {}
-  void set_device(Device) {}
-  void set_index(DeviceIndex) {}
-};
-using OptionalCUDAGuard = CUDAGuard;
-using CUDAStreamGuard = CUDAGuard;
-using OptionalCUDAStreamGuard = CUDAGuard;
-
 }  // namespace c10::cuda
 
 namespace at::cuda {
