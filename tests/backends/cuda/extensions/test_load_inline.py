@@ -8,6 +8,8 @@ import pytest
 from support.cuda_sources import on_both_devices
 from support.trials import causes, maths_of, reasons, run
 
+import harness
+
 FILE = Path(__file__).with_name("rms_norm.py")
 rms_norm = SimpleNamespace(**runpy.run_path(str(FILE)))
 INPUTS = {"x": {"shape": ["rows", "cols"]}, "weight": {"shape": ["cols"]}}
@@ -43,6 +45,16 @@ def test_a_missing_barrier_fails_at_its_line():
     result = result_of(rms_norm.missing_barrier)
     assert result.status == "fail"
     assert place_of("+= partial[threadIdx.x + half]") in reasons(result) and sources(result, "race")
+
+
+@pytest.mark.gpu
+def test_on_a_gpu_the_sanitizer_gives_both_lines():
+    rows = harness.run(FILE.with_suffix(".yaml"), device="cuda", sanitize=True).fillna("")
+    failed = rows[rows.status == "fail"]
+    assert set(failed.case) == {"wrong_bound", "missing_barrier"}
+    found = {(row.case, row.cause, row.source) for row in failed.itertuples()}
+    assert ("wrong_bound", "out-of-bounds", place_of("static_cast<float>(x[first + i])")) in found
+    assert ("missing_barrier", "race", place_of("+= partial[threadIdx.x + half]")) in found
 
 
 def test_the_unrounded_run_finds_a_fault_that_rounding_hides():

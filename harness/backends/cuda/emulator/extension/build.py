@@ -77,9 +77,9 @@ def _device_code(recipe: Recipe, number: int, host: Unit) -> DeviceCode:
     source = recipe.sources[number]
     flags = recipe.flags_for(source)
     spoken_of = " ".join([*flags, source.read_text(errors="replace")])
-    defines = ["EMULATOR_AS_NVCC", *(name for name in _TORCH_DEFINES if name not in spoken_of)]
+    options = ["-std=c++20", *(f"-D{name}" for name in _TORCH_DEFINES if name not in spoken_of)]
     unit = preprocess(source, [*flags, "-D__CUDA_ARCH__=900"])
-    return DeviceCode(unit, names_in_host_code(host.nodes), ["-std=c++20", *(f"-D{name}" for name in defines)])
+    return DeviceCode(unit, names_in_host_code(host.nodes), options)
 
 
 def _host_text(unit: Unit, number: int, module: str) -> str:

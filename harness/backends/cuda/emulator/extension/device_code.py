@@ -108,7 +108,8 @@ class DeviceCode:
             name for each in all_declarations(nodes) for name in shared_variables(each, self._in_host_code)
         ]
         name, bracket, arguments = expression.removesuffix(">").partition("<")
-        return KernelSource(self._file(nodes), name, (arguments,) if bracket else (), ()), variables
+        template = (arguments,) if bracket else ()
+        return KernelSource(self._file(nodes), name, template, ("-DEMULATOR_AS_NVCC",)), variables
 
     def check(self, instances: Sequence[Instance]) -> None:
         """Raises CompileError if one of the kernels would not compile for a GPU, launched or not."""
