@@ -8,12 +8,15 @@ from support.cuda_sources import on_both_devices
 from support.trials import causes, maths_of, reasons, run
 from torch.utils.cpp_extension import load
 
-FOLDER = Path(__file__).parent / "assorted"
+from harness.backends.pose import posing_as_cuda
+from harness.calling.isolation import isolated
+
+SOURCES = [Path(__file__).parent / "assorted" / name for name in ("bindings.cpp", "kernels.cu")]
 SHAPE = {"rows": 5, "cols": 70}
 
 
 def ops():
-    return load("assorted", [FOLDER / "bindings.cpp", FOLDER / "kernels.cu"], extra_cuda_cflags=["-O3"])
+    return load("assorted", SOURCES, extra_cuda_cflags=["-O3"])
 
 
 def through_torch_ops(x, skipped=0):
@@ -65,7 +68,7 @@ RIGHT = {
 def test_a_right_kernel_passes_and_its_launches_are_counted(name, device):
     kernel, reference, launches, no_form = RIGHT[name]
     result = forward(kernel, reference, device=device)
-    assert result.status == "pass", reasons(result)
+    assert causes(result) <= {"nondeterministic"} and result.status != "fail", reasons(result)  # from atomics
     assert (result.backend, result.launches) == ("cuda" if device == "cuda" else "cuda-emulator", launches)
     if no_form or device == "cuda":
         assert maths_of(result) == ("skip", "no-unrounded-form")
@@ -84,6 +87,13 @@ def test_an_autograd_function_in_cpp_launches_in_both_passes(device):
 def test_cublas_multiplies(device):
     result = forward(lambda x: ops().gram(x, 70), lambda x: x @ x.t(), device=device)
     assert result.status == "pass", reasons(result)
+
+
+def test_a_process_with_new_operators_is_kept_from_other_cases(monkeypatch):
+    monkeypatch.setattr(torch.ops, "loaded_libraries", set())
+    with isolated() as isolation, posing_as_cuda():
+        load("assorted", SOURCES, extra_cuda_cflags=["-O3"], is_python_module=False)
+    assert isolation.changed
 
 
 def test_kernels_take_torchs_half():

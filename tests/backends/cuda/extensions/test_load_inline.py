@@ -35,6 +35,15 @@ def test_the_right_kernel_passes(dtype, device):
     assert maths_of(result)[0] == ("pass" if device == "cpu" else "skip")
 
 
+def test_an_extension_is_built_as_its_file_is_imported(tmp_path):
+    built = 'module = load_inline("another_name", DECLARATION, CUDA, functions=["rms_norm"])'
+    (tmp_path / "solution.py").write_text(
+        f"{FILE.read_text()}{built}\nkernel = lambda x, w: module.rms_norm(x, w, EPS)"
+    )
+    result = result_of(f"{tmp_path}/solution.py:kernel")
+    assert (result.status, result.backend) == ("pass", "cuda-emulator"), reasons(result)
+
+
 def test_a_wrong_bound_fails_at_its_line_of_the_python_file():
     result = result_of(rms_norm.wrong_bound)
     assert sources(result, "out-of-bounds") == [place_of("static_cast<float>(x[first + i])")]

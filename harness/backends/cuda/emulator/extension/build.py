@@ -42,6 +42,7 @@ _TORCH_DEFINES = [
     f"__CUDA_NO_{what}__"
     for what in ("HALF_OPERATORS", "HALF_CONVERSIONS", "HALF2_OPERATORS", "BFLOAT16_CONVERSIONS")
 ]
+_READS_ERRORS = r"cudaGetLastError|KERNEL_LAUNCH_CHECK"
 _CLASHES = re.compile(r"redefinition|redeclar|ambigu|conflicting|previous|unresolved overloaded")
 
 
@@ -66,7 +67,7 @@ def emulated_library(recipe: Recipe) -> Iterator[tuple[Path, str]]:
 
     # Each extension has its own copy, as a library keeps its runtime and its statics.
     library = cached((host, recipe.key), copy) / "host.so"
-    token = runtime.loading.set(runtime.Runtime(code))
+    token = runtime.loading.set(runtime.Runtime(code, recipe.names(_READS_ERRORS)))
     try:
         yield library, MODULE_NAME
     finally:

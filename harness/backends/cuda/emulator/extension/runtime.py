@@ -37,18 +37,24 @@ class _Kernel:
 
 
 class Runtime(DeviceMemory):
-    def __init__(self, code: Mapping[int, DeviceCode]) -> None:
+    def __init__(self, code: Mapping[int, DeviceCode], reads_errors: bool) -> None:
         super().__init__()
         self._code = code  # by unit
+        self._reads_errors = reads_errors
         self._kernels: dict[Instance, _Kernel] = {}
         self._variables: dict[tuple[int, str], tuple[int, int]] = {}  # the host's copy: its address and size
         self._most_shared = SHARED_WITHOUT_ASKING
 
     def launch(
         self, tag: str, grid: Dim3, block: Dim3, shared_bytes: int, most_threads: int, arguments: list[bytes]
-    ) -> None:
+    ) -> bool:
+        """Returns whether the kernel ran. If not, the host code finds an error when it asks for one."""
         instance = Instance.of(tag)
         geometry, name = Geometry.of(instance.expression, grid, block, shared_bytes), instance.expression
+        if geometry.is_empty and self._reads_errors:
+            return False
+        if geometry.is_empty:
+            raise KernelFault(f"{name}: grid {grid} is empty, which on a GPU fails torch's next launch")
         if math.prod(block) > most_threads:
             raise KernelFault(f"{name}: block {block} is larger than its __launch_bounds__({most_threads})")
         if shared_bytes > self._most_shared:
@@ -68,6 +74,7 @@ class Runtime(DeviceMemory):
                 self._launch(kernel, instance.unit, geometry, arguments)
         finally:
             self.let_go()
+        return True
 
     def declare(self, unit: int, name: str, address: int, size: int) -> None:
         self._variables[unit, name] = address, size

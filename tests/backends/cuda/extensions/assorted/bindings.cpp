@@ -14,7 +14,9 @@ struct Activated : torch::autograd::Function<Activated> {
 
 static torch::Tensor on_the_cpu(torch::Tensor x, int64_t, int64_t, int64_t) { return x * 7; }
 
-TORCH_LIBRARY(assorted, m) { m.def("doubled(Tensor x, int threads, int shared_bytes, int skipped) -> Tensor"); }
+TORCH_LIBRARY(assorted, m) {
+  m.def("doubled(Tensor x, int threads, int shared_bytes, int skipped) -> Tensor");
+}
 TORCH_LIBRARY_IMPL(assorted, CUDA, m) { m.impl("doubled", &doubled); }
 TORCH_LIBRARY_IMPL(assorted, CPU, m) { m.impl("doubled", &on_the_cpu); }
 

@@ -29,7 +29,8 @@ torch::Tensor column_sums(torch::Tensor x) {
   if (x.is_cpu() || x.device().type() == at::DeviceType::CPU) return x;
   auto sums = torch::empty({x.size(1)}, torch::dtype(torch::kFloat32).device(torch::kCUDA));
   C10_CUDA_CHECK(cudaMemset(sums.data_ptr(), 0, sums.nbytes()));
-  LAUNCH(add_rows, x.numel(), x.contiguous().data_ptr<float>(), (float*)sums.data_ptr(), x.numel(), x.size(1));
+  LAUNCH(add_rows, x.numel(), x.contiguous().data_ptr<float>(), (float*)sums.data_ptr(), x.numel(),
+         x.size(1));
   return sums;
 }
 
@@ -47,7 +48,8 @@ struct Span {
 };
 
 extern "C" __global__ void evaluate(Span span) {
-  if (int i = thread_id(); span.holds(i)) span.out[i] = terms[0] + span.in[i] * (terms[1] + span.in[i] * terms[2]);
+  if (int i = thread_id(); span.holds(i))
+    span.out[i] = terms[0] + span.in[i] * (terms[1] + span.in[i] * terms[2]);
 }
 
 torch::Tensor polynomial(torch::Tensor x, std::vector<float> coefficients, int64_t extra) {

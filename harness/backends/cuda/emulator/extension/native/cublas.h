@@ -12,13 +12,12 @@ inline cublasStatus_t cublasCreate(cublasHandle_t* handle) {
 inline cublasStatus_t cublasDestroy(cublasHandle_t) { return CUBLAS_STATUS_SUCCESS; }
 inline cublasStatus_t cublasSetStream(cublasHandle_t, cudaStream_t) { return CUBLAS_STATUS_SUCCESS; }
 
-inline cublasStatus_t cublasSgemmStridedBatched(cublasHandle_t, cublasOperation_t of_a, cublasOperation_t of_b,
-                                                int m, int n, int k, const float* alpha,
-                                                const float* a, int lda, long long stride_a,
-                                                const float* b, int ldb, long long stride_b, const float* beta,
-                                                float* c, int ldc, long long stride_c, int batches) {
-  if (std::min({m, n, k, batches}) < 0 || lda < std::max(1, of_a ? k : m) || ldb < std::max(1, of_b ? n : k) ||
-      ldc < std::max(1, m))
+inline cublasStatus_t cublasSgemmStridedBatched(
+    cublasHandle_t, cublasOperation_t of_a, cublasOperation_t of_b, int m, int n, int k, const float* alpha,
+    const float* a, int lda, long long stride_a, const float* b, int ldb, long long stride_b,
+    const float* beta, float* c, int ldc, long long stride_c, int batches) {
+  if (std::min({m, n, k, batches}) < 0 || lda < std::max(1, of_a ? k : m) ||
+      ldb < std::max(1, of_b ? n : k) || ldc < std::max(1, m))
     return CUBLAS_STATUS_INVALID_VALUE;
   // Each matrix is its address, its shape and its strides.
   extension::call("multiply", "(dd(K(iii)(Lii))(K(iii)(Lii))(K(iii)(Lii)))", *alpha, *beta,
@@ -28,10 +27,10 @@ inline cublasStatus_t cublasSgemmStridedBatched(cublasHandle_t, cublasOperation_
   return CUBLAS_STATUS_SUCCESS;
 }
 
-inline cublasStatus_t cublasSgemm(cublasHandle_t handle, cublasOperation_t of_a, cublasOperation_t of_b, int m,
+inline cublasStatus_t cublasSgemm(cublasHandle_t, cublasOperation_t of_a, cublasOperation_t of_b, int m,
                                   int n, int k, const float* alpha, const float* a, int lda, const float* b,
                                   int ldb, const float* beta, float* c, int ldc) {
-  return cublasSgemmStridedBatched(handle, of_a, of_b, m, n, k, alpha, a, lda, 0, b, ldb, 0, beta, c, ldc, 0, 1);
+  return cublasSgemmStridedBatched({}, of_a, of_b, m, n, k, alpha, a, lda, 0, b, ldb, 0, beta, c, ldc, 0, 1);
 }
 
 namespace at::cuda {

@@ -75,21 +75,26 @@ EXTENSION_CALL(cudaFree, (void* address), extension::release(address))
 EXTENSION_CALL(cudaFreeAsync, (void* address, cudaStream_t), extension::release(address))
 EXTENSION_CALL(cudaFreeHost, (void* address), extension::release(address))
 EXTENSION_CALL(cudaMemset, (void* to, int byte, size_t bytes), extension::fill(to, byte, bytes))
-EXTENSION_CALL(cudaMemsetAsync, (void* to, int byte, size_t bytes, cudaStream_t), extension::fill(to, byte, bytes))
+EXTENSION_CALL(cudaMemsetAsync, (void* to, int byte, size_t bytes, cudaStream_t),
+               extension::fill(to, byte, bytes))
 EXTENSION_CALL(cudaMemcpy, (void* to, const void* from, size_t bytes, cudaMemcpyKind),
                extension::copy(to, from, bytes))
 EXTENSION_CALL(cudaMemcpyAsync, (void* to, const void* from, size_t bytes, cudaMemcpyKind, cudaStream_t),
                extension::copy(to, from, bytes))
-EXTENSION_CALL(cudaMemcpyToSymbol, (const void* to, const void* from, size_t bytes, size_t offset, cudaMemcpyKind),
+EXTENSION_CALL(cudaMemcpyToSymbol,
+               (const void* to, const void* from, size_t bytes, size_t offset, cudaMemcpyKind),
                extension::copy(extension::in_symbol(to, offset, bytes), from, bytes))
-EXTENSION_CALL(cudaMemcpyFromSymbol, (void* to, const void* from, size_t bytes, size_t offset, cudaMemcpyKind),
+EXTENSION_CALL(cudaMemcpyFromSymbol,
+               (void* to, const void* from, size_t bytes, size_t offset, cudaMemcpyKind),
                extension::copy(to, extension::in_symbol(from, offset, bytes), bytes))
 
 EXTENSION_CALL(cudaGetDevice, (int* index), *index = 0)
 EXTENSION_CALL(cudaGetDeviceCount, (int* count), *count = 1)
 EXTENSION_CALL(cudaGetDeviceProperties, (cudaDeviceProp * to, int), *to = extension::h100)
-EXTENSION_CALL(cudaDeviceGetAttribute, (int* to, cudaDeviceAttr which, int), *to = extension::attribute(which))
-EXTENSION_CALL(cudaMemGetInfo, (size_t * free, size_t* total), *free = *total = extension::h100.totalGlobalMem)
+EXTENSION_CALL(cudaDeviceGetAttribute, (int* to, cudaDeviceAttr which, int),
+               *to = extension::attribute(which))
+EXTENSION_CALL(cudaMemGetInfo, (size_t * free, size_t* total),
+               *free = *total = extension::h100.totalGlobalMem)
 EXTENSION_CALL(cudaStreamCreate, (cudaStream_t * stream), *stream = nullptr)
 EXTENSION_CALL(cudaStreamCreateWithFlags, (cudaStream_t * stream, unsigned), *stream = nullptr)
 EXTENSION_CALL(cudaEventCreate, (cudaEvent_t * event), *event = nullptr)
@@ -107,9 +112,12 @@ EXTENSION_NOTHING(cudaEventDestroy, cudaEvent_t)
 
 // The C++ forms. Those that take a kernel also take its address as a `const void*`.
 template <class T> cudaError_t cudaMalloc(T** to, size_t bytes) { return cudaMalloc((void**)to, bytes); }
-template <class T> cudaError_t cudaMallocAsync(T** to, size_t bytes, cudaStream_t) { return cudaMalloc(to, bytes); }
-template <class T> cudaError_t cudaMallocManaged(T** to, size_t bytes, unsigned = 0) { return cudaMalloc(to, bytes); }
-template <class T> cudaError_t cudaMallocHost(T** to, size_t bytes, unsigned = 0) { return cudaMalloc(to, bytes); }
+template <class T>
+cudaError_t cudaMallocAsync(T** to, size_t bytes, cudaStream_t) { return cudaMalloc(to, bytes); }
+template <class T>
+cudaError_t cudaMallocManaged(T** to, size_t bytes, unsigned = 0) { return cudaMalloc(to, bytes); }
+template <class T>
+cudaError_t cudaMallocHost(T** to, size_t bytes, unsigned = 0) { return cudaMalloc(to, bytes); }
 
 template <class T>
 cudaError_t cudaMemcpyToSymbol(const T& to, const void* from, size_t bytes, size_t offset = 0,
@@ -138,8 +146,10 @@ EXTENSION_NOTHING(cudaFuncSetCacheConfig, const void*, cudaFuncCache)
 template <class T> cudaError_t cudaFuncSetCacheConfig(T*, cudaFuncCache) { return cudaSuccess; }
 
 // As for a kernel that registers and shared memory do not limit.
-template <class T> cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, T, int threads, size_t) {
-  *blocks = std::min(extension::h100.maxBlocksPerMultiProcessor, extension::h100.maxThreadsPerMultiProcessor / threads);
+template <class T>
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, T, int threads, size_t) {
+  using extension::h100;
+  *blocks = std::min(h100.maxBlocksPerMultiProcessor, h100.maxThreadsPerMultiProcessor / threads);
   return cudaSuccess;
 }
 template <class T>

@@ -32,47 +32,47 @@ using Half = __half;
 using BFloat16 = __nv_bfloat16;
 #else
 // With an integer or its own kind it stays narrow, and with a float or a double it widens.
-#define EXTENSION_MIXED(T, op, Other, Result, Via)                                             \
-  inline Result operator op(T a, Other b) { return Via(float(a)) op Via(Result(b)); }         \
+#define EXTENSION_MIXED(T, op, Other, Result, Via)                                    \
+  inline Result operator op(T a, Other b) { return Via(float(a)) op Via(Result(b)); } \
   inline Result operator op(Other a, T b) { return Via(Result(a)) op Via(float(b)); }
-#define EXTENSION_ARITHMETIC(T, op)                                                    \
-  inline T operator op(const T& a, const T& b) { return float(a) op float(b); }        \
-  inline T& operator op##=(T& a, const T& b) { return a = a op b; }                    \
-  inline float& operator op##=(float& a, const T& b) { return a op## = float(b); }     \
-  EXTENSION_MIXED(T, op, int, T, float)                                                \
-  EXTENSION_MIXED(T, op, int64_t, T, float)                                            \
-  EXTENSION_MIXED(T, op, float, float, float)                                          \
+#define EXTENSION_ARITHMETIC(T, op)                                                \
+  inline T operator op(const T& a, const T& b) { return float(a) op float(b); }    \
+  inline T& operator op##=(T& a, const T& b) { return a = a op b; }                \
+  inline float& operator op##=(float& a, const T& b) { return a op##= float(b); } \
+  EXTENSION_MIXED(T, op, int, T, float)                                            \
+  EXTENSION_MIXED(T, op, int64_t, T, float)                                        \
+  EXTENSION_MIXED(T, op, float, float, float)                                      \
   EXTENSION_MIXED(T, op, double, double, double)
 // Spelled out, as the emulator cannot switch off the operators of __half, which would make these ambiguous.
-#define EXTENSION_COMPARISON(T, op)                                                                \
-  inline bool operator op(T a, T b) { return float(a) op float(b); }                               \
+#define EXTENSION_COMPARISON(T, op)                                                                  \
+  inline bool operator op(T a, T b) { return float(a) op float(b); }                                 \
   template <class U, class = decltype(U() % 1)> bool operator op(T a, U b) { return float(a) op b; } \
   template <class U, class = decltype(U() % 1)> bool operator op(U a, T b) { return a op float(b); } \
-  inline bool operator op(T a, float b) { return float(a) op b; }                                  \
-  inline bool operator op(float a, T b) { return a op float(b); }                                  \
-  inline bool operator op(T a, double b) { return float(a) op b; }                                 \
+  inline bool operator op(T a, float b) { return float(a) op b; }                                    \
+  inline bool operator op(float a, T b) { return a op float(b); }                                    \
+  inline bool operator op(T a, double b) { return float(a) op b; }                                   \
   inline bool operator op(double a, T b) { return a op float(b); }
 
-#define EXTENSION_NARROW(T, Native, name, as_bits, from_bits)                 \
-  struct T {                                                                  \
-    unsigned short x;                                                         \
-    T() = default;                                                            \
-    T(float value) : x(as_bits(__float2##name(value))) {}                     \
-    T(const Native& value) : x(as_bits(value)) {}                             \
-    operator float() const { return __##name##2float(from_bits(x)); }         \
-    operator Native() const { return from_bits(x); }                          \
-  };                                                                          \
-  inline T operator-(const T& a) { return -float(a); }                        \
-  inline T __ldg(const T* address) { return *address; }                       \
-  EXTENSION_ARITHMETIC(T, +)                                                  \
-  EXTENSION_ARITHMETIC(T, -)                                                  \
-  EXTENSION_ARITHMETIC(T, *)                                                  \
-  EXTENSION_ARITHMETIC(T, /)                                                  \
-  EXTENSION_COMPARISON(T, ==)                                                 \
-  EXTENSION_COMPARISON(T, !=)                                                 \
-  EXTENSION_COMPARISON(T, <)                                                  \
-  EXTENSION_COMPARISON(T, <=)                                                 \
-  EXTENSION_COMPARISON(T, >)                                                  \
+#define EXTENSION_NARROW(T, Native, name, as_bits, from_bits)         \
+  struct T {                                                          \
+    unsigned short x;                                                 \
+    T() = default;                                                    \
+    T(float value) : x(as_bits(__float2##name(value))) {}             \
+    T(const Native& value) : x(as_bits(value)) {}                     \
+    operator float() const { return __##name##2float(from_bits(x)); } \
+    operator Native() const { return from_bits(x); }                  \
+  };                                                                  \
+  inline T operator-(const T& a) { return -float(a); }                \
+  inline T __ldg(const T* address) { return *address; }               \
+  EXTENSION_ARITHMETIC(T, +)                                          \
+  EXTENSION_ARITHMETIC(T, -)                                          \
+  EXTENSION_ARITHMETIC(T, *)                                          \
+  EXTENSION_ARITHMETIC(T, /)                                          \
+  EXTENSION_COMPARISON(T, ==)                                         \
+  EXTENSION_COMPARISON(T, !=)                                         \
+  EXTENSION_COMPARISON(T, <)                                          \
+  EXTENSION_COMPARISON(T, <=)                                         \
+  EXTENSION_COMPARISON(T, >)                                          \
   EXTENSION_COMPARISON(T, >=)
 
 EXTENSION_NARROW(Half, __half, half, __half_as_ushort, __ushort_as_half)
@@ -128,7 +128,9 @@ struct GenericPackedTensorAccessor {
   T* data() const { return data_; }
   Index size(Index axis) const { return sizes_[axis]; }
   Index stride(Index axis) const { return strides_[axis]; }
-  decltype(auto) operator[](Index i) const { return TensorAccessor<T, N, Traits, Stored>{data_, sizes_, strides_}[i]; }
+  decltype(auto) operator[](Index i) const {
+    return TensorAccessor<T, N, Traits, Stored>{data_, sizes_, strides_}[i];
+  }
 };
 
 template <class T, size_t N, template <class> class Traits = DefaultPtrTraits>
@@ -144,8 +146,8 @@ namespace at { using namespace c10; }
 namespace torch { using namespace at; }
 
 #ifdef UNROUNDED_INLINE
-#define EXTENSION_EXTREME(name, T)                                \
-  inline float name(T a, float b) { return name(float(a), b); }   \
+#define EXTENSION_EXTREME(name, T)                              \
+  inline float name(T a, float b) { return name(float(a), b); } \
   inline float name(float a, T b) { return name(a, float(b)); }
 EXTENSION_EXTREME(min, c10::Half)
 EXTENSION_EXTREME(max, c10::Half)
@@ -157,8 +159,8 @@ template <> struct signature::Element<c10::BFloat16> : signature::Element<__nv_b
 
 #ifdef __GNUC__
 // On a GPU these take a narrow float by converting it, and an atomic takes none.
-#define EXTENSION_EXTREME(name, T)                                                             \
-  inline float name(T a, T b) { return name(float(a), float(b)); }                             \
+#define EXTENSION_EXTREME(name, T)                                                                     \
+  inline float name(T a, T b) { return name(float(a), float(b)); }                                     \
   template <class U> auto name(T a, U b) -> emulator::Promoted<float, U> { return name(float(a), b); } \
   template <class U> auto name(U a, T b) -> emulator::Promoted<U, float> { return name(a, float(b)); }
 EXTENSION_EXTREME(min, c10::Half)
@@ -178,14 +180,14 @@ inline void atomicAdd(int64_t* address, int64_t value) { atomicAdd((unsigned lon
 #endif
 
 #ifdef EXTENSION_STD
-#define EXTENSION_LIMITS(T, least, largest, step)                                          \
-  template <> struct EXTENSION_LIMITS_HOME::numeric_limits<T> {                            \
-    static T min() { return least; }                                                       \
-    static T max() { return largest; }                                                     \
-    static T lowest() { return -largest; }                                                 \
-    static T epsilon() { return step; }                                                    \
-    static T infinity() { return INFINITY; }                                               \
-    static T quiet_NaN() { return NAN; }                                                   \
+#define EXTENSION_LIMITS(T, least, largest, step)               \
+  template <> struct EXTENSION_LIMITS_HOME::numeric_limits<T> { \
+    static T min() { return least; }                            \
+    static T max() { return largest; }                          \
+    static T lowest() { return -largest; }                      \
+    static T epsilon() { return step; }                         \
+    static T infinity() { return INFINITY; }                    \
+    static T quiet_NaN() { return NAN; }                        \
   };
 #ifdef __GNUC__
 #define EXTENSION_LIMITS_HOME std

@@ -67,15 +67,12 @@ template <class... P> void enqueue(const std::type_info& tag, long most_threads,
 }
 
 inline void launch(dim3 grid, dim3 block, size_t shared_bytes = 0, cudaStream_t = nullptr) {
-  if (!grid.x || !grid.y || !grid.z) {
-    last_error = cudaErrorInvalidConfiguration;
-    return;
-  }
   py::gil_scoped_acquire gil;
   py::list arguments;
   for (const std::string& argument : enqueued.arguments) arguments.append(py::bytes(argument));
-  call("launch", "(s(III)(III)KlO)", enqueued.kernel.c_str(), grid.x, grid.y, grid.z, block.x, block.y, block.z,
-       shared_bytes, enqueued.most_threads, arguments.ptr());
+  bool ran = call("launch", "(s(III)(III)KlO)", enqueued.kernel.c_str(), grid.x, grid.y, grid.z, block.x,
+                  block.y, block.z, shared_bytes, enqueued.most_threads, arguments.ptr());
+  last_error = ran ? cudaSuccess : cudaErrorInvalidConfiguration;
 }
 
 }  // namespace extension
@@ -107,8 +104,10 @@ template <class T> struct RestrictPtrTraits {
 }  // namespace at
 
 // nvcc gives host code these too. Taking `...` lets a user's own templates, and std's, win.
-template <class A, class B, class... None> auto min(A a, B b, None...) -> decltype(a + b) { return b < a ? b : a; }
-template <class A, class B, class... None> auto max(A a, B b, None...) -> decltype(a + b) { return b > a ? b : a; }
+template <class A, class B, class... None>
+auto min(A a, B b, None...) -> decltype(a + b) { return b < a ? b : a; }
+template <class A, class B, class... None>
+auto max(A a, B b, None...) -> decltype(a + b) { return b > a ? b : a; }
 template <class = void> float rsqrtf(float x) { return 1 / sqrt(double(x)); }
 template <class T> auto rsqrt(T x) { return 1 / sqrt(x); }
 

@@ -3,9 +3,9 @@
 
 #include <ATen/ceil_div.h>
 
-#define C10_CUDA_CHECK(...)                                                                      \
-  do {                                                                                           \
-    cudaError_t extension_error = (__VA_ARGS__);                                                 \
+#define C10_CUDA_CHECK(...)                                                                           \
+  do {                                                                                                \
+    cudaError_t extension_error = (__VA_ARGS__);                                                      \
     TORCH_CHECK(extension_error == cudaSuccess, "CUDA error: ", cudaGetErrorString(extension_error)); \
   } while (0)
 #define AT_CUDA_CHECK C10_CUDA_CHECK

@@ -9,7 +9,8 @@ template <class T>
 constexpr Content POINTEE<T, std::enable_if_t<signature::Parameter<T>::rank != 0>> =
     POINTEE<decltype(T::data)>;
 
-template <class T> constexpr Content POINTEE<T, std::void_t<typename T::Viewed>> = content_of<typename T::Viewed>();
+template <class T>
+constexpr Content POINTEE<T, std::void_t<typename T::Viewed>> = content_of<typename T::Viewed>();
 
 template <class... P> signature::Codes<POINTEE<P>...> pointees(void (*)(P...));
 
