@@ -72,6 +72,12 @@ def test_a_race_that_may_be_none_of_the_users_is_a_warning(report, change):
     assert [row.status for row in rows_for("racecheck", records)] == ["warn"]
 
 
+def test_a_race_in_cpp_that_a_python_file_holds_fails(report, tmp_path):
+    (file := tmp_path / "inline.py").write_text('SOURCE = """' + "code;\n" * 9 + '"""')
+    records, _ = report("racecheck", "kc", lambda record: re.sub("<path>.*<", f"<path>{file}<", record))
+    assert [(row.status, row.source) for row in rows_for("racecheck", records)] == [("fail", f"{file}:5")]
+
+
 def test_a_tool_that_misses_the_canary_is_not_believed(report):
     with pytest.raises(UsageError, match="memcheck reported 1 of 2 planted faults"):
         checks_from("memcheck", report("memcheck", "c"), [None] * 2)

@@ -1,5 +1,7 @@
 """Reads compute-sanitizer's XML, and turns its records into rows. No torch."""
 
+import ast
+import linecache
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -55,7 +57,7 @@ def rows_for(tool: str, records: Iterable[Record]) -> list[Row]:
 def _row(tool: str, record: Record) -> Row:
     line = next((place.line for place in record.places if place.line), None)
     # A kernel may load what it never uses, and Triton's or a library's shared memory is not the user's.
-    is_users_race = record.is_error and line is not None and not line.file.endswith(".py")
+    is_users_race = record.is_error and line is not None and not _is_python(line)
     fails = tool == "memcheck" or (tool == "racecheck" and is_users_race)
     return Row(
         status="fail" if fails else "warn",
@@ -63,6 +65,15 @@ def _row(tool: str, record: Record) -> Row:
         reason=f"{tool}: {record.text}, {' and '.join(map(str, record.places))}",
         source=str(line or ""),
     )
+
+
+def _is_python(line: SourceLine) -> bool:
+    """Whether it is a line of Python, as Triton's are, and not of C++ in a string for `load_inline`."""
+    if not line.file.endswith(".py"):
+        return False
+    nodes = ast.walk(ast.parse("".join(linecache.getlines(line.file))))
+    strings = (node for node in nodes if isinstance(node, ast.Constant | ast.JoinedStr))
+    return not any(node.lineno < line.number < (node.end_lineno or 0) for node in strings)
 
 
 def _record(element: Element) -> Record:
