@@ -26,7 +26,7 @@ from harness.errors import CompileError, Unsupported
 
 _TORCHS = "torch.utils.cpp_extension"
 _SCRATCH = "harness-inline-"
-_INLINE_FILES = ("main.cpp", "cuda.cu")
+_INLINE_FILES = {"main.cpp", "cuda.cu"}
 _REGISTERS = r"TORCH_LIBRARY|RegisterOperators|\bclass_\b"
 
 _emulating: list[bool] = []  # one for each open block
@@ -83,36 +83,35 @@ def _replace(module: ModuleType, name: str, ours: Any) -> None:
 
 
 def _jit_compile(given: dict[str, Any]) -> ModuleType | str:
-    folder, files = (
-        Path(given["build_directory"]).absolute(),
-        [Path(each).absolute() for each in given["sources"]],
-    )
-    texts = [file.read_text(errors="surrogateescape") for file in files]
-    if folder.name.startswith(_SCRATCH) and {file.name for file in files} <= {*_INLINE_FILES}:
+    folder = Path(given.pop("build_directory")).absolute()
+    files = [Path(each).absolute() for each in given.pop("sources")]
+    # An inline source goes by its name alone, as its folder differs from call to call.
+    inline = {folder / name: name for name in _INLINE_FILES}
+    texts = {inline.get(file, file): file.read_text(errors="surrogateescape") for file in files}
+    if folder.name.startswith(_SCRATCH) and {path.name for path in folder.iterdir()} <= _INLINE_FILES:
         shutil.rmtree(folder)
-    is_inline = [file.parent == folder and file.name in _INLINE_FILES for file in files]
-    options = {name: value for name, value in given.items() if name not in ("sources", "build_directory")}
-    places = [file.name if inline else file for file, inline in zip(files, is_inline, strict=True)]
-    key = repr((options, places, texts, _emulating[-1]))
+    key = repr((given, texts, _emulating[-1]))
     if key not in _outcomes:
-        sources = [
-            located(*each) if isinstance(each[0], str) else each[0]
-            for each in zip(places, texts, strict=True)
-        ]
-        recipe = Recipe(
-            given["name"],
-            tuple(sources),
-            *(tuple(given[f"extra_{flags}"] or ()) for flags in ("cflags", "cuda_cflags", "ldflags")),
-            include_paths=tuple(Path(each).absolute() for each in given["extra_include_paths"] or ()),
-            with_cuda=bool(given["with_cuda"]) or any(file.suffix in (".cu", ".cuh") for file in files),
-        )
+        sources = [located(file, text) if isinstance(file, str) else file for file, text in texts.items()]
         try:
-            _outcomes[key] = _load(recipe, given["is_python_module"])
+            _outcomes[key] = _load(_recipe(given, sources), given["is_python_module"])
         except (CompileError, Unsupported) as error:
             _outcomes[key] = error  # each of the case's points imports it again
     if isinstance(outcome := _outcomes[key], Exception):
         raise outcome.with_traceback(None)
     return outcome
+
+
+def _recipe(given: dict[str, Any], sources: Sequence[Path]) -> Recipe:
+    return Recipe(
+        name=given["name"],
+        sources=tuple(sources),
+        cflags=tuple(given["extra_cflags"] or ()),
+        cuda_cflags=tuple(given["extra_cuda_cflags"] or ()),
+        ldflags=tuple(given["extra_ldflags"] or ()),
+        include_paths=tuple(Path(each).absolute() for each in given["extra_include_paths"] or ()),
+        with_cuda=bool(given["with_cuda"]) or any(file.suffix in (".cu", ".cuh") for file in sources),
+    )
 
 
 def _load(recipe: Recipe, is_python_module: bool) -> ModuleType | str:
