@@ -10,55 +10,56 @@ MOST_MOVES = 6
 NEW_PAIR_OF_FAMILIES = 50  # outweighs any pair of moves
 
 Row = list[Move]
-Pair = frozenset[str]
+Pair = tuple[int, int]  # places in the list of moves, the lower first
 
 
 def covering_rows(
     moves: Sequence[Move], is_affordable: Callable[[Row], bool], is_valid: Callable[[Row], bool]
 ) -> Iterator[Row]:
     """Yields rows, each adding the most to those before. `is_valid` costs more, and is asked less."""
-    seeds = [[*pair] for pair in combinations(moves, 2) if _can_join(pair[:1], pair[1])]
-    seeds = [seed for seed in seeds if _families(*seed) != {"layout"}]  # each tensor's is handled apart
-    weights = {_names(*seed): seed[0].weight * seed[1].weight for seed in seeds}
-    families = {_families(*seed) for seed in seeds}
+    pairs = list(combinations(range(len(moves)), 2))
+    compatible = {pair for pair in pairs if _can_meet(*(moves[at] for at in pair))}
+    families = {pair: frozenset(family_of(moves[at].name) for at in pair) for pair in pairs}
+    # A kernel handles each tensor's layout apart, so two layouts need not meet.
+    wanted = (pair for pair in pairs if pair in compatible and families[pair] != {"layout"})
+    weights = {pair: moves[pair[0]].weight * moves[pair[1]].weight for pair in wanted}
+    unmet = {families[pair] for pair in weights}
 
-    def worth(row: Row) -> int:
-        shown = _shown_pairs(row)
-        new_families = families & {_families(*pair) for pair in shown}
-        return sum(weights.get(_names(*pair), 0) for pair in shown) + NEW_PAIR_OF_FAMILIES * len(new_families)
+    def shown(row: Sequence[int]) -> list[Pair]:
+        """Returns a row's pairs. Beside a move that may hide the others, only its own count."""
+        every = list(combinations(sorted(row), 2))
+        hiding = next((at for at in row if moves[at].may_hide), None)
+        return every if hiding is None else [pair for pair in every if hiding in pair]
 
-    while seeds:
-        row = max(seeds, key=worth)
-        if not (is_affordable(row) and is_valid(row)):
-            seeds.remove(row)
+    def worth(row: Sequence[int]) -> int:
+        met = shown(row)
+        new_families = unmet.intersection(families[pair] for pair in met)
+        return sum(weights.get(pair, 0) for pair in met) + NEW_PAIR_OF_FAMILIES * len(new_families)
+
+    def is_possible(row: Sequence[int]) -> bool:
+        return is_affordable(chosen := [moves[at] for at in row]) and is_valid(chosen)
+
+    while weights:
+        seed = max(weights, key=lambda pair: weights[pair] + NEW_PAIR_OF_FAMILIES * (families[pair] in unmet))
+        if not is_possible(row := list(seed)):
+            del weights[seed]
             continue
         while len(row) < MOST_MOVES:
-            present = worth(row)
-            longer = sorted(([*row, move] for move in moves if _can_join(row, move)), key=worth, reverse=True)
-            better = (each for each in longer if worth(each) > present and is_affordable(each))
-            if not (found := next(filter(is_valid, better), None)):
+            joining = (
+                at
+                for at in range(len(moves))
+                if all((min(at, each), max(at, each)) in compatible for each in row)
+            )
+            present, gains = worth(row), {at: worth([*row, at]) for at in joining}
+            better = ([*row, at] for at in sorted(gains, key=lambda at: -gains[at]) if gains[at] > present)
+            if not (longer := next(filter(is_possible, better), None)):
                 break
-            row = found
-        for pair in _shown_pairs(row):
-            weights.pop(_names(*pair), None)
-            families.discard(_families(*pair))
-        seeds = [seed for seed in seeds if _names(*seed) in weights]
-        yield row
+            row = longer
+        for pair in shown(row):
+            weights.pop(pair, None)
+            unmet.discard(families[pair])
+        yield [moves[at] for at in row]
 
 
-def _can_join(row: Sequence[Move], move: Move) -> bool:
-    return all(other.factor != move.factor and not (other.may_hide and move.may_hide) for other in row)
-
-
-def _shown_pairs(row: Row) -> list[tuple[Move, Move]]:
-    """Returns a row's pairs. Beside a move that may hide the others, only its own count."""
-    pairs = list(combinations(row, 2))
-    return [pair for pair in pairs if any(move.may_hide for move in pair)] or pairs
-
-
-def _names(first: Move, second: Move) -> Pair:
-    return frozenset((first.name, second.name))
-
-
-def _families(first: Move, second: Move) -> Pair:
-    return frozenset((family_of(first.name), family_of(second.name)))
+def _can_meet(first: Move, second: Move) -> bool:
+    return first.factor != second.factor and not (first.may_hide and second.may_hide)
