@@ -5,7 +5,9 @@ The parameters of a module count as inputs, so that their gradients are checked.
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from inspect import Parameter
+from functools import partial
+from inspect import Parameter, Signature
+from keyword import iskeyword
 from typing import Any
 
 import torch
@@ -20,6 +22,7 @@ from harness.inputs.copies import all_equal
 from harness.inputs.seeding import is_seed
 
 _RESERVED = frozenset({"dtype", "device", "upstream", "rng", "shape", *GRAMMAR_WORDS})
+_MATCH_KEYS = ("probe", "tensor", "reason", "dtypes", "requires")
 
 
 class Arguments:
@@ -35,6 +38,7 @@ class Arguments:
         self.seeds = {
             name: value for name, value in by_name.items() if type(value) is int and is_seed(name, value)
         }
+        self._scalars = {name: value for name, value in by_name.items() if type(value) in (bool, int, float)}
         self.functions = {"kernel": kernel, "reference": reference}
         self._modules = Modules(kernel, reference)
         self._taken = {*_RESERVED, *taken}
@@ -59,8 +63,24 @@ class Arguments:
     def integers(self) -> set[int]:
         return {leaf for leaf in self._leaves if type(leaf) is int}
 
-    def call(self, function: Any, /, *copies: torch.Tensor, **seeds: int) -> Any:
-        """Calls `function` as the caller would have, but on `copies` of `tensors` and with these `seeds`."""
+    def params(self, taken: Collection[str]) -> dict[str, Any]:
+        """Returns the numbers and flags that were passed, and whose names a case may give to params."""
+        unusable = {*self._taken, *taken, *_MATCH_KEYS}
+        return {
+            name: value
+            for name, value in self._scalars.items()
+            if name.isidentifier() and not iskeyword(name) and name not in unusable
+        }
+
+    def bound(self, function: Any, params: Collection[str]) -> Callable[..., Any]:
+        """Returns `function` as a case calls it: with copies of `tensors`, and then `params` by name."""
+        bound: Any = partial(self.call, function)
+        named = (Parameter(name, Parameter.KEYWORD_ONLY) for name in params)
+        bound.__signature__ = Signature([Parameter("copies_", Parameter.VAR_POSITIONAL), *named])
+        return bound
+
+    def call(self, function: Any, /, *copies: torch.Tensor, **params: Any) -> Any:
+        """Calls `function` as the caller would have, but on `copies` of `tensors` and with these `params`."""
         by_identity = dict(zip(map(id, self.tensors.values()), copies, strict=True))
 
         def replaced(value: Any) -> Any:
@@ -68,7 +88,7 @@ class Arguments:
                 return by_identity[id(value)]
             return value.clone() if isinstance(value, torch.Tensor) else value
 
-        kwargs = tree_unflatten(map(replaced, self._leaves), self._structure) | seeds
+        kwargs = tree_unflatten(map(replaced, self._leaves), self._structure) | params
         args = [kwargs.pop(name) for name in self._positional]
         return self._modules.run(_with_keywords(function, args, kwargs), replaced)
 

@@ -35,6 +35,8 @@ def described(arguments: Arguments, differentiated: Collection[str], keys: Names
     tensors = {name: tensor.detach() for name, tensor in arguments.tensors.items()}
     given = {name: tensor for name, tensor in tensors.items() if name not in arguments.buffers}
     dims = _dimensions(given, arguments.integers)
+    params = arguments.params(taken=dims.values()) if keys.get("probes") is not False else {}
+    params |= arguments.seeds if keys.get("random") else {}
 
     def declared(name: str, tensor: torch.Tensor) -> dict[str, Any]:
         # Beside tensors that are trained, a float that is not may be a table with a structure.
@@ -49,10 +51,10 @@ def described(arguments: Arguments, differentiated: Collection[str], keys: Names
 
     case = {
         "name": name_of(arguments.functions["kernel"]),
-        **{key: Live(partial(arguments.call, one), name_of(one)) for key, one in arguments.functions.items()},
+        **{key: Live(arguments.bound(one, params), name_of(one)) for key, one in arguments.functions.items()},
         "inputs": {name: declared(name, tensor) for name, tensor in tensors.items()},
         "shapes": {name: size for size, name in dims.items()},
-        "params": arguments.seeds if keys.get("random") else {},
+        "params": params,
         "dims": _limits(given, dims),
         # A module lays its own buffers out.
         "exclude": [{"probe": [f"layout:{name}=*", f"offsets:{name}"]} for name in arguments.buffers],

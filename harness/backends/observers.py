@@ -153,7 +153,7 @@ class LaunchLog(Observer):
     def __init__(self, most_programs: float = math.inf, most_steps: float = math.inf) -> None:
         self.counts: Counter[str] = Counter()
         self.programs = self.steps = 0
-        self.grid_sizes: set[int] = set()
+        self.grids: set[tuple[int, ...]] = set()
         self.races: dict[str, SourceLine | None] = {}
         self.undefined: dict[SourceLine | None, str] = {}
         self.most_programs, self._most_steps = most_programs, most_steps
@@ -173,7 +173,7 @@ class LaunchLog(Observer):
             raise Unsupported(f"a grid of more than {self.most_programs} programs is too slow without a GPU")
         self.counts[launch.backend] += 1
         self.programs += math.prod(launch.grid)
-        self.grid_sizes.update(launch.grid)
+        self.grids.add(launch.grid)
 
     def on_step(self) -> None:
         self.steps += 1

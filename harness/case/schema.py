@@ -194,7 +194,8 @@ class Case(Call):
         return own or self.accepts
 
     def takes(self, tensor: str, layout: str) -> bool:
-        return layout in (self.layouts_accepted(tensor) or [layout])
+        accepted = self.layouts_accepted(tensor)
+        return accepted is None or layout in accepted
 
     @property
     def calls(self) -> list[Call]:

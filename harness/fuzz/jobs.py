@@ -17,4 +17,4 @@ def survey(
     trial = Trial(point, device, oracle, on_stage=on_stage, unrounded=unrounded)
     result = trial.result()
     base = base_run(trial, result, Probing())
-    return result, base and neighbourhood_of(base)
+    return result, neighbourhood_of(base) if base else None

@@ -6,6 +6,7 @@ import operator
 import re
 import sys
 import textwrap
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -43,6 +44,8 @@ class Constants:
     thresholds: dict[int, None] = field(default_factory=dict)  # sizes that something is compared with
     tiles: dict[int, None] = field(default_factory=dict)  # any other size: blocks, splits, limits
     values: dict[float, None] = field(default_factory=dict)  # magnitudes that device code compares with
+    # By a variable's name, the strings that it is compared with.
+    words: dict[str, dict[str, None]] = field(default_factory=lambda: defaultdict(dict))
 
     def add(self, number: float, is_compared: bool = False, on_device: bool = False) -> None:
         if isinstance(number, int) and number in SIZES and (is_compared or number >= 8):
@@ -70,10 +73,16 @@ class _Reader:
         if id(value) in self._seen or self._functions > MOST_FUNCTIONS:
             return
         self._seen[id(value)] = value
+        with suppress(Exception):  # any object may be met, and one that cannot be read only has no numbers
+            self._read(value, on_device)
+
+    def _read(self, value: Any, on_device: bool) -> None:
         if isinstance(value, FunctionType) and not _is_foreign(value):
             self._read_function(value, on_device)
-        elif isinstance(value, CudaKernel | KernelSource):
-            for text in getattr(value, "source", value).texts().values():
+        elif isinstance(value, CudaKernel):
+            self.follow(value.source)
+        elif isinstance(value, KernelSource):
+            for text in value.texts().values():
                 self._read_cpp(text)
         elif isinstance(value, Path) and value.suffix == ".cu" and value.is_file():
             self.follow(KernelSource.of(value, "", (), ()))
@@ -95,26 +104,30 @@ class _Reader:
             yield type(value)
         elif callable(value) or hasattr(type(value), "run") or isinstance(value, staticmethod):
             for config in getattr(value, "__dict__", {}).get("configs", ()):
-                for size in getattr(config, "kwargs", {}).values():
-                    self.constants.add(size) if type(size) is int else None
+                for size in config.kwargs.values():
+                    if type(size) is int:
+                        self.constants.add(size)
             for name in ("__func__", "__self__", "__wrapped__", "fn", "_init_fn"):
                 if inspect.getattr_static(value, name, None) is not None:
                     yield getattr(value, name)
 
     def _read_function(self, function: FunctionType, on_device: bool) -> None:
-        try:
-            tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
-            names = function.__globals__ | dict(inspect.getclosurevars(function).nonlocals)
-        except (OSError, SyntaxError, ValueError):  # it was typed at a prompt, or is a lambda within a line
-            return
+        tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
+        names = function.__globals__ | dict(inspect.getclosurevars(function).nonlocals)
         self._functions += 1
-        named: list[object] = []
+        # The source of an inline extension lies beside the functions that call it.
+        named: list[object] = [text for text in names.values() if isinstance(text, str)]
 
         def visit(node: ast.AST, is_compared: bool) -> None:
             if isinstance(node, ast.Raise | ast.JoinedStr) or _is_about_the_machine(node):
                 return None
             if (number := self._number(node, names)) is not None:
                 return self.constants.add(number, is_compared, on_device)
+            if isinstance(node, ast.Compare) and isinstance(node.left, ast.Name):
+                words = (each.value for each in ast.walk(node) if isinstance(each, ast.Constant))
+                self.constants.words[node.left.id] |= dict.fromkeys(
+                    word for word in words if type(word) is str
+                )
             if isinstance(node, ast.Constant) and str(node.value).endswith(".cu"):
                 named.append(Path(function.__code__.co_filename).parent / str(node.value))
             named.append(node.value if isinstance(node, ast.Constant) else _object(node, names))
@@ -138,8 +151,8 @@ class _Reader:
                 return None
             case ast.Call(func=ast.Attribute(attr="element_size")) | ast.Attribute(attr="itemsize"):
                 return self._itemsize
-        value = node.value if isinstance(node, ast.Constant) else _object(node, names)
-        value = value.value if type(value).__name__ == "constexpr" else value  # type: ignore[union-attr]
+        value: Any = node.value if isinstance(node, ast.Constant) else _object(node, names)
+        value = value.value if type(value).__name__ == "constexpr" else value
         return value if type(value) in (int, float) else None
 
     def _read_cpp(self, text: str) -> None:
@@ -163,7 +176,7 @@ def _object(node: ast.AST, names: dict[str, Any]) -> object:
 
 def _is_foreign(value: Any) -> bool:
     module = value.__name__ if isinstance(value, ModuleType) else value.__module__ or ""
-    return module.partition(".")[0] in _FOREIGN
+    return module.partition(".")[0] in _FOREIGN and not module.startswith("harness.ops.")
 
 
 def _is_about_the_machine(node: ast.AST) -> bool:

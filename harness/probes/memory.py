@@ -9,7 +9,7 @@ from harness.case.changes import Move, RealSize, SpreadOffsets
 from harness.case.formulas import Formulas
 from harness.case.inits import FromFile, FromFunction
 from harness.case.roles import Role, role_of
-from harness.case.schema import BareCuda, BareTriton, Case, Layout
+from harness.case.schema import BareCuda, BareTriton, Case
 from harness.case.sizes import with_size
 from harness.casefile.uses import strides_passed
 from harness.inputs.layouts import far_axis
@@ -34,9 +34,7 @@ def layout_moves(base: BaseRun) -> Iterator[Move]:
         axes, is_activation = len(shape), base.is_activation(name)
         for named, changed in _layouts(case, name, axes).items():
             # Heads and positions swapped, as attention layers pass them.
-            layout: Layout = (
-                (*range(axes - 3), axes - 2, axes - 3, axes - 1) if named == "permuted" else named
-            )  # type: ignore[assignment]
+            layout = (*range(axes - 3), axes - 2, axes - 3, axes - 1) if named == "permuted" else named
             wanted = (base.thorough or named in IN_OTHER_DTYPES) and layout != point.layouts.get(name)
             if wanted and case.takes(name, named) and _can_be_told(case, name, changed, axes):
                 yield Move(

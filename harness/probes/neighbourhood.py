@@ -14,6 +14,7 @@ from harness.case.schema import Dim, DimLimits, Span
 from harness.case.sizes import size_of, with_size
 
 LARGEST_IN_PLACE = 160  # past this size, the other dimensions are made small
+MOST_PROGRAMS_ON_A_PROBE = 300  # of one launch on a stand-in
 STEPS_AT_A_LARGE_SIZE = 1500
 _LINEAR, _UNCHANGED = Growth(1, 0), Growth()
 
@@ -58,6 +59,7 @@ class Neighbourhood:
     usual_errors: Mapping[str, float]  # the relative RMS error of each tensor that misses the automatic bound
     steps: int = 0  # of the Triton interpreter at the declared point
     grid_dims: Collection[str] = ()  # those that seem to get a program for each index
+    largest_grid: int = 1  # in programs
     moves: Sequence[Move] = ()
 
     @cached_property
@@ -147,17 +149,21 @@ class Neighbourhood:
         elements, ops = math.prod(each.elements for each in growths), math.prod(each.ops for each in growths)
         if len(large) > 1 or not math.isfinite(elements):
             return math.inf
-        kernel = math.prod(map(self._kernel_growth, _merged(moves, {}, "background", "sizes").items()))
+        kernel = self._kernel_growth(_merged(moves, {}, "background", "sizes"))
         if large and self.steps:
             kernel = min(kernel, self._most_steps / self.steps)
         cost = self.cost
         return cost.fixed + cost.reference_ops * ops + cost.elements * elements + cost.kernel * kernel
 
-    def _kernel_growth(self, sized: tuple[str, Dim]) -> float:
-        name, size = sized
-        ratio = max(size_of(size), 1) / max(size_of(self.point.dims[name]), 1)
-        # Within a program, more elements go partly into wider tiles, and fewer save little.
-        return ratio ** (1 if name in self.grid_dims else 0.6 if ratio > 1 else 0.2)
+    def _kernel_growth(self, sizes: Mapping[str, Dim]) -> float:
+        programs = each_program = 1.0
+        for name, size in sizes.items():
+            ratio = max(size_of(size), 1) / max(size_of(self.point.dims[name]), 1)
+            if name in self.grid_dims:
+                programs *= ratio
+            else:  # more elements go partly into wider tiles, and fewer save little
+                each_program *= ratio ** (0.6 if ratio > 1 else 0.2)
+        return min(programs, max(MOST_PROGRAMS_ON_A_PROBE / self.largest_grid, 1)) * each_program
 
     @property
     def _most_steps(self) -> int:

@@ -19,9 +19,13 @@ from harness.calling.targets import resolve
 from harness.case.changes import Move
 from harness.case.expression import words_in
 from harness.case.formulas import Formulas
+from harness.case.point import Point
 from harness.case.schema import BareCuda, BareTriton, Built, Call, Case
 from harness.case.values import Target, strings_in
+from harness.inputs.seeding import is_seed
 from harness.probes.base_run import BaseRun
+from harness.probes.constants import Constants, constants_of
+from harness.probes.neighbourhood import LARGEST_IN_PLACE
 
 SWITCHED_ON = 0.25  # valid as a probability, and as a cap it bites
 SWITCH_WEIGHT = 8
@@ -35,15 +39,23 @@ def param_moves(base: BaseRun) -> Iterator[Move]:
     }
     for name, value in (dict(point.params) | defaults).items():
         is_stated = name in case.domains
-        if not is_stated and (formulas.computes(name) or not _reaches_both_sides(case, name)):
+        if not is_stated and (
+            formulas.computes(name) or is_seed(name, value) or not _reaches_both_sides(case, name)
+        ):
             continue
         annotation = str(shared[name].annotation) if name in shared else ""
-        values = _within_domain(base, name) if is_stated else _guesses(value, annotation)
+        if is_stated:
+            values = _within_domain(base, name)
+        else:
+            values = (
+                _words(base, name) if isinstance(value, str) else _guesses(value, annotation, base.constants)
+            )
         declared = [value, *case.params.get(name, ())]
         others = [each for each in values if each not in declared]
         for index, other in enumerate(others if base.thorough else others[:1]):
             # A feature that is switched on or off is another code path, where another number seldom is.
-            weight = SWITCH_WEIGHT if _is_off(value) != _is_off(other) and not index else 1 + (not index)
+            is_switch = isinstance(other, str) or (_is_off(value) != _is_off(other) and not index)
+            weight = SWITCH_WEIGHT if is_switch else 1 + (not index)
             move = base.around.param_move(name, other, rank=(index > 1) + (not base.thorough), weight=weight)
             if is_stated or _changes_the_result(base, move):
                 yield move
@@ -65,9 +77,10 @@ def _is_off(value: Any) -> bool:
 
 
 def _within_domain(base: BaseRun, name: str) -> list[Any]:
-    if (span := base.around.span_of(name)) is None:
-        return list(base.point.case.domains[name])  # type: ignore[arg-type]
-    low, high = span
+    if isinstance(domain := base.point.case.domains[name], list):
+        return domain
+    low, high = base.point.number(domain.min), base.point.number(domain.max)
+    inside: list[float]
     if type(low) is type(high) is int and not isinstance(base.point.params[name], float):
         inside = [low + 1, high, low, (low + high) // 2, high - 1]
     else:
@@ -76,22 +89,36 @@ def _within_domain(base: BaseRun, name: str) -> list[Any]:
     return [each for each in dict.fromkeys(inside) if low <= each <= high]
 
 
-def _guesses(value: Any, annotation: str) -> list[Any]:
+def _words(base: BaseRun, name: str) -> list[str]:
+    """Returns the words that the kernel compares a param with, and that the reference knows too."""
+    known = constants_of(map(resolve, _references(base.point.case)), 1).words[name]
+    takes_any = base.reference.at(_at_modest_sizes(base, base.around.param_move(name, "no such word")))
+    return [word for word in base.constants.words[name] if word in known or not takes_any]
+
+
+def _at_modest_sizes(base: BaseRun, move: Move) -> Point | None:
+    return replace(base.around, point=base.reference.modest).point_of([move])
+
+
+def _guesses(value: Any, annotation: str, constants: Constants) -> list[Any]:
     """Returns values that are likely to be as valid as this one: of its sign, and on its side of 1."""
     if value is None:  # only an annotation tells a number that is off from a tensor that is left out
-        kinds = set(re.findall(r"\w+", annotation)) - {
-            "typing",
-            "Optional",
-            "Union",
-            "None",
-            "NoneType",
-            "class",
+        kinds = set(re.findall(r"\w+", annotation)) & {
+            "float",
+            "int",
+            "Tensor",
+            "list",
+            "tuple",
+            "List",
+            "Tuple",
         }
         value = 0.0 if kinds == {"float"} else 0 if kinds == {"int"} else None
     if isinstance(value, bool):
         return [not value]
     if isinstance(value, int):
-        return [1, 2, 5] if value <= 0 else list(dict.fromkeys([value + 1, max(value - 1, 1), 1, 2 * value]))
+        near = [1, 5, 17, 2] if value <= 0 else [value + 1, max(value - 1, 1), 1, 2 * value]
+        past = [size + 1 for size in (*constants.thresholds, *constants.tiles) if size < LARGEST_IN_PLACE]
+        return list(dict.fromkeys([*near, *past[:1]]))
     if not isinstance(value, float) or not math.isfinite(value):
         return []
     if value == 0:
@@ -103,8 +130,7 @@ def _guesses(value: Any, annotation: str) -> list[Any]:
 
 
 def _changes_the_result(base: BaseRun, move: Move) -> bool:
-    modest = replace(base.around, point=base.reference.modest)
-    before, after = base.reference.at(modest.point), base.reference.at(modest.point_of([move]))
+    before, after = base.reference.at(base.reference.modest), base.reference.at(_at_modest_sizes(base, move))
     if not (before and after) or after.work.is_random > before.work.is_random:
         return False
     return before.outputs.keys() == after.outputs.keys() and any(

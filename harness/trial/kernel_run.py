@@ -24,10 +24,9 @@ from harness.inputs.assemble import Inputs, blank_buffers, initialised_buffers
 from harness.inputs.copies import as_bits, copy_tensors, storage_id
 from harness.inputs.layouts import spread_past_int32
 from harness.inputs.seeding import seed_generators
+from harness.probes.neighbourhood import MOST_PROGRAMS_ON_A_PROBE
 from harness.results.causes import Cause
 from harness.results.records import Row
-
-MOST_PROGRAMS_ON_A_PROBE = 300
 
 
 def standing_in(case: Case, device: torch.device) -> AbstractContextManager[None]:

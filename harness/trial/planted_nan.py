@@ -21,7 +21,7 @@ from harness.inputs.draw import generator_for
 from harness.reference.references import References, Tensors
 from harness.reference.widening import Widening, writes_first_argument
 from harness.results.causes import Cause
-from harness.results.records import Row, Status
+from harness.results.records import Row
 
 LEAST_INFLUENCE = 1e-6
 # Ops that choose by comparing. A GPU's own `max` passes over a NaN, and torch's keeps it.
@@ -78,13 +78,15 @@ def lost_nan_rows(inputs: Inputs, change: PlantNan, truths: Tensors, tensors: Re
 def _rows(inputs: Inputs, change: PlantNan, truths: Tensors, tensors: Returned) -> Iterator[Row]:
     dtype, device = TORCH_DTYPES[inputs.point.dtype], inputs.device
 
-    def reference(given: Inputs, mode: type[Widening] = Widening) -> Tensors:
+    def reference(given: Inputs, mode: Widening) -> Tensors:
         references = References(given, device)
         references.upstream, references.updated = {}, inputs.updated
-        return references.under(mode(dtype, device), lambda _, flat: flat)
+        return references.under(mode, lambda _, flat: flat)
 
-    low, high = (reference(with_planted(inputs, change, value)) for value in (0.25, 0.75))
-    unchosen = reference(inputs, _ChoosingPassesOverNan)
+    low, high = (
+        reference(with_planted(inputs, change, value), Widening(dtype, device)) for value in (0.25, 0.75)
+    )
+    unchosen = reference(inputs, lenient := _ChoosingPassesOverNan(dtype, device))
     planted = f"{change.planted_in}[{', '.join(map(str, _place(inputs, change)))}]"
     for name, truth in truths.items():
         got = tensors.get(name)
@@ -98,15 +100,17 @@ def _rows(inputs: Inputs, change: PlantNan, truths: Tensors, tensors: Returned) 
         if not kept.any():
             continue
         lost = kept & as_numbers(got).isfinite()
-        status: Status = "fail" if (lost & unchosen[name].isnan()).any() else "warn" if lost.any() else "pass"
+        if not lost.any():
+            yield Row(status="pass", tensor=name)
+            continue
+        is_excused = lenient.has_quantised_nan or not (lost & unchosen[name].isnan()).any()
         reason = (
             f"{name}: with NaN in {planted}, {int(lost.sum())} of the {int(kept.sum())} elements that "
             "depend on it are finite, where the reference gives NaN"
         )
-        if status == "warn":
-            reason += ". It passes through a `max`, a `clamp` or the like, which on a GPU drop NaN by default"
-        found = {"cause": Cause.NAN_LOST, "reason": reason} if lost.any() else {}
-        yield Row(status=status, tensor=name, **found)  # type: ignore[arg-type]
+        if is_excused:
+            reason += ". It passes through a `max`, a `clamp` or a quantiser, which on a GPU may drop NaN"
+        yield Row(status="warn" if is_excused else "fail", tensor=name, cause=Cause.NAN_LOST, reason=reason)
 
 
 def _place(inputs: Inputs, change: PlantNan) -> tuple[int, ...]:
@@ -115,8 +119,12 @@ def _place(inputs: Inputs, change: PlantNan) -> tuple[int, ...]:
 
 
 class _ChoosingPassesOverNan(Widening):
+    has_quantised_nan = False  # no integer is NaN, and a saturating cast is a clamp
+
     def compute(self, func: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         name = func.overloadpacket.__name__.removesuffix("_")
+        if name in ("round", "floor", "ceil", "trunc"):
+            self.has_quantised_nan |= bool(args[0].isnan().any())
         if name not in _CHOOSING and not (name == "linalg_vector_norm" and torch.inf in args[1:2]):
             return func(*args, **kwargs)
         finite = tree_map_only(torch.Tensor, lambda values: values.masked_fill(values.isnan(), 0), args)
@@ -125,4 +133,5 @@ class _ChoosingPassesOverNan(Widening):
         return func(*finite, **kwargs)
 
     def _quantise(self, values: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-        return super()._quantise(values.nan_to_num(0), dtype)  # a saturating cast is a clamp
+        self.has_quantised_nan |= bool(values.isnan().any())
+        return super()._quantise(values, dtype)

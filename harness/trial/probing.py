@@ -1,5 +1,6 @@
 """Reads a finished trial for what its probes need to know."""
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 
@@ -51,8 +52,11 @@ def base_run(trial: Trial, result: PointResult, probing: Probing) -> BaseRun | N
     cost = _cost(trial.run, sampler, bool(prepared.upstream), on_gpu)
     log, usual_errors = trial.run.log, _usual_errors(trial, result)
     sizes = {name: size for name, size in result.extents.items() if size > 1}
-    grid_dims = [name for name, size in sizes.items() if any(axis % size == 0 for axis in log.grid_sizes)]
-    around = Neighbourhood(point, cost, sampler.inferred_limits(), {}, usual_errors, log.steps, grid_dims)
+    grid = max(sorted(log.grids), key=math.prod, default=(1,))
+    grid_dims = [name for name, size in sizes.items() if any(axis % size == 0 for axis in grid)]
+    around = Neighbourhood(
+        point, cost, sampler.inferred_limits(), {}, usual_errors, log.steps, grid_dims, math.prod(grid)
+    )
     small = shrunk_dims(around.limited)
     return BaseRun(
         replace(around, scalings={name: sampler.scaling(around.limited, name, small) for name in point.dims}),

@@ -58,6 +58,7 @@ def larger(x, least):
         (lambda x: larger(x, -20).tanh(), torch.tanh, "fail"),
         (lambda x: x.softmax(-1).nan_to_num(), lambda x: (x - x.amax(-1, True)).softmax(-1), "fail"),
         (lambda x: larger(x, -9), lambda x: x.clamp(min=-9), "warn"),
+        (lambda x: x.nan_to_num() * 1, lambda x: x + 0 * x.detach().round(), "warn"),
         # A product with a triangle of zeros spreads a NaN where a running sum does not. Both are right.
         (lambda x: x.cumsum(-1), lambda x: x @ x.new_ones(64, 64).triu(), "pass"),
         (lambda x: x @ x.new_ones(64, 64).triu(), lambda x: x.cumsum(-1), "pass"),

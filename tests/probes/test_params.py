@@ -5,6 +5,8 @@ import torch
 from support.case_files import Folder
 from support.trials import failing, probe
 
+import harness
+
 KEYS = {"shape": {"rows": 4, "cols": 8}, "probes": ["params"], "backward": False, "unrounded": False}
 
 
@@ -87,3 +89,23 @@ def test_a_stated_domain_replaces_the_guesses(declared, domain, tried):
 )
 def test_a_bad_domain_is_a_case_error(tmp_path, domains, message):
     assert message in Folder(tmp_path).error(domains=domains)
+
+
+def test_words_come_from_both_sources():
+    def reference(x, reduction):
+        return x.mean() if reduction == "mean" else x.amax() if reduction == "max" else x.sum()
+
+    def kernel(x, reduction):
+        if reduction in ("max", "none"):
+            return x.amin()
+        return x.mean()
+
+    results = probe(kernel, reference, params={"reduction": "mean"}, **KEYS)
+    assert {name: result.status for name, result in results.items()} == {"params:reduction=max": "fail"}
+
+
+def test_the_scalar_arguments_of_a_check_are_params():
+    x = torch.randn(4, 8)
+    assert len(harness.check(capped, capped, x, 0.0, negate=False, probe="params").results) == 4
+    with pytest.raises(AssertionError, match="negate"):
+        harness.check(lambda x, cap, negate: capped(x, cap), capped, x, 0.0, negate=False, probe="params")

@@ -203,10 +203,9 @@ def _input_checks(spec: Input, node: Node) -> list[Check]:
     sizes = spec.shape if spec.init.own_dtype else []
 
     def impossible(found: list[Any]) -> str | None:
-        computed, axes = dict(zip(numbers, found, strict=False)), found[len(numbers) : -1]
-        if not all(map(NumberKind.REAL.admits, computed.values())) or not all(
-            map(NumberKind.AXES.admits, axes)
-        ):
+        computed: dict[Number, Any] = dict(zip(numbers, found, strict=False))
+        axes, are_real = found[len(numbers) : -1], all(map(NumberKind.REAL.admits, computed.values()))
+        if not (are_real and all(map(NumberKind.AXES.admits, axes))):
             return None  # which their own checks report
         shape = [size for axis in axes for size in leaves(as_axes(axis, ""))]
         return spec.impossibility(lambda value: computed.get(value, value), shape, found[-1])
