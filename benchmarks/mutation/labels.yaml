@@ -58,7 +58,15 @@
 - reason: The value next meets a float32 one, and so is promoted to float32 anyway.
   mutants:
     - [layer_norm.py, cast, [56, 57, 131, 148, 149]]
+    - [sparsemax.py, cast, [47, 54, 98, 104]]
+    - [rms_norm.py, cast, [113, 216, 219]]
+    - [fused_add_rms_norm.py, cast, [90, 189, 203]]
+    - [kl_div.py, cast, [79]]
     - [geglu.py, cast, [71], "geglu_a.to(dc_row.dtype)"]
+
+- reason: The value is only compared with zero, or counted by a sum that widens it anyway.
+  mutants:
+    - [sparsemax.py, cast, [52, 94, 103]]
 
 - reason: The block covers the whole row, so the loop runs once.
   mutants:
@@ -75,9 +83,10 @@
     - [llama4_rope.py, bound, [49]]
     - [llama4_rope.py, operator, [49]]
 
-- reason: A masked row's index is 0, so it reads the table's first row, and the store is still masked.
+- reason: A masked row has the index 0, so it reads the table's first row to no effect, or adds zeros to it.
   mutants:
     - [embedding.py, mask, [32], "mask=mask_n[None, :],"]
+    - [embedding.py, mask, [72], "mask=mask_n[None, :])"]
 
 - label: size
   reason: A row's offset is computed in 32 bits, and the wrapper makes each tensor dense.
@@ -99,5 +108,11 @@
   reason: An intermediate value is rounded to bfloat16 once more, or once less, as eager's may be.
   mutants:
     - [swiglu.py, cast, [81]]
+    - [sparsemax.py, cast, [95]]
     - [geglu.py, cast, [35, 45, 62]]
     - [geglu.py, cast, [71], "geglu_a.to(tl.float32)"]
+
+- label: rounding
+  reason: It changes a shift or a split that cancels in exact arithmetic, and only serves accuracy.
+  mutants:
+    - [sparsemax.py, constant, [41], "< 0.0"]
