@@ -21,6 +21,8 @@ EXAMPLES = {
     case["kernel"].partition(":")[2]: case
     for case in map(yaml.safe_load, re.findall(r"^```yaml\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE))
 }
+# The unrounded run is slow over these.
+TOKEN_LOOPS = ("gated_linear_attention", "gated_delta_rule", "packed_delta_rule", "selective_scan")
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 
@@ -34,10 +36,11 @@ def points_of(name, fault, **keys):
 def test_the_sound_kernel_passes_and_the_faulty_one_fails(name, device):
     sound, faulty = points_of(name, False), points_of(name, True)
     assert not sound[0].case.setup
-    for point in sound[0], sound[-1]:
-        result = trial_of(point, device)[1]
+    unrounded = name not in TOKEN_LOOPS
+    for point in sound[:1] + sound[1:][-1:]:
+        result = trial_of(point, device, unrounded)[1]
         assert (result.status, causes(result) - {"too-large"}) == ("pass", set()), reasons(result)
-    assert trial_of(faulty[-1], device)[1].status == "fail"
+    assert trial_of(faulty[-1], device, unrounded)[1].status == "fail"
 
 
 @pytest.mark.parametrize("name", [name for name in EXAMPLES if name != "dropout"])

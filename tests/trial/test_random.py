@@ -237,7 +237,8 @@ def test_probes_find_a_fault_that_only_a_longer_row_shows():
         return fresh(x[:, :128]).repeat(1, triton.cdiv(x.shape[1], 128))[:, : x.shape[1]]
 
     keys = {"shape": {"rows": 4, "cols": 96}, "random": True}
-    keys["probes"] = ["size:cols=0", "size:cols=1", "size:cols=257", "values:x=*", "interleaved"]
+    tried = ["size:cols=0", "size:cols=1", "size:cols=257", "values:x=*", "interleaved"]
+    keys["probes"] = {"only": tried, "skip": ["combined"]}
     assert failing(probe(masking(fresh), reference, **keys)) == {}
     assert list(failing(probe(masking(in_tiles), reference, **keys))) == ["size:cols=257"]
 
