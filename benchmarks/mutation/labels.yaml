@@ -68,6 +68,10 @@
   mutants:
     - [sparsemax.py, cast, [52, 94, 103]]
 
+- reason: The lane that it lets in holds the difference of a value from itself.
+  mutants:
+    - [softmax.py, mask, [89]]
+
 - reason: The block covers the whole row, so the loop runs once.
   mutants:
     - [sparsemax.py, operator, [97], "go_sum = "]
@@ -108,6 +112,8 @@
   reason: An intermediate value is rounded to bfloat16 once more, or once less, as eager's may be.
   mutants:
     - [swiglu.py, cast, [81]]
+    - [rms_norm.py, cast, [140, 148, 237]]
+    - [rms_norm.py, operator, [116, 139, 147, 236]]
     - [sparsemax.py, cast, [95]]
     - [geglu.py, cast, [35, 45, 62]]
     - [geglu.py, cast, [71], "geglu_a.to(tl.float32)"]
@@ -116,3 +122,5 @@
   reason: It changes a shift or a split that cancels in exact arithmetic, and only serves accuracy.
   mutants:
     - [sparsemax.py, constant, [41], "< 0.0"]
+    - [softmax.py, operator, [86], "y, 1.0"]
+    - [jsd.py, constant, [56, 57]]
