@@ -17,6 +17,7 @@ class BaseRun:
     on_gpu: bool
     shapes: Mapping[str, tuple[int, ...]]  # of the inputs that are present, and of each `upstream.NAME`
     differentiated: tuple[str, ...]
+    made_by_setup: frozenset[str]
     partly_read: tuple[str, ...]  # the inputs of which the reference reads only some elements
     autotune_configs: int
     interpreted: bool

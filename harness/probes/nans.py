@@ -15,7 +15,7 @@ def nan_moves(base: BaseRun) -> Iterator[Move]:
     sample = base.reference.at(base.reference.modest)
     if not case.reference or case.host_reference or case.random or not sample or sample.work.is_random:
         return
-    floats = [name for name in drawn_floats(point) if name in base.shapes]
+    floats = [name for name in drawn_floats(point) if name in base.shapes.keys() - base.made_by_setup]
     # Other lengths or sentinels may leave unread what the declared draw happens to cover.
     may_skip = any(
         isinstance(spec.init, Ragged) or spec.sentinel is not None for spec in case.inputs.values()
@@ -23,7 +23,8 @@ def nan_moves(base: BaseRun) -> Iterator[Move]:
     if floats and (base.partly_read or may_skip):
         poison = PoisonUnread(poisoned=tuple(floats))
         yield Move(name="nan:unread", rank=0, factor="nan", weight=3, changes=(poison,))
-    if not base.thorough or base.around.usual_errors:  # an approximate kernel quantises, which has no NaN
+    # An approximate kernel may quantise, which has no NaN.
+    if not base.thorough or case.approximates or base.around.usual_errors:
         return
     # What a case's own function makes of an input may well have lost the NaN before the kernel sees it.
     functions = [

@@ -67,6 +67,7 @@ def base_run(trial: Trial, result: PointResult, probing: Probing) -> BaseRun | N
             name: tuple(value.shape) for name, value in tensors.items() if isinstance(value, torch.Tensor)
         },
         differentiated=prepared.inputs.differentiated if prepared.upstream else (),
+        made_by_setup=prepared.inputs.made_by_setup,
         partly_read=_partly_read(sampler.modest),
         autotune_configs=trial.run.autotuning.config_count,
         interpreted="triton-interpreter" in trial.run.log.counts,

@@ -67,3 +67,20 @@ def larger(x, least):
 def test_a_planted_nan(kernel, reference, status):
     result = probe(kernel, reference, **KEYS)["nan:x"]
     assert (result.status, causes(result)) == (status, set() if status == "pass" else {"nan-lost"})
+
+
+def test_a_kernel_that_approximates_may_lose_a_nan_in_its_quantiser():
+    def quantised(x):
+        return (x * 1024).nan_to_num().round() / 1024
+
+    approximates = {"max_rel_rms": 0.01, "reason": "fixed point"}
+    assert not failing(probe(quantised, lambda x: x * 1, approximates=approximates, backward=False, **KEYS))
+
+
+def test_an_input_that_setup_replaces_gets_no_nan():
+    def scaled(x, table):
+        return x * table
+
+    inputs = {"x": {"shape": [8]}, "table": {"shape": [8]}}
+    results = probe(scaled, scaled, inputs, {}, setup=lambda: {"table": torch.arange(8.0)}, **KEYS)
+    assert set(results) == {"nan:x"}

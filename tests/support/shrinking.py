@@ -10,7 +10,7 @@ from unittest import mock
 import torch
 
 from harness.casefile.load import load_cases
-from harness.shrink.case_file import case_text, needs_probe
+from harness.shrink.case_file import case_text, rerun_seed, unstated_probe
 from harness.shrink.confirm import same_failure
 from harness.shrink.jobs import attempt, export
 from harness.shrink.search import Budget, Search
@@ -53,7 +53,7 @@ class Project:
         return exported
 
     def written_case_fails(self):
-        options = Options(probe=needs_probe(self.search.point))
+        options = Options(seed=rerun_seed(self.search.point), probe=bool(unstated_probe(self.search.point)))
         cases = load_cases([self.folder / "shrunk.yaml"])
         shows, device = partial(same_failure, self.search.first), self.worker.machine.device
         return run_until(lambda _, result: shows(result), cases, options, device, self.worker)
