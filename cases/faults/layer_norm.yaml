@@ -12,7 +12,7 @@ params:
     - narrow_statistics
 shapes:
   - {rows: 32, hidden: 64}
-  - {rows: 4096, hidden: 256, variant: unlocked_accumulation, requires: cuda}
+  - {rows: 256, hidden: 256, variant: unlocked_accumulation}
 dtypes: [float32, float16, bfloat16]
 exclude:  # sound in these dtypes
   - {variant: narrow_statistics, dtype: float32}

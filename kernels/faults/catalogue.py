@@ -69,7 +69,7 @@ FAULTS = (
     Fault("layer_norm", "dense_upstream", "assumes dense memory", NOT_FINITE + "|" + OUT_OF_BOUNDS, "layout"),
     Fault("layer_norm", "one_pass_variance", "extreme values", WRONG + "|" + NOT_FINITE, "values"),
     Fault("layer_norm", "narrow_statistics", "narrow intermediate", WRONG, "values", NARROW),
-    Fault("layer_norm", "unlocked_accumulation", "race", RACE, needs_gpu=True),
+    Fault("layer_norm", "unlocked_accumulation", "race", r"a race makes it wrong"),
     Fault("matmul", "tf32", "TF32", "TF32", dtypes=FLOAT32),
     Fault("matmul", "narrow_accumulator", "16-bit accumulation", WRONG, "size", NARROW),
     Fault("matmul", "unmasked_k", "out of bounds", OUT_OF_BOUNDS, "size"),

@@ -14,7 +14,8 @@ from harness.casefile.editor import json_schema
 from harness.casefile.load import builtin_folder
 from harness.ops.catalogue import op_names, op_path
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "case-format.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+MANUAL = (DOCS / "case-format.md").read_text(encoding="utf-8")
 EXAMPLES = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
 FILES = [*sorted(builtin_folder().rglob("*.yaml")), *map(op_path, op_names())]
 VALIDATOR = Draft7Validator(json_schema())
@@ -43,7 +44,9 @@ def test_every_key_is_in_the_schema_and_the_manual(model):
 
 
 def test_every_init_and_probe_family_is_in_the_manual():
-    assert [name for name in (*INITS, *PROBE_FAMILIES) if f"`{name}`" not in MANUAL] == []
+    assert [name for name in INITS if f"`{name}`" not in MANUAL] == []
+    probes = (DOCS / "probes.md").read_text()
+    assert [name for name in PROBE_FAMILIES if f"`{name}`" not in probes] == []
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.stem}")

@@ -137,7 +137,8 @@ def _diagnose(source: KernelSource, log: str) -> Exception:
     """Returns the error for a failed build. If NVRTC accepts the source, the emulator is at fault."""
     if feature := re.search(rf"#error {_GPU_ONLY_MARK} (.+)", log):
         return Unsupported(f"the CUDA emulator cannot run {feature[1]} ({source.path.name})")
-    first_error = next((line for line in log.splitlines() if re.search("[Ee]rror|undefined", line)), log)
+    errors = (line for line in log.splitlines() if re.search(r"\b[Ee]rror:|: undefined ", line))
+    first_error = next(errors, log)
     try:
         compile_cubin(source, "sm_90a")
     except CompileError as error:
