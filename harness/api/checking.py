@@ -58,6 +58,7 @@ def check(
 ) -> Checked:
     """Compares `kernel(*args, **keywords)` with `reference`, run eagerly and in float64.
 
+    With None for the reference, the kernel is held to itself, and its forward maths is not checked.
     Raises AssertionError with the table, unless something was compared and all of it held. The options
     mean what the same keys do in a case file; `probe` takes what `probes` does, and `seed` is for the
     upstream gradients and the generators. `kwargs` holds the kernel's own arguments that have these names.
@@ -99,6 +100,8 @@ def check(
 
 def _refuse_bad_call(kernel: Any, reference: Any, positions: int, keywords: Names, options: Names) -> None:
     for role, function in (("kernel", kernel), ("reference", reference)):
+        if function is None and role == "reference":
+            continue
         if not callable(function):
             raise UsageError(f"harness.check: the {role} must be callable, not a {type(function).__name__}")
         for parameter in (parameters_of(function) or ())[positions:]:

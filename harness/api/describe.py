@@ -51,7 +51,11 @@ def described(arguments: Arguments, differentiated: Collection[str], keys: Names
 
     case = {
         "name": name_of(arguments.functions["kernel"]),
-        **{key: Live(arguments.bound(one, params), name_of(one)) for key, one in arguments.functions.items()},
+        **{
+            key: Live(arguments.bound(one, params), name_of(one))
+            for key, one in arguments.functions.items()
+            if one is not None
+        },
         "inputs": {name: declared(name, tensor) for name, tensor in tensors.items()},
         "shapes": {name: size for size, name in dims.items()},
         "params": params,

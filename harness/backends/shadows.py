@@ -130,6 +130,12 @@ class ShadowMemory(Observer):
                 if store in self.rounding.stores and number.eps <= self.rounding.operands:
                     shadow.wide.copy_(shadow.wide.to(tensor.dtype))
 
+    def stores_before(self, results: Iterable[torch.Tensor]) -> dict[int, int]:
+        """Returns the sizes of the narrow stores on the way to a product or to these tensors, by number."""
+        passed = (self._shadow(each).stores.values() for each in results if has_shadow(each))
+        numbers = self.on_the_way.union(*(numbers for by_site in passed for numbers in by_site))
+        return {number: self._store_sizes[number] for number in numbers}
+
     @contextmanager
     def staged(self, kernel: Hashable, tensors: Sequence[torch.Tensor]) -> Iterator[Staged]:
         """Brings a launch's tensors to the CPU, and takes back those that it wrote."""

@@ -10,6 +10,7 @@ from typing import Any
 from harness.case.expression import ExpressionError, evaluate, names_in
 from harness.case.ids import label, layout_label
 from harness.case.point import LoadedCase, Point, as_axes, holds
+from harness.case.roles import Role
 from harness.case.schema import Case, Input, Layout, Requires
 
 
@@ -159,8 +160,14 @@ def _variants(spec: Input) -> list[tuple[Layout, bool | None] | None]:
 
 def _input_variants(case: Case) -> Iterator[tuple[dict[str, Any], tuple[tuple[str, str], ...]]]:
     """Each choice of layouts, `requires_grad` and absent inputs, as a point's fields and labels."""
+    upstream = {
+        Role.UPSTREAM.name_for(name): spec.upstream_layout
+        for name, spec in filter(None, case.outputs)
+        if spec.upstream_layout != "contiguous"
+    }
     for chosen in product(*map(_variants, case.inputs.values())):
-        layouts, requires_grad, absent, labels = {}, {}, set(), []
+        layouts: dict[str, Layout] = dict(upstream)
+        requires_grad, absent, labels = {}, set(), []
         for (name, spec), variant in zip(case.inputs.items(), chosen, strict=True):
             if variant is None:
                 absent.add(name)

@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import quote
 
 from harness.case.changes import PROBE_FAMILIES
-from harness.case.schema import Layout
+from harness.case.schema import Layout, Strides
 
 _WORD = re.compile(r"(?!(True|False|None|inf|nan)$)[^\W\d][\w.]*")
 _BETWEEN_MOVES = re.compile(rf"\+(?=(?:{'|'.join(PROBE_FAMILIES)})\b)")
@@ -24,6 +24,8 @@ def label(value: Any) -> str:
 
 
 def layout_label(layout: Layout) -> str:
+    if isinstance(layout, Strides):
+        return "strides" + ".".join(map(str, layout.strides)) + f"_{layout.offset}" * bool(layout.offset)
     return layout if isinstance(layout, str) else "order" + ".".join(map(str, layout))
 
 

@@ -264,6 +264,7 @@ class FromFile(Draw):
     init: Literal["file"] = "file"
     path: str | None = Field(None, description="A .safetensors, .npy or weights-only .pt file")
     key: str | None = Field(None, description="Which of the file's tensors")
+    resize: bool = Field(False, description="Crop it, or repeat its slices, to fit other sizes")
 
 
 class FromFunction(Draw):

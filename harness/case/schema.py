@@ -12,7 +12,16 @@ from harness.dtypes import DTYPES
 Dim = int | tuple[int, ...]  # a tuple splices in as several axes
 Match = dict[str, list[Any]]  # holds when, for every name, the point's value is among those listed
 LayoutName = Literal["contiguous", "transposed", "strided", "padded", "offset", "broadcast", "channels_last"]
-Layout = LayoutName | tuple[int, ...]  # a tuple is the axes' order in memory, outermost first
+
+
+class Strides(Model):
+    """Strides and a storage offset, in elements. A stride grows where a larger shape would overlap."""
+
+    strides: tuple[int, ...]
+    offset: int = 0
+
+
+Layout = LayoutName | tuple[int, ...] | Strides  # a tuple is the axes' order in memory, outermost first
 # Probes also try `permuted`, an order that they work out from the number of axes.
 ProbedLayout = LayoutName | Literal["permuted"]
 
@@ -60,6 +69,7 @@ class Output(Model):
     compare: bool = True
     scaled_by: str | None = None  # the output that holds its blocks' scales
     upstream: Init | Literal[False] = Normal()
+    upstream_layout: Layout = "contiguous"
 
 
 class Built(Model):
@@ -196,6 +206,10 @@ class Case(Call):
     def takes(self, tensor: str, layout: str) -> bool:
         accepted = self.layouts_accepted(tensor)
         return accepted is None or layout in accepted
+
+    @property
+    def is_held_to_itself(self) -> bool:
+        return not (self.reference or self.host_reference or self.same_as)
 
     @property
     def calls(self) -> list[Call]:

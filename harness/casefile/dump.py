@@ -8,7 +8,7 @@ import yaml
 
 from harness.case.inits import Draw
 from harness.case.point import Point
-from harness.case.schema import Case, KnownFailure, Match, Output, Requires
+from harness.case.schema import Case, KnownFailure, Layout, Match, Output, Requires, Strides
 from harness.case.values import Model, map_strings
 from harness.casefile.read.checks import why_idle, without_run_time_keys
 from harness.casefile.read.op_files import read_op_file
@@ -22,7 +22,7 @@ _FUNCTION_KEYS = ("kernel", "build", "triton", "reference", "host_reference", "s
 _PATH_KEYS = (*_FUNCTION_KEYS, "cuda", "init", "path")
 
 
-class _Quoted(str):
+class Quoted(str):
     """A string for user code, which must not be read back as a flag, a number or arithmetic."""
 
 
@@ -31,7 +31,7 @@ class _Dumper(yaml.SafeDumper):
         return True
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        quoted = isinstance(text, _Quoted) or scalar_value(text) != text
+        quoted = isinstance(text, Quoted) or scalar_value(text) != text
         return self.represent_scalar("tag:yaml.org,2002:str", str(text), style='"' if quoted else None)
 
 
@@ -50,7 +50,17 @@ def dump_point(point: Point, directory: str | Path) -> str:
     if case.op in NEVER_A_LABEL:
         _cancel(read_op_file(op_path(case.op), Problems()), document)
     header = f"# {point.id}\n# Run it with --seed {point.seed}{' --probe' if point.probe else ''}\n"
-    return header + yaml.dump(document, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=110)
+    return header + dump_document(document)
+
+
+def dump_document(document: dict[str, Any]) -> str:
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=110)
+
+
+def written_layout(layout: Layout) -> Any:
+    if isinstance(layout, Strides):
+        return layout.model_dump(mode="json", exclude_defaults=True)
+    return {"order": list(layout)} if isinstance(layout, tuple) else layout
 
 
 def _narrowed(point: Point) -> Case:
@@ -120,9 +130,11 @@ class _CaseWriter:
         if key == "shapes":
             return [_choices(row) for row in value]
         if key in ("args", "kwargs", "template"):
-            return map_strings(value, _Quoted)
+            return map_strings(value, Quoted)
         if key == "layout":
-            return [{"order": list(layout)} if isinstance(layout, tuple) else layout for layout in value]
+            return list(map(written_layout, value))
+        if key == "upstream_layout":
+            return written_layout(value)
         if key == "outputs":
             return [output and {output[0]: self.model(output[1])} for output in value]
         if isinstance(value, dict):
@@ -137,7 +149,7 @@ def _choices(table: dict[str, list[Any]]) -> dict[str, Any]:
         if isinstance(value, str) and (value.startswith("$") or isinstance(scalar_value(value), int | float)):
             return f"${value!r}"
         wrapped = value is None or isinstance(value, tuple | list | dict)
-        return {"value": map_strings(value, _Quoted)} if wrapped else map_strings(value, _Quoted)
+        return {"value": map_strings(value, Quoted)} if wrapped else map_strings(value, Quoted)
 
     return {
         name: one(listed[0]) if len(listed) == 1 else list(map(one, listed)) for name, listed in table.items()

@@ -48,7 +48,13 @@ REQUIRES = _listed(_any_of(_offering("cuda", "sm_80", "sm_90"), {"type": "number
 PROBES = _listed(_offering(*PROBE_FAMILIES))
 SIZES = _listed(_any_of({"type": "number", "minimum": 0}, TEXT))
 SHARE = _any_of({"type": "number", "minimum": 0, "exclusiveMaximum": 1}, TEXT)
-LAYOUT = _any_of({"enum": list(get_args(LayoutName))}, _keys({"order": (SIZES, "Axes, outermost first.")}))
+LAYOUT = _any_of(
+    {"enum": list(get_args(LayoutName))},
+    _keys({"order": (SIZES, "Axes, outermost first.")}),
+    _keys(
+        {"strides": (SIZES, "In elements, for each axis."), "offset": ({"type": "integer"}, "In elements.")}
+    ),
+)
 ACCEPTED = _listed({"enum": [*get_args(LayoutName), "permuted"]})
 INIT = _any_of({"enum": list(INITS)}, TARGET)
 
@@ -81,6 +87,7 @@ _OUTPUT = {
     "scaled_by": (TEXT, "The output that holds its blocks' scales. Codes times scales are compared."),
     "compare": (FLAG, "False leaves it unjudged."),
     "upstream": (_any_of(FLAG, INIT, _keys(_INIT)), "How its upstream gradient is drawn; false for none."),
+    "upstream_layout": (LAYOUT, "How its upstream gradient lies in memory."),
 }
 _GRID = (SIZES, "One to three sizes.")
 _BARE_CUDA = {

@@ -117,6 +117,8 @@ def make_tensor(
     else:
         return draw(name, init, shape, dtype, point, names["device"])
     values = as_given(values.detach(), dtype, len(shape))
+    if isinstance(init, FromFile) and init.resize and values.ndim == len(shape):
+        values = resized(values, shape)
     if tuple(values.shape) != shape:
         found = list(values.shape)
         raise UsageError(f"{source} gives `{name}` the shape {found}, but it must be {list(shape)}")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import torch
 
-from harness.case.schema import Layout
+from harness.case.schema import Layout, Strides
 from harness.codes import is_inexact
 from harness.dtypes import PAST_INT32, number_format
 from harness.errors import UsageError
@@ -18,6 +18,8 @@ def lay_out(values: torch.Tensor, layout: Layout) -> torch.Tensor:
     """Returns the values in this layout. `broadcast` repeats the first slice; the rest keep every value."""
     if layout == "contiguous" or values.numel() == 0:
         return values
+    if isinstance(layout, Strides):
+        return _at_strides(values, layout)
     if layout == "offset":
         return _place(values, dense_strides(values.shape), offset=1)
     if values.ndim == 0:
@@ -39,6 +41,18 @@ def lay_out(values: torch.Tensor, layout: Layout) -> torch.Tensor:
         raise UsageError(f"the layout order {order} does not fit a tensor of {values.ndim} axes")
     strides = dict(zip(order, dense_strides([values.shape[axis] for axis in order]), strict=True))
     return _place(values, [strides[axis] for axis in axes])
+
+
+def _at_strides(values: torch.Tensor, layout: Strides) -> torch.Tensor:
+    if len(layout.strides) != values.ndim:
+        raise UsageError(f"the strides {list(layout.strides)} do not fit a tensor of {values.ndim} axes")
+    distinct = values[tuple(slice(None if stride else 1) for stride in layout.strides)]
+    strides, reach = list(layout.strides), 1
+    for axis in sorted(range(values.ndim), key=lambda axis: (strides[axis], -axis)):
+        if distinct.shape[axis] > 1:
+            strides[axis] = max(strides[axis], reach)
+            reach += (distinct.shape[axis] - 1) * strides[axis]
+    return _place(distinct, strides, layout.offset).expand(values.shape)
 
 
 def dense_strides(shape: Sequence[int]) -> list[int]:

@@ -69,6 +69,8 @@ def precision_for(dtype: str, arithmetic: Arithmetic) -> Precision:
 
 
 class Noise:
+    sample_size = RERUNS
+
     def __init__(self, references: References, float64: Tensors, arithmetic: Arithmetic = None) -> None:
         self.references = references
         self.declared: Arithmetic = arithmetic or references.case.arithmetic
@@ -107,11 +109,11 @@ class Noise:
             )
         centre = {name: value for name, value in self._centre.items() if value.is_floating_point()}
         totals = {name: torch.zeros_like(value, dtype=torch.float64) for name, value in centre.items()}
-        for index in range(RERUNS):
+        for index in range(self.sample_size):
             for name, moved in self._rerun(self._precision(arithmetic), index).items():
                 if name in centre and moved.shape == centre[name].shape:
                     change = (moved - centre[name]).nan_to_num(0, 0, 0)
-                    totals[name].addcmul_(change, change, value=1 / RERUNS)
+                    totals[name].addcmul_(change, change, value=1 / self.sample_size)
         for name, moved in self._with_float32_params.items() if arithmetic != "literals" else ():
             if name in centre and moved.shape == centre[name].shape:
                 change = (moved - centre[name]).nan_to_num(0, 0, 0)

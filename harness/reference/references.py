@@ -54,7 +54,7 @@ class References:
         self._queries = DtypeQueries(self._dtype)
 
     @property
-    def oracle(self) -> Literal["host", "device"]:
+    def oracle(self) -> Literal["host", "device", "self"]:
         """Where float64 runs."""
         return "device" if self.float64_device.type == "cuda" and not self.case.host_reference else "host"
 

@@ -65,6 +65,7 @@ class CaseSummary:
     torch_only: bool = True  # no Triton or CUDA launch was seen at any point
     loose_tensors: dict[str, None] = field(default_factory=dict)  # passed, under tiers that accept zeros
     loose_points: int = 0
+    has_no_reference: bool = False
     unreached: Unreached = field(default_factory=Unreached)
 
     @property
@@ -87,6 +88,7 @@ class CaseSummary:
         self.loose_points += bool(loose)
         (self.probes if result.probe else self.declared)[status] += 1
         self.by_dtype[result.dtype][status] += 1
+        self.has_no_reference |= any(row.cause == Cause.NO_REFERENCE for row in result.rows)
         self.torch_only &= not result.launches
         self.unreached.add(result.coverage)
         if not result.probe:
@@ -191,8 +193,11 @@ class Summary:
         lost = ", ".join(
             f"{counts[words]:,} {words}" for words in (*_NOT_COMPARED.values(), _DROPPED) if counts[words]
         )
-        return (f"{points}: {tally(self.statuses)}" if self.statuses else points) + (
-            lost and f"; probes: {lost}"
+        unchecked = sum(case.has_no_reference for case in self.cases)
+        return (
+            (f"{points}: {tally(self.statuses)}" if self.statuses else points)
+            + (lost and f"; probes: {lost}")
+            + f"; forward maths not checked in {counted(unchecked, 'case')}" * bool(unchecked)
         )
 
     @property
@@ -216,6 +221,8 @@ def is_noted_for_its_case(row: Row) -> bool:
 def _part(result: PointResult, row: Row) -> str:
     if row.status != "skip" or result.status == "skip":
         return ""
+    if row.cause == Cause.NO_REFERENCE:
+        return "the forward maths at"
     return "the unrounded comparison at" if row.against == "unrounded" else "part of"
 
 

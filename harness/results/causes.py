@@ -15,6 +15,7 @@ class Cause(StrEnum):
     SAME_AS = "same-as"
     MATHS = "maths"
     PRECISION = "precision"
+    DERIVATIVE = "derivative"  # with no reference: a gradient is not that of the kernel's own forward pass
     DEVICE = "device"  # also a result that is on the wrong one
     # A random tensor is wrong
     DISTRIBUTION = "distribution"  # also a row that passes, whose figures are those of a sample
@@ -64,6 +65,7 @@ class Cause(StrEnum):
     NOT_RUN = "not-run"
     NOTHING = "nothing"
     NO_BACKWARD = "no-backward"
+    NO_REFERENCE = "no-reference"
     # Only in results of format 1
     NOTHING_FINITE = "nothing-finite"
     SATURATED = "saturated"

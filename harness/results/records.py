@@ -103,7 +103,7 @@ class Row(Record):
     exit_code: int | None = None  # of a worker that died; negative for a signal
     requested_bytes: int = 0  # by an allocation that failed, where that is known
     tensor_dtype: str = ""
-    oracle: Literal["host", "device", ""] = ""  # where float64 ran
+    oracle: Literal["host", "device", "self", ""] = ""  # where float64 ran; `self` is the kernel's own run
     stats: Stats | None = None
     eager_stats: Stats | None = None  # on host rows: eager's own error against float64
     noise: float | None = None  # on a small tensor's host row: the relative RMS that rounding explains

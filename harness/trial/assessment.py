@@ -15,6 +15,7 @@ from harness.results.causes import Cause
 from harness.results.records import FAILING, Row
 from harness.trial.execution import execute
 from harness.trial.expected import Expected, is_excluded, same_as_rows
+from harness.trial.itself.holding import HeldToItself
 from harness.trial.kernel_run import KernelRun
 from harness.trial.maths import Maths, measure_maths
 from harness.trial.planted_nan import lost_nan_rows
@@ -34,7 +35,7 @@ from harness.verdict.criteria import AUTO
 from harness.verdict.point import Observed, RunFindings, decide
 from harness.verdict.races import Rescheduled, is_race
 
-_NO_GRADIENT = "no gradient was compared, as the reference gives none; set `backward: false` if that is meant"
+_NO_GRADIENT = "no gradient was compared, as the {} gives none; set `backward: false` if that is meant"
 
 
 def assess(prepared: Prepared, run: KernelRun, unrounded: bool = True) -> list[Row]:
@@ -54,6 +55,7 @@ class Assessment:
         self.comparisons: list[TensorComparison] = []
         self.repeatable: bool | None = None
         self._calls: RandomCalls | None = None
+        self._itself: HeldToItself | None = None
 
     def gather(self) -> Observed:
         point, run, observed = self._prepared.point, self._run, self._observed
@@ -62,7 +64,12 @@ class Assessment:
         observed.tuned = list(run.autotuning.tuned)
         if run.autotuning.index is not None:
             observed.config = run.autotuning.describe(run.autotuning.index)
-        if self.expected is None or point.change(RealSize) or point.change(PlantNan):
+        if point.case.is_held_to_itself:
+            self._itself = HeldToItself(self._prepared, run, unrounded=self._maths is None)
+            self.expected = self._itself.expected
+            observed.others += self._itself.others
+            observed.first = self._findings(run)
+        elif self.expected is None or point.change(RealSize) or point.change(PlantNan):
             observed.first = self._findings(run)
         elif point.case.random:
             observed.first = self._random_findings(self.expected)
@@ -75,6 +82,8 @@ class Assessment:
         if point.change(RealSize):
             return observed
         failed = any(row.status in FAILING for row in observed.first.rows)
+        # What a kernel leaves unwritten is NaN in its own unrounded run too.
+        failed |= self._itself is not None and not self._itself.is_finite
         # On a stand-in, the declared point has met the second poison, and a race counts as failed so far.
         # What the autotuner's trials wrote may hide what the kernel does not write.
         if failed or not point.probe or observed.tuned or run.inputs.device.type == "cuda" or self._is_random:
@@ -97,6 +106,10 @@ class Assessment:
         point, breaches = self._prepared.point, run.findings()
         if self.expected is None:
             return RunFindings(breaches=breaches)
+        if self._itself:
+            rows, comparisons = self._itself.rows(run.tensors)
+            self.comparisons = self.comparisons or comparisons
+            return self._with_gradient_notes(run, rows, breaches, comparisons)
         if self._calls:
             return RunFindings(self._calls.value_rows(run.tensors), breaches)
         if planted := point.change(PlantNan):
@@ -122,7 +135,7 @@ class Assessment:
         point, upstream = self._prepared.point, self._prepared.upstream
         has_floats = any(item.format.is_float for item in comparisons)
         if run.inputs.differentiated and has_floats and not upstream and not point.probe:
-            reason = _NO_GRADIENT
+            reason = _NO_GRADIENT.format("kernel" if self._itself else "reference")
             breaches.append(Row(status="skip", cause=Cause.NO_BACKWARD, reason=reason))
         detached = [
             name for name in upstream if run.tensors.get(name) is not None and not run.is_differentiable(name)

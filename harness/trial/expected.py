@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from harness.calling.outputs import result_format, spec_of
+from harness.case.changes import EditValues, PlantNan, RealSize
 from harness.case.point import Point, probe_matches
 from harness.case.roles import is_gradient
 from harness.case.schema import Call
@@ -158,6 +159,24 @@ def same_as_rows(point: Point, tensors: Returned, other: Mapping[str, torch.Tens
             )
         )
     return rows
+
+
+def outside_the_domain(point: Point, expected: Expected) -> str:
+    """Says why a probe leaves nothing to hold the kernel to; empty if it does not."""
+    if point.change(PlantNan):
+        return ""
+    if point.change(RealSize) and not expected.float64:
+        return "no result repeats with the inputs, so none can be checked at this size"
+    if point.probe and any(truth.numel() and truth.isnan().all() for truth in expected.float64.values()):
+        return "the reference has no result for these inputs"
+    edit = point.change(EditValues)
+    if (
+        edit
+        and edit.edit == "masked-start"
+        and any(truth.isnan().any() for truth in expected.float64.values())
+    ):
+        return "the reference has no result for inputs of -inf"
+    return ""
 
 
 def is_excluded(point: Point, tensor: str) -> bool:

@@ -93,7 +93,7 @@ def measure_maths(
                 return Maths()
             if not is_first_draw:
                 raise TooLarge("on a GPU it is made for one of a point's seeds")
-            if point.probe or _has_smaller_points(point):
+            if point.probe or has_smaller_points(point):
                 raise TooLarge("it is too large to interpret, and the case has smaller points")
             if UNAIDED.covers(run):
                 return at_the_point()
@@ -109,19 +109,24 @@ def measure_maths(
         return Maths(dict.fromkeys(names, Verdict("skip", cause, f"no unrounded run: {refusal}")))
 
 
-def _at_a_twin(prepared: Prepared, run: KernelRun, names: Collection[str]) -> Maths:
-    if not (point := _twin(prepared.point)):
+def prepared_twin(prepared: Prepared, at_worst: int = 0) -> Prepared:
+    """Returns the inputs and references at a shape small enough to interpret, or raises `TooLarge`."""
+    if not (point := _twin(prepared.point, at_worst)):
         raise TooLarge("it is too large to interpret, and its sizes cannot shrink")
     try:
-        twin = prepare(point, prepared.inputs.device, samples=prepared.samples, on_stage=prepared.on_stage)
+        return prepare(point, prepared.inputs.device, samples=prepared.samples, on_stage=prepared.on_stage)
     except Exception:
         raise TooLarge(f"it is too large to interpret, and the case does not hold at {point.shape}") from None
     finally:
         prepared.on_stage("comparison")
+
+
+def _at_a_twin(prepared: Prepared, run: KernelRun, names: Collection[str]) -> Maths:
+    twin = prepared_twin(prepared)
     assert twin.expected
     kernel = UnroundedRuns(twin, run.call, TWIN.programs)
     real = cache(partial(_if_right, twin, run.call, kernel))
-    return Maths(_compared(twin.expected, kernel, names, real, point.shape), kernel, is_at_a_twin=True)
+    return Maths(_compared(twin.expected, kernel, names, real, twin.point.shape), kernel, is_at_a_twin=True)
 
 
 def _if_right(twin: Prepared, call: Call, kernel: UnroundedRuns) -> Tensors:
@@ -185,7 +190,7 @@ def _compared(
     }
 
 
-def _has_smaller_points(point: Point) -> bool:
+def has_smaller_points(point: Point) -> bool:
     """Whether the case declares a point with this one's dtype and switches that is no larger than a twin."""
     switches = {name: value for name, value in point.params.items() if isinstance(value, bool | str | None)}
     for row, scalars in combinations(point.case):
@@ -204,8 +209,11 @@ def _has_smaller_points(point: Point) -> bool:
     return False
 
 
-def _twin(point: Point) -> Point | None:
-    """Returns the point with its largest sizes about halved until it is cheap, or None if none can shrink."""
+def _twin(point: Point, at_worst: int = 0) -> Point | None:
+    """Returns the point with its largest sizes about halved until it is cheap.
+
+    Where they stop shrinking before that, it is None, unless it is within `at_worst` elements by then.
+    """
     formulas, twin = Formulas(point), point
     while twin is point or input_elements(twin) > TWIN.elements:
         sizes = {name: size_of(dim) for name, dim in twin.dims.items() if not formulas.computes(name)}
@@ -220,5 +228,5 @@ def _twin(point: Point) -> Point | None:
                 twin = found
                 break
         else:
-            return None
+            return twin if twin is not point and input_elements(twin) <= at_worst else None
     return twin

@@ -36,7 +36,7 @@ OnStage = Callable[[Stage], None]  # hears whose code is about to run
 class Prepared:
     inputs: Inputs
     upstream: Tensors
-    expected: Expected | None  # None for a case with only `same_as`
+    expected: Expected | None  # None for a case with no reference
     on_stage: OnStage
     samples: Mapping[str, torch.Tensor] | None = None
 

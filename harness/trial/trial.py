@@ -8,14 +8,14 @@ from typing import Any
 import torch
 
 from harness.backends.observers import LaunchLog, observing
-from harness.case.changes import CallMode, EditValues, PlantNan, RealSize
+from harness.case.changes import CallMode
 from harness.case.point import Point
 from harness.results.causes import Cause
 from harness.results.records import PointResult, Row, Stage
 from harness.trial.assessment import Assessment
 from harness.trial.exceptions import row_for
 from harness.trial.execution import execute
-from harness.trial.expected import Expected
+from harness.trial.expected import Expected, outside_the_domain
 from harness.trial.kernel_run import KernelRun
 from harness.trial.preparation import OnStage, Prepared, prepare
 from harness.trial.result import point_result
@@ -76,7 +76,7 @@ class Trial:
             if shared
             else prepare(point, self.device, self._oracle, self._samples, self._stages.enter)
         )
-        if prepared.expected and (why := _outside_the_domain(point, prepared.expected)):
+        if prepared.expected and (why := outside_the_domain(point, prepared.expected)):
             observed.others.append(Row(status="skip", cause=Cause.INCONCLUSIVE, reason=why))
             return
         self.run = execute(prepared, point.case)
@@ -97,24 +97,6 @@ class Trial:
             "repeatable": self.assessment.repeatable,
             "coverage": self.run.log.coverage,
         }
-
-
-def _outside_the_domain(point: Point, expected: Expected) -> str:
-    """Says why a probe leaves nothing to hold the kernel to; empty if it does not."""
-    if point.change(PlantNan):
-        return ""
-    if point.change(RealSize) and not expected.float64:
-        return "no result repeats with the inputs, so none can be checked at this size"
-    if point.probe and any(truth.numel() and truth.isnan().all() for truth in expected.float64.values()):
-        return "the reference has no result for these inputs"
-    edit = point.change(EditValues)
-    if (
-        edit
-        and edit.edit == "masked-start"
-        and any(truth.isnan().any() for truth in expected.float64.values())
-    ):
-        return "the reference has no result for inputs of -inf"
-    return ""
 
 
 class _Stages:

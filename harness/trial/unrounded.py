@@ -2,8 +2,10 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 
 import torch
 
@@ -16,13 +18,14 @@ from harness.case.schema import Call
 from harness.codes import as_numbers
 from harness.dtypes import FLOATS, NumberFormat, number_format
 from harness.errors import SourceLine
+from harness.inputs.copies import copy_tensors
 from harness.reference.noise import UNROUNDED
 from harness.reference.references import Tensors
 from harness.trial.exceptions import summary_of
 from harness.trial.kernel_run import KernelRun
 from harness.trial.preparation import Prepared
 from harness.trial.shadowed_ops import ShadowedOps
-from harness.verdict.constants import BLAMED_SHARE
+from harness.verdict.constants import BLAMED_SHARE, INVISIBLE
 
 LITERAL_RUNS = 2
 
@@ -47,12 +50,14 @@ class UnroundedRuns:
     def __init__(self, prepared: Prepared, call: Call, most_programs: float = math.inf) -> None:
         self._prepared, self._call, self._most_programs = prepared, call, most_programs
         self.formats: dict[str, NumberFormat] = {}  # as returned
+        self.stores: dict[int, int] = {}  # the size of each narrow store that a result passed through
         self.tensors, memory = self._run(Rounding())
+        self.has_products = memory.has_products
         point, declared = prepared.point, prepared.point.case.arithmetic
         is_plain = not point.repeats_its_parent
         self.ran_on_a_gpu = prepared.inputs.device.type == "cuda" and memory.launches > 0 and is_plain
         declared_eps = TF32_EPS if declared == "tf32" else FLOATS[declared].eps if declared else 0.0
-        self._legal = memory.has_products and Rounding(
+        self.legal = Rounding(
             operands=max(declared_eps, self._coarsest_input()),
             stores=frozenset(memory.on_the_way),
             declared=declared_eps,
@@ -64,11 +69,8 @@ class UnroundedRuns:
         return self.tensors[name]
 
     def legal_variance(self, name: str) -> torch.Tensor | None:
-        return (
-            self._squared_change(name, self._legal)
-            if self._legal and self._legal.operands >= TF32_EPS
-            else None
-        )
+        is_narrow = self.has_products and self.legal.operands >= TF32_EPS
+        return self._squared_change(name, self.legal) if is_narrow else None
 
     def legal_share(self, name: str) -> float:
         """Returns the relative RMS of the legal roundings."""
@@ -82,6 +84,22 @@ class UnroundedRuns:
 
     def stand_in(self, name: str) -> torch.Tensor | None:
         return self._result(name, Rounding(everywhere=True))
+
+    def moved(
+        self, shifts: Mapping[str, torch.Tensor], rounding: Rounding | None = None, backward: bool = True
+    ) -> Tensors:
+        """Returns the results with these float64 numbers added to the inputs that they name."""
+        return self._run(rounding or Rounding(), shifts, backward)[0]
+
+    @cached_property
+    def unrepeatable(self) -> set[str]:
+        """The results that a second unrounded run gives otherwise, as when the kernel keeps state."""
+        return {
+            name
+            for name, first in self.tensors.items()
+            if (second := self._result(name, Rounding())) is not None
+            and not torch.allclose(first.double(), second.double(), INVISIBLE, 0, equal_nan=True)
+        }
 
     def blame(self, name: str, excess: Callable[[torch.Tensor], float]) -> SourceLine | None:
         """Bisects for the line whose rounding gives the largest `excess`. None if none stands out."""
@@ -132,12 +150,18 @@ class UnroundedRuns:
         result = self._others[rounding].get(name)
         return result if result is not None and result.shape == self.tensors[name].shape else None
 
-    def _run(self, rounding: Rounding) -> tuple[Tensors, ShadowMemory]:
-        inputs, upstream = self._prepared.inputs, self._prepared.upstream
+    def _run(
+        self, rounding: Rounding, shifts: Mapping[str, torch.Tensor] | None = None, backward: bool = True
+    ) -> tuple[Tensors, ShadowMemory]:
+        inputs, upstream = self._prepared.inputs, self._prepared.upstream if backward else {}
+        shifted = {name: _movable(inputs.names[name]) for name in shifts or ()}
+        inputs = replace(inputs, names=inputs.names | shifted)
         given = [
             value for value in (*inputs.names.values(), *upstream.values()) if isinstance(value, torch.Tensor)
         ]
         memory = ShadowMemory(rounding, exact=given)
+        for name, shift in (shifts or {}).items():
+            as_numbers(memory.wide(shifted[name])).add_(shift)
         self._prepared.on_stage("kernel")
         try:
             with (
@@ -149,6 +173,7 @@ class UnroundedRuns:
                 run = KernelRun(inputs, self._call, poison=None).complete(upstream)
             returned = {name: value for name, value in run.tensors.items() if value is not None}
             tensors = {name: as_numbers(memory.result(value)) for name, value in returned.items()}
+            self.stores = self.stores or memory.stores_before(returned.values())
             self.formats |= {
                 name: result_format(name, each, inputs.point.case) for name, each in returned.items()
             }
@@ -163,3 +188,8 @@ class UnroundedRuns:
         if memory.refusal:
             raise memory.refusal
         return tensors, memory
+
+
+def _movable(tensor: torch.Tensor) -> torch.Tensor:
+    """Returns a copy in which no element shares its memory with another, or with another input."""
+    return tensor.clone() if 0 in tensor.stride() else copy_tensors({"": tensor.resolve_conj()})[""]

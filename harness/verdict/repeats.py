@@ -26,6 +26,10 @@ def with_repeat(
     for difference in differences or ():
         name = difference.tensor
         failed = [any(row.tensor == name and row.status in FAILING for row in run) for run in (rows, second)]
+        if not any(failed) and point.case.is_held_to_itself and _is_plainly_wrong(difference, rows):
+            cause, why = _explain(difference, False, tuned)
+            rows = [*rows, Row(status="fail", tensor=name, cause=cause, reason=f"{name}: {why}")]
+            continue
         if not any(failed):
             rows = rows + _harmless(point, difference)
             continue
@@ -45,6 +49,12 @@ def with_repeat(
     return rows + [
         row for row in new if differences is None or row.cause in (Cause.OVERWRITTEN, Cause.OUT_OF_BOUNDS)
     ]
+
+
+def _is_plainly_wrong(difference: Difference, rows: list[Row]) -> bool:
+    """With no reference: what a kernel leaves unwritten is NaN on both sides, and there may be no bound."""
+    was_judged = any(row.tensor == difference.tensor and row.compared_values for row in rows)
+    return bool(difference.unwritten) or difference.follows_poison or not (was_judged or difference.is_slight)
 
 
 def _harmless(point: Point, difference: Difference) -> list[Row]:

@@ -61,7 +61,10 @@ def judge(
         judge_maths(maths, criteria) if isinstance(maths, MathsComparison) else (maths, [])
     )
     is_here = isinstance(maths, MathsComparison) and not maths.elsewhere
-    cause, source = _why_wrong(comparison, verdicts["host"], of_maths, is_here)
+    is_own = comparison.noise.references.oracle == "self"  # then only rounding can part the two sides
+    cause, source = _why_wrong(
+        comparison, verdicts["host"], Verdict() if is_own else of_maths, is_here or is_own
+    )
 
     def row(against: Any, verdict: Verdict, **figures: Any) -> Row:
         reason = verdict.reason and f"{comparison.name}: {verdict.reason}"
@@ -71,7 +74,7 @@ def judge(
     rows = [
         row(
             reference,
-            _with_cause(verdict, cause, source) if verdict is verdicts["host"] else verdict,
+            _with_cause(verdict, cause, source, is_own) if verdict is verdicts["host"] else verdict,
             source=str(source or "") if verdict is verdicts["host"] else "",
             oracle=comparison.noise.references.oracle if reference == "host" else "",
             stats=errors[reference].stats,
@@ -117,10 +120,10 @@ def _why_wrong(
     return Cause.DEVICE if kernel.ran_on_a_gpu else None, None
 
 
-def _with_cause(verdict: Verdict, cause: Cause | None, source: SourceLine | None) -> Verdict:
+def _with_cause(verdict: Verdict, cause: Cause | None, source: SourceLine | None, is_own: bool) -> Verdict:
     note = {
         Cause.MATHS: ". It is wrong with no rounding too",
-        Cause.PRECISION: ". The maths is right"
+        Cause.PRECISION: (". That is against its own run in float64" if is_own else ". The maths is right")
         + (f", and rounding at {source} adds most of the error" if source else ""),
         Cause.DEVICE: ". The source gives a right result on a CPU, so suspect a race or the compiler",
     }

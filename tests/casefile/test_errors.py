@@ -103,7 +103,6 @@ MISTAKES = [
     ({"requires": "cdua"}, "cdua", "did you mean `cuda`"),
     ({"requires": "triton>=>3"}, "triton", "not a version range"),
     ({"seeds": "0"}, "0", "1 or more"),
-    ({"reference": "null"}, "op", "nothing to compare"),
     ({"params": "\n\teps: 1"}, "\t", "a tab.*spaces"),
     ({"arithmetic": "int8"}, "int8", "`tf32`, `float16` or `bfloat16`"),
     ({"approximates": "0.01"}, "0.01", "a size and a reason.*max_rel_rms"),

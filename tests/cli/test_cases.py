@@ -198,11 +198,15 @@ def test_new_never_overwrites(folder):
     assert existing.read_text() == "mine"
 
 
+def test_new_needs_no_reference(folder):
+    new("mine.py:Norm", out=Path("case.yaml"))
+    assert "reference: null" in Path("case.yaml").read_text()
+
+
 @pytest.mark.parametrize(
     ("kernel", "op", "message"),
     [
         ("mine.py:Norm", "rms_nrom", "did you mean `rms_norm`"),
-        ("mine.py:Norm", None, "--reference"),
         ("mine.py:Nrom", "rms_norm", "did you mean `Norm`"),
         ("mien.py:Norm", "rms_norm", "did you mean `mine.py`"),
         ("src/mine:Norm", "rms_norm", "is not FILE.py:name"),

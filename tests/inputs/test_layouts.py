@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from harness.case.schema import Strides
 from harness.inputs.copies import copy_tensors
 from harness.inputs.layouts import lay_out, spread_past_int32
 from harness.inputs.value_edits import resized
@@ -57,3 +58,19 @@ def test_resizing_crops_and_repeats():
     result = resized(VALUES, (1, 5, 4))
     assert torch.equal(result[:, :3], VALUES[:1])
     assert torch.isin(result, VALUES[:1]).all()
+
+
+@pytest.mark.parametrize(
+    ("shape", "given", "expected"),
+    [
+        ((4, 8), (24, 1), (24, 1)),
+        ((4, 30), (24, 1), (30, 1)),
+        ((2, 3, 4), (4, 16, 1), (4, 16, 1)),
+        ((3, 4), (0, 2), (0, 2)),
+    ],
+)
+def test_strides_are_kept_unless_elements_would_overlap(shape, given, expected):
+    values = torch.randn(shape)
+    placed = lay_out(values, Strides(strides=given, offset=3))
+    assert (placed.stride(), placed.storage_offset()) == (expected, 3)
+    assert torch.equal(placed, values if all(given) else values[:1].expand(shape))

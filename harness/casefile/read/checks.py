@@ -11,7 +11,7 @@ from harness.case.ids import label
 from harness.case.inits import FromFile, FromFunction, Ranged
 from harness.case.point import as_axes, holds
 from harness.case.roles import is_gradient, owner_of
-from harness.case.schema import Case, Input, Match, Tier
+from harness.case.schema import Case, Input, Match, Strides, Tier
 from harness.case.spelling import nearest
 from harness.case.values import Number, leaves
 from harness.casefile.read.rows import ROW_KEYS
@@ -27,8 +27,6 @@ Check = Callable[[Scalars], bool]
 
 def check_names(case: Case, node: Node, scope: Scope) -> None:
     written = {key for key, value in node.entries.items() if value.value is not None}
-    if not written & {"reference", "host_reference", "same_as"}:
-        node.report("nothing to compare the kernel with", "give `reference`, `host_reference` or `same_as`")
     if case.random and ("reference" not in written or "host_reference" in written):
         node.entries["random"].report("`random` needs a torch `reference`, and no `host_reference`")
     if "inputs" not in written:
@@ -62,6 +60,8 @@ def _check_unused(case: Case, scope: Scope) -> None:
 def why_idle(tier: Tier, case: Case, keys: set[str]) -> str | None:
     """Why a tier's `for` or `against` can select nothing in a case that has these `keys`."""
     needs = {"eager": {"reference"}, "host": {"reference", "host_reference"}, "same_as": {"same_as"}}
+    if keys.isdisjoint({*needs["host"], "same_as"}):
+        keys = keys | {"host_reference"}  # the kernel's own unrounded run is `host`
     for side in tier.against:
         if not keys & needs[side]:
             return f"`against: {side}` needs `{max(needs[side])}`"
@@ -201,6 +201,8 @@ def _input_checks(spec: Input, node: Node) -> list[Check]:
     declared = "dtype" if spec.dtype is None else repr(spec.dtype) if spec.dtype in DTYPES else spec.dtype
     is_typed = spec.sentinel is not None or spec.init.own_dtype is not None
     sizes = spec.shape if spec.init.own_dtype else []
+    by_axis = [("order", layout) for layout in spec.layout if isinstance(layout, tuple)]
+    by_axis += [("list of strides", layout.strides) for layout in spec.layout if isinstance(layout, Strides)]
 
     def impossible(found: list[Any]) -> str | None:
         computed: dict[Number, Any] = dict(zip(numbers, found, strict=False))
@@ -212,12 +214,12 @@ def _input_checks(spec: Input, node: Node) -> list[Check]:
 
     def wrong_rank(found: list[Any]) -> str | None:
         rank = sum(len(axis) if isinstance(axis, tuple | list) else 1 for axis in found)
-        wrong = [list(order) for order in spec.layout if isinstance(order, tuple) and len(order) != rank]
-        return f"the order {wrong[0]} does not fit a tensor of {rank} axes" if wrong else None
+        wrong = [f"{kind} {list(axes)}" for kind, axes in by_axis if len(axes) != rank]
+        return f"the {wrong[0]} does not fit a tensor of {rank} axes" if wrong else None
 
     checks = []
     if is_typed or isinstance(spec.init, Ranged):
         checks.append(_watching(node, [*numbers, *sizes, declared if is_typed else 0], impossible, {}))
-    if any(isinstance(layout, tuple) for layout in spec.layout):
+    if by_axis:
         checks.append(_watching(node.entries.get("layout", node), spec.shape, wrong_rank, {}))
     return checks

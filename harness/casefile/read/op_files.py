@@ -46,7 +46,7 @@ def with_op(case: Node) -> tuple[str, Node]:
     node = case.entries.get("op")
     complete = "inputs" in case.entries and any(key in case.entries for key in _REFERENCE_KEYS)
     if node is None or node.value is None:
-        if complete:
+        if "inputs" in case.entries:
             return "", case
         raise case.problem("`op` is missing", "`harness ops` lists the catalogue")
     name = values.text(node)
@@ -54,12 +54,12 @@ def with_op(case: Node) -> tuple[str, Node]:
         path = values.existing_file(node)
     elif name in NEVER_A_LABEL or (name in op_names() and not (complete and _shapes_every_input(case))):
         path = op_path(name)
-    elif complete:
+    elif complete or ("inputs" in case.entries and not nearest(name, op_names())):
         return name, case
     else:
-        advice = "an op outside the catalogue (`harness ops`) needs `inputs` and a `reference`"
+        advice = "an op outside the catalogue (`harness ops`) needs `inputs`"
         if match := nearest(name, op_names()):
-            advice = f"did you mean `{match}`? If not, {advice}"
+            advice = f"did you mean `{match}`? If not, {advice} and a `reference`, which may be null"
         raise node.problem(f"unknown op {node.shown}", advice)
     op = read_op_file(path, node.place.source.problems)
     inherited = {key: value for key, value in op.entries.items() if key not in ("name", "description")}

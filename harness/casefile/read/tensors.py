@@ -7,7 +7,7 @@ from pydantic.fields import FieldInfo
 
 from harness.case.inits import AMOUNT, COUNT, INIT_FIELDS, INITS, FromFunction, Init, Normal, inits_taking
 from harness.case.roles import Role
-from harness.case.schema import Case, Input, Layout, LayoutName, Output, ProbedLayout
+from harness.case.schema import Case, Input, Layout, LayoutName, Output, ProbedLayout, Strides
 from harness.case.spelling import nearest, suggest
 from harness.case.values import Live, Target
 from harness.casefile.read import values
@@ -89,6 +89,7 @@ def read_outputs(node: Node, scope: Scope, sources: list[str], gradients: bool) 
         "from": source,
         "compare": values.flag,
         "upstream": lambda item: _upstream(item, scope),
+        "upstream_layout": _layout,
     }
     outputs: list[tuple[str, Output] | None] = []
     seen = set()
@@ -185,6 +186,12 @@ def _layout(node: Node) -> Layout:
             raise node.expected("a layout", "an order of axes is written `{order: [0, 2, 1]}`")
         name: Any = values.choice("a layout", get_args(LayoutName))(node)
         return name
+    if "strides" in node.entries:
+        readers: dict[str, values.Reader[Any]] = {
+            "strides": values.each(values.whole(0)),
+            "offset": values.whole(0),
+        }
+        return Strides(**{"strides": (), **values.fields(node, readers)})
     order = values.fields(node, {"order": values.each(values.whole(0))}, ["order"]).get("order", [])
     if sorted(order) != list(range(len(order))):
         written = node.entries.get("order", node)

@@ -58,6 +58,8 @@ def write_starter(kernel: str, op: str | None, reference: str | None, directory:
             lines.append(_POSITION_NOTE)
     if reference:
         lines.append(f"reference: {_scalar(_relative(reference, directory))}")
+    elif not declared:
+        lines.append("reference: null  # so the forward maths is not checked; give FILE.py:name")
     if not declared:
         lines.append("inputs:")
         lines += [f"  {name}: {{shape: [{', '.join(shape)}]}}" for name, shape in outline.inputs.items()]
@@ -84,11 +86,10 @@ def _outline(
         return op, outline_of_file(op_path(op)), True
     if op and op.lower().endswith(SUFFIXES):
         return os.path.relpath(op, directory), outline_of_file(Path(op).absolute()), True
-    if not reference:
-        unknown = op and f"unknown op `{op}`; {suggest(op, op_names())}"
-        problem = unknown or "which op does the kernel compute?"
+    if op and not reference:
+        problem = f"unknown op `{op}`; {suggest(op, op_names())}"
         raise UsageError(f"{problem}\nGive --op a name from `harness ops`, or give --reference FILE.py:name")
-    signature = signature_of(reference) or signature_of(kernel)
+    signature = (reference and signature_of(reference)) or signature_of(kernel)
     outline = outline_of_reference(signature) if signature else Outline({}, {})
     if not outline.inputs:
         outline = Outline({"x": ["rows", "hidden"]}, outline.params)

@@ -1,0 +1,1 @@
+"""Holds a kernel to itself, for a case with no reference."""

@@ -1,0 +1,111 @@
+"""A kernel with no reference is held to itself."""
+
+import pytest
+import torch
+from harness_kernels.faults.layer_norm import layer_norm
+from harness_kernels.faults.matmul import matmul
+from support.trials import causes, failing, probe, reasons, row_of, run, verdict_of, with_backward
+
+import harness
+
+NORM = {"x": {"shape": ["rows", "cols"]}, "weight": {"shape": ["cols"]}, "bias": {"shape": ["cols"]}}
+SMALL = {"rows": 4, "cols": 32}
+
+
+def norm(variant):
+    return lambda x, weight, bias: layer_norm(x, weight, bias, 1e-5, variant)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_sound_kernel_passes_and_is_said_not_to_be_checked_forwards(dtype):
+    result = run(norm("plain"), None, NORM, SMALL, dtype)
+    assert result.status == "pass", reasons(result)
+    assert causes(result) == {"no-reference"}
+    assert row_of(result).oracle == "self"
+    assert verdict_of(result, "grad.x", "unrounded") == ("pass", "")
+
+
+def test_a_gradient_that_is_off_by_less_than_bfloat16_shows():
+    kernel = with_backward(torch.sin, lambda x, upstream: 1.0005 * upstream * x.cos())
+    result = run(kernel, None, dtype="bfloat16")
+    assert verdict_of(result, "grad.x", "unrounded") == ("fail", "derivative")
+    assert "constant factor of 1.0005" in reasons(result)
+
+
+def test_a_missing_gradient_fails():
+    assert "missing-gradient" in causes(run(with_backward(torch.sin, lambda x, upstream: None), None))
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        torch.relu,
+        lambda x: x.amax(-1),
+        lambda x: x.clamp(-1, 1).abs(),
+        with_backward(lambda x: (x * 8).round() / 8, lambda x, upstream: upstream),
+    ],
+)
+def test_kinks_ties_and_a_straight_through_gradient_raise_no_alarm(kernel):
+    result = run(kernel, None, dtype="bfloat16")
+    assert result.status == "pass", reasons(result)
+
+
+def test_an_infinite_result_raises_no_alarm():
+    result = run(lambda x: x + torch.tensor([-torch.inf, 0]).repeat(32), None)
+    assert result.status == "pass", reasons(result)
+
+
+@pytest.mark.parametrize(("variant", "status"), [("plain", "pass"), ("narrow_accumulator", "fail")])
+def test_a_narrow_accumulator_is_beyond_the_kernels_own_noise(variant, status):
+    inputs = {"a": {"shape": [16, 2048]}, "b": {"shape": [2048, 16]}}
+    result = run(lambda a, b: matmul(a, b, variant), None, inputs, {}, "bfloat16", backward=False)
+    assert result.status == status, reasons(result)
+
+
+def test_state_that_is_kept_between_calls_is_no_noise():
+    total = torch.zeros(32, 64)
+    result = run(with_backward(torch.clone, lambda x, upstream: total.add_(upstream).clone()), None)
+    assert result.status == "fail"
+    assert "state kept between calls" in reasons(result)
+
+
+def as_if_dense(x):
+    return x.as_strided(x.shape, (x.shape[1], 1)).sin()
+
+
+def test_a_layout_is_held_to_the_contiguous_one():
+    only = {"probes": ["layout:x=transposed"], "backward": False}
+    assert "on contiguous inputs" in failing(probe(as_if_dense, None, **only))["layout:x=transposed"]
+    assert not failing(probe(torch.sin, None, **only))
+
+
+def test_a_kernel_may_insist_on_its_declared_layout():
+    def column_major(x):
+        assert x.stride(0) == 1
+        return x.sin()
+
+    result = run(column_major, None, {"x": {"shape": ["rows", "cols"], "layout": "transposed"}})
+    assert result.status == "pass", reasons(result)
+    assert row_of(result).compared_values
+
+
+def test_check_takes_none_and_says_what_was_not_checked():
+    x = torch.randn(4, 8)
+    assert "forward maths not checked" in str(harness.check(torch.sin, None, x))
+    with pytest.raises(AssertionError, match="not the derivative"):
+        harness.check(with_backward(torch.sin, lambda x, upstream: upstream * x.sin()), None, x)
+
+
+@pytest.mark.parametrize("unrounded", [True, False])
+def test_an_unwritten_row_fails_though_no_run_has_it(unrounded):
+    def skips_odd_rows(x):
+        out = torch.empty_like(x)
+        out[: len(x) // 2 * 2] = x[: len(x) // 2 * 2]
+        return out
+
+    keys = {"backward": False, "unrounded": unrounded}
+    assert "unwritten" in causes(run(skips_odd_rows, None, shape={"rows": 5, "cols": 8}, **keys))
+    assert "unwritten" not in causes(run(skips_odd_rows, None, **keys))
+    if unrounded:
+        found = failing(probe(skips_odd_rows, None, probes=["size:rows=3"], **keys))
+        assert "never written" in found["size:rows=3"]
