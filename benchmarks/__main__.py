@@ -12,7 +12,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from benchmarks import commands, fused_pass, growth, large, latency, suite
+from benchmarks import commands, fused_pass, growth, interpreter, large, latency, suite
 from benchmarks.bench import Bench
 from benchmarks.figures import Figure, table_of
 from harness.errors import UsageError
@@ -27,6 +27,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "elements": growth.more_elements,
     "memory": growth.parent_memory,
     "reports": commands.large_reports,
+    "interpreter": interpreter.row_kernel,
     "statistics": fused_pass.statistics_pass,
     "small-point": latency.small_point,
     "crash": latency.crash,
@@ -34,7 +35,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "suite": suite.shipped_suite,
 }
 GROUPS = {
-    "no-gpu": ["commands", "points", "elements", "memory", "reports"],
+    "no-gpu": ["commands", "points", "elements", "memory", "reports", "interpreter"],
     "gpu": ["statistics", "small-point", "crash", "large", "suite"],
 }
 

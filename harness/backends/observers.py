@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import numpy as np
 
 Backend = Literal["cuda", "triton-interpreter", "cuda-emulator"]
+LOCKSTEP_GAIN = 30  # times as many programs as the Triton interpreter may run one at a time
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Observer:
     spares_the_compiler = False  # Triton's is then not asked about an interpreted launch
     poisons_undefined_lanes = False  # they then hold NaN, or a large integer, in place of zero
     schedule: Schedule | None = None
-    most_programs = math.inf  # that it lets a launch on a stand-in have
+    most_programs = math.inf  # of a launch, that it lets a stand-in run one at a time
 
     def on_launch(self, launch: Launch) -> None:
         """Hears of a launch before it runs, and may refuse it by raising."""
@@ -61,8 +62,8 @@ class Observer:
     def on_access(self, access: Access) -> None:
         """Hears of an access to a tensor's memory."""
 
-    def on_step(self) -> None:
-        """Hears of each access in the Triton interpreter, with no details: a cheap measure of its work."""
+    def on_steps(self, steps: int, effort: float) -> None:
+        """Hears of accesses in the Triton interpreter, and their `effort`: 1 each, unless in lockstep."""
 
     def on_race(self, message: str, line: SourceLine | None) -> bool:
         """Hears of a race, and returns whether it will report it. If none will, it is a warning."""
@@ -118,9 +119,9 @@ def tell_launch(launch: Launch) -> None:
         observer.on_launch(launch)
 
 
-def tell_step() -> None:
+def tell_steps(steps: int, effort: float) -> None:
     for observer in observers:
-        observer.on_step()
+        observer.on_steps(steps, effort)
 
 
 def tell_coverage(reached: set[Site], possible: set[Site]) -> None:
@@ -143,6 +144,14 @@ def current_schedule() -> Schedule:
     return next((each.schedule for each in reversed(observers) if each.schedule), Schedule.FORWARDS)
 
 
+def most_programs() -> float:
+    return min((observer.most_programs for observer in observers), default=math.inf)
+
+
+def too_many_programs(most: float) -> Unsupported:
+    return Unsupported(f"a grid of more than {most} programs is too slow without a GPU")
+
+
 def access_watchers() -> list[Observer]:
     return [observer for observer in observers if observer.watches_accesses]
 
@@ -153,6 +162,7 @@ class LaunchLog(Observer):
     def __init__(self, most_programs: float = math.inf, most_steps: float = math.inf) -> None:
         self.counts: Counter[str] = Counter()
         self.programs = self.steps = 0
+        self._effort = 0.0
         self.grids: set[tuple[int, ...]] = set()
         self.races: dict[str, SourceLine | None] = {}
         self.undefined: dict[SourceLine | None, str] = {}
@@ -169,15 +179,17 @@ class LaunchLog(Observer):
         self._possible |= possible
 
     def on_launch(self, launch: Launch) -> None:
-        if launch.backend != "cuda" and math.prod(launch.grid) > self.most_programs:
-            raise Unsupported(f"a grid of more than {self.most_programs} programs is too slow without a GPU")
+        most = self.most_programs * (LOCKSTEP_GAIN if launch.backend == "triton-interpreter" else 1)
+        if launch.backend != "cuda" and math.prod(launch.grid) > most:
+            raise too_many_programs(most)
         self.counts[launch.backend] += 1
         self.programs += math.prod(launch.grid)
         self.grids.add(launch.grid)
 
-    def on_step(self) -> None:
-        self.steps += 1
-        if self.steps > self._most_steps:
+    def on_steps(self, steps: int, effort: float) -> None:
+        self.steps += steps
+        self._effort += effort
+        if self._effort > self._most_steps:
             raise Unsupported(f"more than {self._most_steps} loads and stores are too slow without a GPU")
 
     def on_race(self, message: str, line: SourceLine | None) -> bool:

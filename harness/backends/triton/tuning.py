@@ -13,7 +13,7 @@ from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime.autotuner import Autotuner, Config
 from triton.runtime.errors import OutOfResources, PTXASError
 
-from harness.backends.observers import LaunchLog, observers, observing, unobserved
+from harness.backends.observers import LaunchLog, most_programs, observers, observing, unobserved
 from harness.backends.replacing import replaced
 from harness.backends.shadows import shadow_memory
 from harness.errors import Unsupported
@@ -64,10 +64,10 @@ class TunedLaunch:
         A GPU launches each config hundreds of times. One launch is enough to spoil what a kernel updates, and
         another config than the winner may also leave behind what the winner does not write.
         """
-        most_programs = min((observer.most_programs for observer in observers), default=math.inf)
+        most = most_programs()
 
         def once(launch: Callable[[], None], quantiles: object) -> list[float]:
-            with observing(LaunchLog(most_programs)):
+            with observing(LaunchLog(most)):
                 launch()
             return [0.0]
 

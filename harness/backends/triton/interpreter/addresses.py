@@ -27,7 +27,7 @@ def untagged(pointers: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _Argument:
+class Argument:
     described: str
     tensor: torch.Tensor
     first: int  # tagged, as is `end`
@@ -36,7 +36,7 @@ class _Argument:
 
 class AddressSpace:
     def __init__(self) -> None:
-        self._arguments: dict[int, _Argument] = {}
+        self._arguments: dict[int, Argument] = {}
         self._tags: dict[int, int] = {}  # by the tensor's identity
         self._known: list[tuple[int, int, torch.Tensor]] = []
         self._unsearched = live_tensors()
@@ -69,6 +69,9 @@ class AddressSpace:
             what = f"misaligned {access} of {itemsize} bytes, at an address that is no multiple of {itemsize}"
             raise KernelFault(f"{what}, in program {program}, at {current_place()}", current_line())
 
+    def argument_at(self, pointer: int) -> Argument | None:
+        return self._arguments.get(pointer >> _TAG_SHIFT)
+
     def owners(self, pointers: np.ndarray) -> list[tuple[torch.Tensor | None, Any]]:
         """Returns each tensor that checked pointers came from, with an index of its lanes."""
         tags = pointers >> np.uint64(_TAG_SHIFT)
@@ -81,7 +84,7 @@ class AddressSpace:
     def _stray(self, pointers: np.ndarray, itemsize: int) -> str | None:
         """Describes where pointers lead, if any is outside its tensor."""
         lowest, highest = int(pointers.min()), int(pointers.max())
-        argument = self._arguments.get(lowest >> _TAG_SHIFT)
+        argument = self.argument_at(lowest)
         if argument and argument.first <= lowest and highest + itemsize <= argument.end:
             return None
         # To the nearest tag, since a large negative offset borrows from it.
@@ -111,7 +114,7 @@ class AddressSpace:
         if (tag := len(self._arguments) + 1) > _MOST_TAGS:
             raise Unsupported(f"the interpreter cannot follow pointers into over {_MOST_TAGS:,} tensors")
         first, end = (address + (tag << _TAG_SHIFT) for address in legal_extent(tensor))
-        self._arguments[tag] = _Argument(described, tensor, first, end)
+        self._arguments[tag] = Argument(described, tensor, first, end)
         self._tags.setdefault(id(tensor), tag)
         return tag
 
@@ -121,7 +124,7 @@ def _with_bounds(tensor: torch.Tensor) -> tuple[int, int, torch.Tensor]:
     return storage.data_ptr(), storage.data_ptr() + storage.nbytes(), tensor
 
 
-def _outside(argument: _Argument, pointers: np.ndarray, itemsize: int) -> str | None:
+def _outside(argument: Argument, pointers: np.ndarray, itemsize: int) -> str | None:
     count = np.count_nonzero((pointers < argument.first) | (pointers > argument.end - itemsize))
     if not count:
         return None

@@ -9,22 +9,27 @@ from triton.runtime.interpreter import TensorDescHandle
 
 from harness.backends.observers import tell_undefined
 from harness.backends.triton.interpreter.formats import numpy_type
+from harness.backends.triton.interpreter.lockstep.signals import OneAtATime
 from harness.backends.triton.interpreter.rewrite import current_line, current_place
 from harness.errors import KernelFault
 
 
-def check_multiple(values: tl.tensor, multiples: Sequence[int]) -> None:
+def check_multiple(values: tl.tensor, multiples: Sequence[int], leading_axes: int) -> None:
     """Each run of consecutive values must start at a multiple. That of a pointer counts bytes."""
     lanes = values.handle.data
+    if lanes.ndim == leading_axes:  # each program's scalar is a run of its own
+        lanes = lanes[:, None]
     unit = numpy_type(values.dtype.element_ty).itemsize if values.dtype.is_ptr() else 1
-    for axis, multiple in enumerate(multiples):
+    for axis, multiple in enumerate(multiples, leading_axes):
         rows = np.moveaxis(lanes, axis, 0)
         follows = np.diff(rows, axis=0) == unit
         # It is usual to promise the same of every axis, though only one that has runs is read in vectors.
-        if lanes.ndim > 1 and not follows.any():
+        if lanes.ndim > leading_axes + 1 and not follows.any():
             continue
         starts = np.concatenate([rows[0].ravel(), rows[1:][~follows]])
         if (starts.astype(np.uint64) % np.uint64(multiple & -multiple or 1)).any():
+            if leading_axes:
+                raise OneAtATime
             what = f"a value is no multiple of {multiple}, so a GPU's vector access may be misaligned"
             tell_undefined(what, current_line())
 

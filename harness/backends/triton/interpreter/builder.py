@@ -35,6 +35,8 @@ def _unsupported(what: str) -> NoReturn:
 
 
 class Builder(MemoryBuilder):
+    leading_axes = 0  # of a block's data, before the block's own
+
     def __init__(
         self, addresses: AddressSpace, options: Any, codegen_fns: Any, refused: Mapping[str, str]
     ) -> None:
@@ -52,6 +54,12 @@ class Builder(MemoryBuilder):
         if dtype.name in self._refused:
             raise Unsupported(self._refused[dtype.name])
         return dtype
+
+    def agreed(self, scalars: np.ndarray) -> Any:
+        """Returns the number that decides a branch or a loop."""
+        if scalars.size > 1:
+            raise NeedsTrueScalars
+        return scalars.item()
 
     def rounded(self, values: np.ndarray, dtype: tl.dtype) -> TensorHandle:
         return TensorHandle(self.encode(values, dtype.scalar), dtype.scalar)
@@ -195,7 +203,7 @@ class Builder(MemoryBuilder):
     def create_extern_elementwise(
         self, library: str, path: str, symbol: str, args: list[TensorHandle], result: tl.dtype, pure: bool
     ) -> TensorHandle:
-        operands = [arg.data for arg in args]
+        operands = list(np.broadcast_arrays(*(arg.data for arg in args)))
         values = libdevice.evaluate(symbol, operands, result.scalar, self.options.enable_reflect_ftz)
         if values is None:
             _unsupported(f"the external function `{symbol}`")

@@ -11,6 +11,7 @@ _BFLOAT16_PARTS = {"BF16x3": 2, "BF16x6": 3}
 
 
 def product(a: np.ndarray, b: np.ndarray, dtype: tl.dtype, precision: str) -> np.ndarray:
+    a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)  # the order of the sum follows the strides
     if dtype.is_int():  # exact, and much faster than NumPy's integer product
         return (a.astype(np.float64) @ b.astype(np.float64)).astype(np.int64)
     if dtype.is_fp64() or (dtype.is_fp32() and precision == "IEEE"):

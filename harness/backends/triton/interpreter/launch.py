@@ -1,5 +1,6 @@
-"""One interpreted launch: types the arguments as the JIT would for an H100, and runs each program."""
+"""One interpreted launch: types the arguments as the JIT would for an H100, and runs its programs."""
 
+import math
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
@@ -17,6 +18,7 @@ from triton.runtime import interpreter
 from triton.runtime.interpreter import InterpretedFunction
 from triton.runtime.jit import JITFunction, mangle_type
 
+from harness.backends.observers import access_watchers
 from harness.backends.replacing import replaced
 from harness.backends.shadows import ShadowMemory
 from harness.backends.triton.compiler.specialization import Specialization
@@ -24,8 +26,11 @@ from harness.backends.triton.compiler.stages import backend
 from harness.backends.triton.interpreter.addresses import AddressSpace
 from harness.backends.triton.interpreter.builder import Builder
 from harness.backends.triton.interpreter.coverage import CoveringRuntime
+from harness.backends.triton.interpreter.grid import run_grid
+from harness.backends.triton.interpreter.lockstep.builder import LockstepBuilder, UnroundedLockstepBuilder
+from harness.backends.triton.interpreter.lockstep.passes import FEWEST_PROGRAMS
 from harness.backends.triton.interpreter.product_sums import ProductSums
-from harness.backends.triton.interpreter.races import RaceFinder, scheduled_programs
+from harness.backends.triton.interpreter.races import RaceFinder
 from harness.backends.triton.interpreter.replay import Recordings
 from harness.backends.triton.interpreter.runtime import Runtime, as_jit_function
 from harness.backends.triton.interpreter.substitutes import SUBSTITUTES
@@ -68,19 +73,16 @@ def interpret(
         # The real run of an unrounded one has been loaded already, and perhaps on another GPU.
         needs = specialization.load(outline) if outline and not memory else {}
         addresses = AddressSpace()
-        parts = addresses, options, backend().get_codegen_implementation(options), refused
-        if memory is None:
-            builder = Builder(*parts)
-        else:
+        parts: tuple[Any, ...] = addresses, options, backend().get_codegen_implementation(options), refused
+        if memory is not None:
             tensors = list({id(each): each for each in tensors_in(arguments.values())}.values())
-            staged = stack.enter_context(memory.staged(kernel.fn.__code__, tensors))
-            builder = UnroundedBuilder(memory, staged, tensors, *parts)
+            parts = memory, stack.enter_context(memory.staged(kernel.fn.__code__, tensors)), tensors, *parts
             # Triton refuses values that are wider than their type.
             stack.enter_context(replaced([(interpreter, "_validate_np_data_size", lambda *_: True)]))
         recordings = _recordings[options.debug, options.num_warps, knobs.language.fp32_default, *refused]
-        runtime = CoveringRuntime(builder, recordings, SUBSTITUTES)
+        runtime = CoveringRuntime((UnroundedBuilder if memory else Builder)(*parts), recordings, SUBSTITUTES)
         if outline and outline.tf32_sums:
-            runtime.product_sums = ProductSums(builder, outline.tf32_sums)
+            runtime.product_sums = ProductSums(runtime.builder, outline.tf32_sums)
         values = {
             name: _kernel_value(runtime, addresses, name, value, kind)
             for (name, value), kind in zip(arguments.items(), specialization.kinds, strict=True)
@@ -90,13 +92,13 @@ def interpret(
             return
         specialization.allocate_scratch(needs, sizes)
         before_running(sizes)
-        builder.set_grid_dim(*sizes)
+        together = None
+        if math.prod(sizes) >= FEWEST_PROGRAMS and not runtime.product_sums and not access_watchers():
+            builder = (UnroundedLockstepBuilder if memory else LockstepBuilder)(*parts)
+            together = CoveringRuntime(builder, recordings, SUBSTITUTES)
         if memory is None and max(sizes) > 1:
-            builder.races = RaceFinder(addresses)
-        for program in scheduled_programs(sizes):
-            builder.set_grid_idx(*program)
-            runtime.call_JitFunction(kernel, (), values)
-        runtime.tell_coverage()
+            runtime.builder.races = RaceFinder(addresses)
+        run_grid(kernel, values, sizes, runtime, together)
 
 
 def tensors_in(values: Iterable[Any]) -> Iterator[torch.Tensor]:

@@ -18,8 +18,11 @@ from harness.errors import KernelFault
 def indices(semantic: TritonSemantic, steps: tl.range) -> Iterator[tl.tensor]:
     """Only a constant step can count down. With any other, the loop runs while its index is below the end."""
     bounds, dtype = _bounds(semantic, steps)
-    start, end, step = (bound.handle.data.item() for bound in bounds)
+    agreed = semantic.builder.agreed
+    starts, ends, strides = (bound.handle.data.astype(np.int64) for bound in bounds)
+    step = agreed(strides)
     if step == 0 or (step < 0 and isinstance(steps.step, tl.tensor)):
+        start, end = agreed(starts), agreed(ends)
         if start < end:
             message = f"a loop from {start} to {end} by {step} runs away, at {current_place()}"
             raise KernelFault(message, current_line())
@@ -27,13 +30,14 @@ def indices(semantic: TritonSemantic, steps: tl.range) -> Iterator[tl.tensor]:
             what = "a loop's step is negative but no `tl.constexpr`, so a GPU skips the loop"
             tell_undefined(what, current_line())
         return iter(())
-    return (tl.tensor(_handle(index, dtype), dtype) for index in range(start, end, step))
+    turns = agreed(np.maximum(-((starts - ends) // step), 0))
+    return (tl.tensor(_handle(starts + turn * step, dtype), dtype) for turn in range(turns))
 
 
 def spent_index(semantic: TritonSemantic, steps: tl.range) -> tl.tensor:
     """Returns what a loop's variable holds after the loop, whatever it held before."""
     _, dtype = _bounds(semantic, steps)
-    return _SpentIndex(_handle(0, dtype), dtype)
+    return _SpentIndex(_handle(np.zeros(1), dtype), dtype)
 
 
 class _SpentIndex(tl.tensor):
@@ -52,5 +56,5 @@ def _bounds(semantic: TritonSemantic, steps: tl.range) -> tuple[list[tl.tensor],
     return bounds, reduce(semantic.integer_promote_impl, (bound.dtype for bound in bounds))
 
 
-def _handle(index: int, dtype: tl.dtype) -> TensorHandle:
-    return TensorHandle(np.array([index], numpy_type(dtype)), dtype)
+def _handle(index: np.ndarray, dtype: tl.dtype) -> TensorHandle:
+    return TensorHandle(index.astype(numpy_type(dtype)), dtype)

@@ -13,7 +13,7 @@ from triton._C.libtriton import interpreter as raw_memory
 from triton._C.libtriton import ir
 from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
 
-from harness.backends.observers import Access, access_watchers, tell_step
+from harness.backends.observers import Access, access_watchers, tell_steps
 from harness.backends.triton.interpreter.addresses import AddressSpace, untagged
 from harness.backends.triton.interpreter.alignment import CheckedDescriptor
 from harness.backends.triton.interpreter.arithmetic import flushing_add
@@ -39,6 +39,12 @@ class MemoryBuilder(InterpreterBuilder):
 
     def encode(self, values: np.ndarray, dtype: tl.dtype) -> np.ndarray:
         return encode(values, dtype)
+
+    def _backing(
+        self, kind: str, tensor: Any, dtype: tl.dtype, addresses: np.ndarray, block: tuple[int, ...]
+    ) -> np.ndarray:
+        """Returns where the values at these addresses of a tensor are held."""
+        return addresses
 
     def __init__(self, addresses: AddressSpace) -> None:
         super().__init__()
@@ -131,7 +137,7 @@ class MemoryBuilder(InterpreterBuilder):
         self._addresses.check(kind, tagged, itemsize, self.grid_idx)
         addresses = untagged(tagged)
         self.masked_lanes += active.size - tagged.size
-        tell_step()
+        tell_steps(1, effort=1)
         for watcher in self._watchers:
             watcher.on_access(Access(kind, addresses, itemsize, self.grid_idx, current_line(), undefined))
         return addresses

@@ -5,7 +5,6 @@ Nothing is spoilt here. Whether a race matters shows when the launch is run agai
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -19,11 +18,6 @@ from harness.errors import SourceLine, Unsupported
 
 _MOST_ELEMENTS = 1 << 26  # of a storage that is watched
 _MOST_POLLS = 1000  # of one address by one program
-
-
-def scheduled_programs(sizes: tuple[int, ...]) -> Iterator[Program]:
-    step = -1 if current_schedule() is Schedule.BACKWARDS else 1
-    return (zyx[::-1] for zyx in product(*(range(size)[::step] for size in reversed(sizes))))
 
 
 class _History:

@@ -14,6 +14,7 @@ from triton.runtime.interpreter import TensorHandle
 from harness.backends.triton.interpreter import arithmetic
 from harness.backends.triton.interpreter.builder import NeedsTrueScalars
 from harness.backends.triton.interpreter.formats import decode
+from harness.backends.triton.interpreter.lockstep.signals import OneAtATime
 from harness.backends.triton.interpreter.runtime import Runtime
 
 Arrays = list[np.ndarray]
@@ -27,30 +28,30 @@ _KNOWN_COMBINATIONS: dict[Any, arithmetic.Binary] = {
 
 
 def reduce(runtime: Runtime, input: Any, axis: Any, combine_fn: Any, keep_dims: Any = False) -> Any:
-    tensors, axis = _as_sequence(input), runtime.constant(axis)
+    tensors, axis = _as_sequence(input), _data_axis(runtime, input, axis)
     combine = _combiner(runtime, combine_fn, tensors)
-    arrays = [tensor.handle.data for tensor in tensors]
-    rank = arrays[0].ndim
-    arrays = [array.ravel() if axis is None else np.moveaxis(array, axis, 0) for array in arrays]
+    arrays, leading = _arrays(tensors), runtime.builder.leading_axes
+    axes = tuple(range(leading, arrays[0].ndim)) if axis is None else axis
+    if axis is None:
+        arrays, axis = [array.reshape(*array.shape[:leading], -1) for array in arrays], leading
+    arrays = [np.moveaxis(array, axis, 0) for array in arrays]
     while len(arrays[0]) > 1:  # block sizes are powers of two
         arrays = combine([array[0::2] for array in arrays] + [array[1::2] for array in arrays])
     arrays = [array.reshape(array.shape[1:]) for array in arrays]
-    if keep_dims:
-        arrays = [np.expand_dims(array, tuple(range(rank)) if axis is None else axis) for array in arrays]
-    return _like(input, arrays)
+    return _like(runtime, input, [np.expand_dims(array, axes) for array in arrays] if keep_dims else arrays)
 
 
 def reduce_with_indices(
     runtime: Runtime, input: tl.tensor, axis: Any, combine_fn: Any, keep_dims: Any = False
 ) -> Any:
-    indices = np.indices(input.handle.data.shape, np.int32)[runtime.constant(axis)]
-    return reduce(runtime, (input, _tensor(indices, tl.int32)), axis, combine_fn, keep_dims)
+    indices = np.indices(input.handle.data.shape, np.int32)[_data_axis(runtime, input, axis)]
+    return reduce(runtime, (input, _tensor(runtime, indices, tl.int32)), axis, combine_fn, keep_dims)
 
 
 def scan(runtime: Runtime, input: Any, axis: Any, combine_fn: Any, reverse: Any = False) -> Any:
-    tensors, axis = _as_sequence(input), runtime.constant(axis)
+    tensors, axis = _as_sequence(input), _data_axis(runtime, input, axis)
     combine = _combiner(runtime, combine_fn, tensors)
-    results = [tensor.handle.data.copy() for tensor in tensors]
+    results = [array.copy() for array in _arrays(tensors)]
     views = [np.moveaxis(result, axis, 0)[:: -1 if reverse else 1] for result in results]
     reach = 1
     while reach < len(views[0]):
@@ -58,17 +59,21 @@ def scan(runtime: Runtime, input: Any, axis: Any, combine_fn: Any, reverse: Any 
         for view, values in zip(views, [values.copy() for values in combined], strict=True):
             view[reach:] = values
         reach *= 2
-    return _like(input, results)
+    return _like(runtime, input, results)
 
 
 def map_elementwise(runtime: Runtime, scalar_fn: Any, *args: tl.tensor, pack: Any = 1) -> Any:
+    if runtime.builder.leading_axes:
+        raise OneAtATime
     pack = runtime.constant(pack)
     arrays = np.broadcast_arrays(*(arg.handle.data for arg in args))
     lanes = [array.ravel()[lane::pack] for array in arrays for lane in range(pack)]
     handles = _apply(runtime, scalar_fn, [arg.dtype for arg in args for _ in range(pack)], lanes)
     shape = np.broadcast_shapes(*(tuple(arg.shape) for arg in args))
     packs = [handles[first : first + pack] for first in range(0, len(handles), pack)]
-    results = [_tensor(np.stack([h.data for h in hs], -1).reshape(shape), hs[0].dtype) for hs in packs]
+    results = [
+        _tensor(runtime, np.stack([h.data for h in hs], -1).reshape(shape), hs[0].dtype) for hs in packs
+    ]
     return results[0] if len(results) == 1 else tuple(results)
 
 
@@ -103,11 +108,23 @@ def _as_sequence(tensors: Any) -> Sequence[tl.tensor]:
     return [tensors] if isinstance(tensors, tl.tensor) else list(tensors)
 
 
-def _like(input: Any, arrays: Arrays) -> Any:
-    results = [_tensor(a, tensor.dtype) for a, tensor in zip(arrays, _as_sequence(input), strict=True)]
+def _arrays(tensors: Sequence[tl.tensor]) -> Arrays:
+    return list(np.broadcast_arrays(*(tensor.handle.data for tensor in tensors)))
+
+
+def _data_axis(runtime: Runtime, input: Any, axis: Any) -> Any:
+    axis, rank = runtime.constant(axis), len(_as_sequence(input)[0].shape)
+    return None if axis is None else axis % max(rank, 1) + runtime.builder.leading_axes
+
+
+def _like(runtime: Runtime, input: Any, arrays: Arrays) -> Any:
+    pairs = zip(arrays, _as_sequence(input), strict=True)
+    results = [_tensor(runtime, array, tensor.dtype) for array, tensor in pairs]
     return results[0] if isinstance(input, tl.tensor) else tuple(results)
 
 
-def _tensor(array: np.ndarray, dtype: tl.dtype) -> tl.tensor:
-    kind = tl.block_type(dtype, list(array.shape)) if array.ndim else dtype
-    return tl.tensor(TensorHandle(np.atleast_1d(array), dtype), kind)
+def _tensor(runtime: Runtime, array: np.ndarray, dtype: tl.dtype) -> tl.tensor:
+    shape = list(array.shape[runtime.builder.leading_axes :])
+    return tl.tensor(
+        TensorHandle(np.atleast_1d(array), dtype), tl.block_type(dtype, shape) if shape else dtype
+    )

@@ -18,7 +18,7 @@ from triton.runtime.jit import JITFunction
 
 from harness.backends.triton.compiler.twins import JITTED, TENSOR_METHODS, jit_twin
 from harness.backends.triton.interpreter import loops
-from harness.backends.triton.interpreter.builder import Builder, NeedsTrueScalars
+from harness.backends.triton.interpreter.builder import Builder
 from harness.backends.triton.interpreter.formats import decode
 from harness.backends.triton.interpreter.product_sums import ProductSums
 from harness.backends.triton.interpreter.replay import Recordings, call_as_compiler, call_builtin
@@ -162,10 +162,7 @@ class Runtime:
             condition = condition.condition
         if not isinstance(condition, tl.tensor):
             return bool(condition)
-        lanes = decode(condition.handle.data, condition.dtype)
-        if lanes.size > 1:
-            raise NeedsTrueScalars
-        return bool(lanes.item())
+        return self.builder.agreed(decode(condition.handle.data, condition.dtype) != 0)
 
     def loop(self, steps: Any) -> Iterable[Any]:
         return loops.indices(self.semantic, steps) if isinstance(steps, tl.range) else steps

@@ -31,9 +31,8 @@ def _static_range(runtime: Runtime, arg1: Any, arg2: Any = None, step: Any = Non
 def _multiple_of(runtime: Runtime, input: Any, values: Any) -> Any:
     if isinstance(input, tl.tensor):
         multiples = runtime.constant(values)
-        check_multiple(
-            input, [multiples] if isinstance(multiples, int) else [*map(runtime.constant, multiples)]
-        )
+        by_axis = [multiples] if isinstance(multiples, int) else [*map(runtime.constant, multiples)]
+        check_multiple(input, by_axis, runtime.builder.leading_axes)
     return input
 
 

@@ -1,5 +1,6 @@
 """The builder of an unrounded run: a float keeps its type, and its values are float64."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -110,7 +111,7 @@ class UnroundedBuilder(Builder):
             operands = (
                 [dot.truncate_to_tf32(each.astype(np.float32)) for each in operands] if is_tf32 else operands
             )
-        left, right = (operand.astype(np.float64, copy=False) for operand in operands)
+        left, right = (np.ascontiguousarray(operand, np.float64) for operand in operands)
         return self.rounded(left @ right + total.data, total.dtype)
 
     def create_dot_scaled(self, *_: Any) -> Any:
@@ -122,24 +123,27 @@ class UnroundedBuilder(Builder):
         addresses, dtype = super()._checked(kind, pointers, active), pointers.get_element_ty()
         twins = np.empty_like(addresses)
         for tensor, lanes in self._addresses.owners(pointers.data[active]):
-            if tensor is None or id(tensor) not in self._positions:
-                raise self._memory.refuse("it makes a pointer from an integer", current_line())
-            is_wide = dtype.name in _WIDENED
-            if is_wide != has_shadow(tensor) or (
-                is_wide and tensor.dtype != getattr(torch, FORMATS[dtype.name].name)
-            ):
-                raise self._memory.refuse(
-                    "it reaches a tensor through a pointer of another type", current_line()
-                )
-            position = self._positions[id(tensor)]
-            for used in (self._staged.read,) * (kind != "store") + (self._staged.written,) * (kind != "load"):
-                used.add(position)
-            if kind == "load" and active.size > max(active.shape):
-                self._staged.read_as_tiles.add(position)
-            offsets = addresses[lanes] - np.uint64(tensor.untyped_storage().data_ptr())
-            start = self._staged.twins[position].untyped_storage().data_ptr()
-            twins[lanes] = offsets * np.uint64(8 // tensor.itemsize if is_wide else 1) + np.uint64(start)
+            twins[lanes] = self._backing(kind, tensor, dtype, addresses[lanes], active.shape)
         return twins
+
+    def _backing(
+        self, kind: str, tensor: Any, dtype: tl.dtype, addresses: np.ndarray, block: tuple[int, ...]
+    ) -> np.ndarray:
+        if tensor is None or id(tensor) not in self._positions:
+            raise self._memory.refuse("it makes a pointer from an integer", current_line())
+        is_wide = dtype.name in _WIDENED
+        if is_wide != has_shadow(tensor) or (
+            is_wide and tensor.dtype != getattr(torch, FORMATS[dtype.name].name)
+        ):
+            raise self._memory.refuse("it reaches a tensor through a pointer of another type", current_line())
+        position = self._positions[id(tensor)]
+        for used in (self._staged.read,) * (kind != "store") + (self._staged.written,) * (kind != "load"):
+            used.add(position)
+        if kind == "load" and math.prod(block) > max(block, default=1):
+            self._staged.read_as_tiles.add(position)
+        offsets = addresses - np.uint64(tensor.untyped_storage().data_ptr())
+        start = self._staged.twins[position].untyped_storage().data_ptr()
+        return offsets * np.uint64(8 // tensor.itemsize if is_wide else 1) + np.uint64(start)
 
     def _own_bits(self, handle: TensorHandle) -> np.ndarray:
         """Returns a value as the real kernel holds it. A float has bits only if it needs no rounding."""
