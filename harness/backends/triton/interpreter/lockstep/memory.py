@@ -35,7 +35,7 @@ class _Lanes:
 
 
 def _span(mask: np.ndarray, axis: int) -> slice:
-    (on,) = mask.any(tuple(other for other in range(mask.ndim) if other != axis)).nonzero()
+    on = np.flatnonzero(mask.any(tuple(other for other in range(mask.ndim) if other != axis)))
     return slice(on[0], on[-1] + 1) if on.size else slice(0)
 
 
