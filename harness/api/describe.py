@@ -34,14 +34,14 @@ def described(arguments: Arguments, differentiated: Collection[str], keys: Names
     """Returns the point of a call. `keys` are those of a case file, and are refused for the same reasons."""
     tensors = {name: tensor.detach() for name, tensor in arguments.tensors.items()}
     given = {name: tensor for name, tensor in tensors.items() if name not in arguments.buffers}
-    dims = _dimensions(given, arguments.integers)
+    dims = guessed_dimensions(given, arguments.integers)
     params = arguments.params(taken=dims.values()) if keys.get("probes") is not False else {}
     params |= arguments.seeds if keys.get("random") else {}
 
     def declared(name: str, tensor: torch.Tensor) -> dict[str, Any]:
         # Beside tensors that are trained, a float that is not may be a table with a structure.
         is_table = is_inexact(tensor) and differentiated and name not in differentiated
-        init = None if is_table or name not in given else _domain(tensor)
+        init = None if is_table or name not in given else guessed_domain(tensor)
         return {
             "shape": [dims.get(size, size) for size in tensor.shape],
             "dtype": dtype_name(tensor.dtype),
@@ -59,15 +59,15 @@ def described(arguments: Arguments, differentiated: Collection[str], keys: Names
         "inputs": {name: declared(name, tensor) for name, tensor in tensors.items()},
         "shapes": {name: size for size, name in dims.items()},
         "params": params,
-        "dims": _limits(given, dims),
+        "dims": guessed_limits(given, dims),
         # A module lays its own buffers out.
         "exclude": [{"probe": [f"layout:{name}=*", f"offsets:{name}"]} for name in arguments.buffers],
-        "dtypes": _main_dtype((given or tensors).values()),
+        "dtypes": main_dtype((given or tensors).values()),
     }
     return next(expand(build_case({**case, **keys}, "harness.check"), seed))
 
 
-def _main_dtype(tensors: Collection[torch.Tensor]) -> str:
+def main_dtype(tensors: Collection[torch.Tensor]) -> str:
     """Returns the dtype of the largest tensor that the kernel could compute in."""
     has_halves = any(number_format(one.dtype).is_half for one in tensors)
 
@@ -78,7 +78,7 @@ def _main_dtype(tensors: Collection[torch.Tensor]) -> str:
     return dtype_name(max(tensors, key=rank).dtype)
 
 
-def _dimensions(tensors: Mapping[str, torch.Tensor], integers: Collection[int]) -> dict[int, str]:
+def guessed_dimensions(tensors: Mapping[str, torch.Tensor], integers: Collection[int]) -> dict[int, str]:
     """A name for each size that may vary. Axes of one size vary together."""
     # Size 1 may broadcast, and a size that is also passed as a number would no longer agree with it.
     fixed = {0, 1, *integers}
@@ -89,7 +89,7 @@ def _dimensions(tensors: Mapping[str, torch.Tensor], integers: Collection[int]) 
     return dict(zip(sizes, names, strict=False))
 
 
-def _limits(tensors: Mapping[str, torch.Tensor], dims: Mapping[int, str]) -> dict[str, Any]:
+def guessed_limits(tensors: Mapping[str, torch.Tensor], dims: Mapping[int, str]) -> dict[str, Any]:
     """Returns each dimension's minimum, so that an axis never shrinks below an index into it."""
     ends = [int(end) for tensor in _indices(tensors) for end in (tensor.min(), tensor.max())]
     highest = [max(end, -end - 1) for end in ends]  # an index of -k needs an axis of k
@@ -97,7 +97,7 @@ def _limits(tensors: Mapping[str, torch.Tensor], dims: Mapping[int, str]) -> dic
     return {name: {"min": least[size]} for size, name in dims.items()}
 
 
-def _domain(tensor: torch.Tensor) -> Init | None:
+def guessed_domain(tensor: torch.Tensor) -> Init | None:
     """Returns an init whose values would be as valid as these; None if there is no telling."""
     if tensor.numel() < 2 or number_format(tensor.dtype).is_coded or tensor.dtype == torch.uint64:
         return None

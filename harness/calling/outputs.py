@@ -35,7 +35,7 @@ def name_outputs(
     elif named or (declared and not is_record(returned)):
         found = _as_declared(returned, declared, in_place, label)
     else:
-        found = _by_default(returned, label)
+        found = default_outputs(returned, label)
     if written:
         found |= in_place
     else:
@@ -44,7 +44,7 @@ def name_outputs(
     for name in named or found:
         inside = {path: value for path, value in found.items() if is_within(path, name)}
         if not inside and not written and named[name].compare:
-            given = ", ".join(_by_default(returned, label)) or "nothing"
+            given = ", ".join(default_outputs(returned, label)) or "nothing"
             raise UsageError(f"{label} returned nothing for `{name}`. It returns {given}")
         ordered |= inside or {name: None}
     return {
@@ -90,7 +90,7 @@ def canonical_outputs(outputs: Names, case: Case, names: Names) -> Names:
     returned = call_by_name(function, {**names, **outputs}, case.canonicalize, list(outputs))
     values = by_position(returned)
     if is_record(returned):
-        return _by_default(returned, case.canonicalize)
+        return default_outputs(returned, case.canonicalize)
     if len(values) in (len(outputs), len(kept)):
         return dict(zip(outputs if len(values) == len(outputs) else kept, values, strict=True))
     if len(values) == 1:
@@ -113,7 +113,7 @@ def check_selectors(case: Case, returned: Collection[str]) -> None:
             raise UsageError(f"`for: {name}` selects nothing; {suggest(name, list(returned))}")
 
 
-def _by_default(returned: Any, label: Target) -> dict[str, Any]:
+def default_outputs(returned: Any, label: Target) -> dict[str, Any]:
     """Names a record's values after their keys, and any others `out`, or `out0`, `out1` and so on."""
     if is_record(returned):
         return _paths([pair for pair in members(returned) or () if not isinstance(pair[1], LABELS)], label)
@@ -132,7 +132,7 @@ def _as_declared(returned: Any, declared: Declared, in_place: Names, label: Targ
         and (pairs := _in_order(by_position(returned), declared, in_place)) is not None
     ):
         return _paths(pairs, label)
-    own = _by_default(returned, label)
+    own = default_outputs(returned, label)
     if isinstance(returned, tuple) and (fields := attributes(returned)):
         own |= _paths(fields.items(), label)
     by_key = {path: value for name in wanted for path, value in _picked(name, own).items()}
@@ -143,7 +143,7 @@ def _as_declared(returned: Any, declared: Declared, in_place: Names, label: Targ
     keyed = {name for name in wanted if name not in unfound}
     rest = [
         value
-        for path, value in _by_default(returned, label).items()
+        for path, value in default_outputs(returned, label).items()
         if not any(_picked(name, {path: value}) for name in keyed)
     ]
     others = [entry for entry in declared if not (entry and entry[0] in keyed)]

@@ -37,6 +37,7 @@ def expand(loaded: LoadedCase, seed: int = 0) -> Iterator[Point]:
 def most_points(case: Case) -> int:
     """Returns a quick upper bound on the number of points: exclusions and repeats are counted."""
     variants = math.prod(len(_variants(spec)) for spec in case.inputs.values())
+    variants *= math.prod(map(len, _upstream_layouts(case).values()))
     combined = sum(math.prod(map(len, ShapeRow(case, cells).choices.values())) for cells in case.shapes)
     return combined * variants * case.seeds
 
@@ -158,16 +159,20 @@ def _variants(spec: Input) -> list[tuple[Layout, bool | None] | None]:
     return [*product(spec.layout, needs_grad), *([None] if spec.optional else [])]
 
 
+def _upstream_layouts(case: Case) -> dict[str, list[Layout]]:
+    return {Role.UPSTREAM.name_for(name): spec.upstream_layout for name, spec in filter(None, case.outputs)}
+
+
 def _input_variants(case: Case) -> Iterator[tuple[dict[str, Any], tuple[tuple[str, str], ...]]]:
     """Each choice of layouts, `requires_grad` and absent inputs, as a point's fields and labels."""
-    upstream = {
-        Role.UPSTREAM.name_for(name): spec.upstream_layout
-        for name, spec in filter(None, case.outputs)
-        if spec.upstream_layout != "contiguous"
-    }
-    for chosen in product(*map(_variants, case.inputs.values())):
-        layouts: dict[str, Layout] = dict(upstream)
-        requires_grad, absent, labels = {}, set(), []
+    upstream = _upstream_layouts(case)
+    for chosen, arriving in product(
+        product(*map(_variants, case.inputs.values())), product(*upstream.values())
+    ):
+        laid = dict(zip(upstream, arriving, strict=True))
+        layouts = {name: layout for name, layout in laid.items() if layout != "contiguous"}
+        labels = [(name, layout_label(layout)) for name, layout in laid.items() if len(upstream[name]) > 1]
+        requires_grad, absent = {}, set()
         for (name, spec), variant in zip(case.inputs.items(), chosen, strict=True):
             if variant is None:
                 absent.add(name)

@@ -69,7 +69,7 @@ class Output(Model):
     compare: bool = True
     scaled_by: str | None = None  # the output that holds its blocks' scales
     upstream: Init | Literal[False] = Normal()
-    upstream_layout: Layout = "contiguous"
+    upstream_layout: list[Layout] = ["contiguous"]
 
 
 class Built(Model):

@@ -8,6 +8,7 @@ import yaml
 
 from harness.case.inits import Draw
 from harness.case.point import Point
+from harness.case.roles import Role
 from harness.case.schema import Case, KnownFailure, Layout, Match, Output, Requires, Strides
 from harness.case.values import Model, map_strings
 from harness.casefile.read.checks import why_idle, without_run_time_keys
@@ -74,6 +75,10 @@ def _narrowed(point: Point) -> Case:
         for name, spec in point.case.inputs.items()
     }
 
+    def laid_out(name: str, spec: Output) -> Output:
+        layout = point.layouts.get(Role.UPSTREAM.name_for(name), "contiguous")
+        return spec.replaced(upstream_layout=[layout if layout in spec.upstream_layout else "contiguous"])
+
     def applies(match: Match) -> bool:
         return point.matches(without_run_time_keys(match))
 
@@ -82,6 +87,7 @@ def _narrowed(point: Point) -> Case:
     row = {**point.dims, **{name: value for name, value in point.params.items() if name in labelled}}
     case = point.case.replaced(
         inputs=inputs,
+        outputs=[each and (each[0], laid_out(*each)) for each in point.case.outputs],
         shapes=[{name: [value] for name, value in row.items()}],
         params={name: [value] for name, value in point.params.items()},
         dtypes=[point.dtype],
@@ -131,10 +137,8 @@ class _CaseWriter:
             return [_choices(row) for row in value]
         if key in ("args", "kwargs", "template"):
             return map_strings(value, Quoted)
-        if key == "layout":
+        if key in ("layout", "upstream_layout"):
             return list(map(written_layout, value))
-        if key == "upstream_layout":
-            return written_layout(value)
         if key == "outputs":
             return [output and {output[0]: self.model(output[1])} for output in value]
         if isinstance(value, dict):

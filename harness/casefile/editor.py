@@ -87,7 +87,7 @@ _OUTPUT = {
     "scaled_by": (TEXT, "The output that holds its blocks' scales. Codes times scales are compared."),
     "compare": (FLAG, "False leaves it unjudged."),
     "upstream": (_any_of(FLAG, INIT, _keys(_INIT)), "How its upstream gradient is drawn; false for none."),
-    "upstream_layout": (LAYOUT, "How its upstream gradient lies in memory."),
+    "upstream_layout": (_listed(LAYOUT), "How its upstream gradient lies in memory."),
 }
 _GRID = (SIZES, "One to three sizes.")
 _BARE_CUDA = {

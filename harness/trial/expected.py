@@ -266,4 +266,4 @@ def _wanted_dtype(point: Point, name: str, got: torch.Tensor, eager: torch.Tenso
     # With no eager result to ask, anything goes but a narrower float, which would loosen the bound.
     own = dtype_name(got.dtype)
     is_narrower = own in INEXACT and point.dtype in INEXACT and INEXACT[own].eps > INEXACT[point.dtype].eps
-    return point.dtype if is_narrower and not spec.dtype else own
+    return point.dtype if is_narrower and not (spec.dtype or case.is_held_to_itself) else own

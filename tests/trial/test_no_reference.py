@@ -109,3 +109,18 @@ def test_an_unwritten_row_fails_though_no_run_has_it(unrounded):
     if unrounded:
         found = failing(probe(skips_odd_rows, None, probes=["size:rows=3"], **keys))
         assert "never written" in found["size:rows=3"]
+
+
+@pytest.mark.parametrize("forgets", [False, True])
+def test_a_weight_of_ones_does_not_hide_that_the_gradient_forgets_it(forgets):
+    def kernel(x, weight):
+        scaled = with_backward(
+            lambda x: x * weight, lambda x, upstream: upstream * (1 if forgets else weight)
+        )
+        return scaled.apply(x)
+
+    inputs = {
+        "x": {"shape": ["rows", "cols"]},
+        "weight": {"shape": ["cols"], "init": "ones", "requires_grad": False},
+    }
+    assert run(kernel, None, inputs, dtype="bfloat16").status == ("fail" if forgets else "pass")

@@ -89,7 +89,7 @@ def read_outputs(node: Node, scope: Scope, sources: list[str], gradients: bool) 
         "from": source,
         "compare": values.flag,
         "upstream": lambda item: _upstream(item, scope),
-        "upstream_layout": _layout,
+        "upstream_layout": values.alternatives(_layout),
     }
     outputs: list[tuple[str, Output] | None] = []
     seen = set()

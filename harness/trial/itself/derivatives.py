@@ -1,7 +1,7 @@
 """Holds a kernel's gradients to finite differences of its own forward pass, both with no rounding."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import torch
@@ -53,6 +53,10 @@ class Slope:
     def holds(self) -> bool:
         return self.miss <= AGREEMENT * self.size + self.doubt
 
+    @property
+    def is_confirmed(self) -> bool:
+        return self.holds and self.doubt <= SHARP_ENOUGH * self.scale
+
 
 def derivative_rows(prepared: Prepared, kernel: UnroundedRuns) -> list[Row]:
     """Returns a row for the gradient of each input."""
@@ -84,12 +88,21 @@ class _Derivative:
         self._kernel, self._name, self._inputs = kernel, name, inputs
         self._gradient, self._approximates = Role.GRADIENT.name_for(name), prepared.point.case.approximates
         self._upstream = {out: as_numbers(each).double() for out, each in prepared.upstream.items()}
+        # A gradient that forgets a weight is right while that is all ones, as it is in a new model.
+        self._constant = {
+            other
+            for other, values in inputs.items()
+            if values.numel() > 1
+            and values.min() == values.max()
+            and (other in prepared.inputs.differentiated or values.any())
+        }
 
     def judge(self) -> tuple[Verdict, list[Slope]]:
         gradient = self._kernel.tensors.get(self._gradient)
-        slope = self._slope(self._kernel.tensors, {}, self._direction(0))
-        if slope.holds and slope.doubt <= SHARP_ENOUGH * slope.scale:
-            return Verdict(), [slope]
+        if not self._constant:
+            slope = self._slope(self._kernel.tensors, {}, self._direction(0))
+            if slope.is_confirmed:
+                return Verdict(), [slope]
         if gradient is not None and not gradient.isfinite().all():
             return _inconclusive("it is not finite, with no rounding too")
         if self._kernel.unrepeatable:
@@ -97,10 +110,11 @@ class _Derivative:
         literals = cache(lambda: self._kernel.literal_variance(self._gradient))
         slopes = []
         for key in range(1, NEARBY_POINTS + 1):
-            direction = self._direction(key)
-            noise = 0.0 if gradient is None else (literals() * direction.square()).sum().sqrt().item()
-            slope = self._nearby(key, direction, WHOLE_BOUND * noise)
-            if slope.holds and slope.doubt <= SHARP_ENOUGH * slope.scale:
+            slope = self._nearby(key, direction := self._direction(key))
+            if not slope.holds and gradient is not None:
+                noise = (literals() * direction.square()).sum().sqrt().item()
+                slope = replace(slope, doubt=slope.doubt + WHOLE_BOUND * noise)
+            if slope.is_confirmed:
                 return Verdict(), [slope]
             slopes.append(slope)
         if any(slope.holds or not math.isfinite(slope.miss) for slope in slopes):
@@ -137,16 +151,17 @@ class _Derivative:
         reason += f"; off by a constant factor of {factors[0]:.6g}" if is_constant else ""
         return Verdict("fail", Cause.DERIVATIVE, reason), slopes
 
-    def _nearby(self, key: int, direction: torch.Tensor, noise: float) -> Slope:
+    def _nearby(self, key: int, direction: torch.Tensor) -> Slope:
         """Measures at a point beside the drawn one, with two steps, whose disagreement is the doubt."""
         aside = {}
         for name, values in self._inputs.items():
-            if name == self._name or not values.equal(values.round()):  # others may be labels or masks
+            is_free = name == self._name or name in self._constant
+            if is_free or not values.equal(values.round()):  # others may be labels or masks
                 shift = ASIDE * _random_moves(values, key_of("aside", name, key))
-                aside[name] = torch.where(values == 0, shift.abs() * (name == self._name), shift)
+                aside[name] = torch.where(values == 0, shift.abs() * is_free, shift)
         results = self._kernel.moved(aside)
         long, short = (self._slope(results, aside, direction, step) for step in (STEP, STEP / 4))
-        doubt = short.doubt + noise + SPREADS * abs(long.measured - short.measured)
+        doubt = short.doubt + SPREADS * abs(long.measured - short.measured)
         return Slope(short.claimed, short.measured, short.size, doubt)
 
     def _direction(self, key: int) -> torch.Tensor:

@@ -18,6 +18,8 @@ from harness.reference.references import References, Tensors
 from harness.trial.preparation import Prepared
 from harness.trial.unrounded import UnroundedRuns
 
+STATISTICS_IN_A_ROW = (1, 2)
+
 
 def plain_form(prepared: Prepared) -> Prepared | None:
     """Returns the same values with no layout and no chosen config; None if they have neither anyway."""
@@ -82,7 +84,8 @@ class OwnNoise(Noise):
         self._inputs = {
             name: each for name, each in inputs.items() if not prepared.point.case.inputs[name].exact
         }
-        rows = {each.shape[:-1].numel() for each in inputs.values() if each.ndim > 1}
+        matrices = [each for each in inputs.values() if each.ndim > 1]
+        rows = {count * each.shape[:-1].numel() for each in matrices for count in STATISTICS_IN_A_ROW}
         rows -= {each.numel() for each in (*inputs.values(), *kernel.tensors.values())}
         self._stores = kernel.legal.stores | {
             store for store, size in kernel.stores.items() if size not in rows

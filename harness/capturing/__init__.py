@@ -1,0 +1,1 @@
+"""Writes a case for each custom kernel that a program calls."""
