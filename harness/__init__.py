@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from harness.api.checking import check
+    from harness.api.judging import judge
     from harness.api.running import run
     from harness.api.verdicts import KernelWarning
     from harness.codes import dequantize
     from harness.errors import UsageError
     from harness.reference.rounding import round_to
 
-__all__ = ["KernelWarning", "UsageError", "check", "dequantize", "round_to", "run"]
+__all__ = ["KernelWarning", "UsageError", "check", "dequantize", "judge", "round_to", "run"]
 __version__ = "0.1.0"
 
 _HOMES = {
@@ -19,6 +20,7 @@ _HOMES = {
     "UsageError": "harness.errors",
     "check": "harness.api.checking",
     "dequantize": "harness.codes",
+    "judge": "harness.api.judging",
     "round_to": "harness.reference.rounding",
     "run": "harness.api.running",
 }

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 Backend = Literal["cuda", "triton-interpreter", "cuda-emulator"]
 LOCKSTEP_GAIN = 30  # times as many programs as the Triton interpreter may run one at a time
+# Work now goes to this kind of stream; a launch was left on a side stream; or something waits for those.
+StreamEvent = Literal["side", "main", "left", "wait"]
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,12 @@ class Observer:
 
     def on_launch(self, launch: Launch) -> None:
         """Hears of a launch before it runs, and may refuse it by raising."""
+
+    def on_failure(self, error: Exception) -> None:
+        """Hears that a launch or a build raised, which the caller may yet catch."""
+
+    def on_stream(self, event: StreamEvent) -> None:
+        """Hears what a case's code does with streams: under the CPU's pose, or in a compiled extension."""
 
     def on_access(self, access: Access) -> None:
         """Hears of an access to a tensor's memory."""
@@ -117,6 +125,21 @@ def chosen_kernel(kernel: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> A
 def tell_launch(launch: Launch) -> None:
     for observer in observers:
         observer.on_launch(launch)
+
+
+@contextmanager
+def failures_told() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        for observer in observers:
+            observer.on_failure(error)
+        raise
+
+
+def tell_stream(event: StreamEvent) -> None:
+    for observer in observers:
+        observer.on_stream(event)
 
 
 def tell_steps(steps: int, effort: float) -> None:

@@ -51,6 +51,7 @@ class ShadowMemory(Observer):
         self.rounding = rounding
         self.rounded_lines: dict[SourceLine, None] = {}  # filled when it rounds `everywhere`
         self.on_the_way: set[int] = set()  # the narrow stores that a product took
+        self.computed_in: set[str] = set()  # the formats of Triton's and torch's results, with `tf32`
         self.has_products = False
         self.launches = 0
         self.refusal: NoUnroundedForm | None = None  # kept, as a wrapper may catch it and fall back

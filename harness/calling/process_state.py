@@ -4,7 +4,7 @@ import math
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
@@ -70,10 +70,10 @@ class StateChange:
 
 
 class Snapshot:
-    def __init__(self) -> None:
+    def __init__(self, owners: Iterable[Any] | None = None) -> None:
         self._settings = _read_settings()
         self._environment = dict(os.environ)
-        self._attributes = [(owner, vars(owner).copy()) for owner in _owners()]
+        self._attributes = [(owner, vars(owner).copy()) for owner in owners or library_owners()]
 
     def changes(self) -> tuple[StateChange, StateChange]:
         """Returns what has changed since, and the change that undoes it."""
@@ -119,7 +119,8 @@ def _is_torch_compiles(function: Any) -> bool:
     return getattr(getattr(function, "__code__", None), "co_filename", "").startswith(_TORCH_COMPILE)
 
 
-def _owners() -> list[Any]:
+def library_owners() -> list[Any]:
+    """Returns the modules and classes whose functions a reference relies on."""
     imported = [sys.modules[name] for name in _LIBRARIES.split() if name in sys.modules]
     return [*imported, np, np.linalg, math, *_classes()]
 

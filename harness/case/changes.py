@@ -26,8 +26,9 @@ PROBE_FAMILIES = {
     COMBINED: "",
 }
 Edit = Literal[
-    "scale", "shift", "around", "zero-rows", "full-rows", "spikes", "masked-start", "repeat", "ascending"
-]
+    "scale", "shift", "around", "zero-rows", "full-rows", "spikes", "masked-start", "repeat", "ascending",
+    "both-signs", "redraw",
+]  # fmt: skip
 Place = Literal["first", "middle", "last", "all"]
 Mode = Literal["interleaved", "stream", "graph", "masked"]
 

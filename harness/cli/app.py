@@ -12,7 +12,7 @@ import typer
 from typer import Option
 
 import harness
-from harness.cli import audit, capture, cases, doctor, fuzz, mutate, results, run, shrink
+from harness.cli import audit, capture, cases, doctor, fuzz, judge, mutate, results, run, shrink
 from harness.errors import CaseWarning, Exit, HarnessFault, UsageError
 
 app = typer.Typer(
@@ -26,7 +26,7 @@ app = typer.Typer(
 app.command()(run.run)
 app.command(context_settings={"allow_interspersed_args": False})(capture.capture)
 app.command("list")(cases.list_points)
-_ON_KERNELS = (cases.new, fuzz.fuzz, mutate.mutate, audit.audit, shrink.shrink)
+_ON_KERNELS = (cases.new, fuzz.fuzz, mutate.mutate, audit.audit, shrink.shrink, judge.judge)
 _ON_RESULTS = (results.report, results.merge, results.accept, results.gate)
 for command in (*_ON_KERNELS, *_ON_RESULTS, doctor.doctor, cases.ops, cases.schema):
     app.command()(command)

@@ -45,6 +45,18 @@ def _repeat(values: torch.Tensor, distinct: float) -> None:
     flat.copy_(flat[torch.arange(len(flat), device=values.device) % int(distinct)])
 
 
+def _both_signs(values: torch.Tensor, reach: float) -> None:
+    """Spreads values of one sign around zero. Zeros stay and equal values stay equal, as in a triangle."""
+    top = values.abs().max()
+    values.copy_(values.abs().mul(2).sub_(top).mul_(reach).where(values != 0, 0))
+
+
+def _redraw(values: torch.Tensor, seed: float) -> None:
+    """Moves each value by up to a half, so that ones stay positive."""
+    noise = torch.rand(values.shape, generator=torch.Generator().manual_seed(int(seed)), device="cpu")
+    values.add_(noise.to(values.device) - 0.5)
+
+
 EDITS: dict[Edit, Callable[[torch.Tensor, float], object]] = {
     "scale": torch.Tensor.mul_,
     "shift": torch.Tensor.add_,
@@ -55,6 +67,8 @@ EDITS: dict[Edit, Callable[[torch.Tensor, float], object]] = {
     "masked-start": _masked_start,
     "repeat": _repeat,
     "ascending": _ascending,
+    "both-signs": _both_signs,
+    "redraw": _redraw,
 }
 
 
@@ -82,3 +96,20 @@ def resized(sample: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
             bits = sample if sample.is_complex() else as_bits(sample)  # torch cannot index every dtype
             sample = bits.index_select(axis, picked.to(sample.device)).view(sample.dtype)
     return sample
+
+
+def has_one_sign_by_chance(values: torch.Tensor) -> bool:
+    """Whether it is a float with no negative value that is neither labels, a constant nor probabilities."""
+    if not number_format(values.dtype).is_arithmetic or values.numel() < 2 or values.is_complex():
+        return False
+    wide = values.detach().double()
+    low, high = wide.aminmax()
+    if not 0 <= low < high < math.inf or wide.equal(wide.round()):
+        return False
+    sums = (wide.sum(axis) for axis in range(wide.ndim))
+    return not any(((each - 1).abs() < 4 * number_format(values.dtype).eps + 1e-5).all() for each in sums)
+
+
+def looks_like_rand(values: torch.Tensor) -> bool:
+    """Whether it may have come from `torch.rand`, which says nothing of the op's domain."""
+    return has_one_sign_by_chance(values) and bool(values.min() < 0.25 and 0.75 < values.max() <= 1)

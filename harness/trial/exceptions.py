@@ -29,8 +29,18 @@ _CULPRITS = {
 }
 
 
+class Reported(Exception):
+    """Stands for an exception in another process, which has already been made a row."""
+
+    def __init__(self, row: Row) -> None:
+        super().__init__(row.reason)
+        self.row = row
+
+
 def row_for(error: BaseException, stage: Stage, is_probe: bool) -> Row:
     """Returns the row that an exception makes."""
+    if isinstance(error, Reported):
+        return error.row
     summary, detail = summary_of(error), _user_traceback(error)
     told = as_compile_error(error) or error
     source = str(told.line or "") if isinstance(told, KernelFault | CompileError) else ""

@@ -19,7 +19,9 @@ def execute(
     inputs, mode = prepared.inputs, prepared.point.change(CallMode)
     prepared.on_stage("kernel")
     with observing(*observers):
-        if (size := prepared.point.change(RealSize)) and prepared.expected:
+        if prepared.remote:
+            run = prepared.remote.run(inputs, poison, next((each.schedule for each in observers), None))
+        elif (size := prepared.point.change(RealSize)) and prepared.expected:
             run = run_at_real_size(inputs, call, prepared.upstream, size.dim, prepared.expected.float64)
         else:
             run = CALL_MODES[mode.mode if mode else None](inputs, call, prepared.upstream, poison)

@@ -26,6 +26,7 @@ from harness.trial.kernel_run import KernelRun, standing_in
 from harness.trial.params import check_params_are_taken
 from harness.trial.planted_nan import with_planted
 from harness.trial.real_size import independent_tensors
+from harness.trial.remote import Remote
 from harness.verdict.criteria import criteria_for
 
 LARGEST_ON_HOST = 1 << 18  # input elements; above this, `--oracle auto` uses the GPU's float64
@@ -39,6 +40,7 @@ class Prepared:
     expected: Expected | None  # None for a case with no reference
     on_stage: OnStage
     samples: Mapping[str, torch.Tensor] | None = None
+    remote: Remote | None = None  # runs the kernel, in place of this process
 
     @property
     def point(self) -> Point:

@@ -122,7 +122,7 @@ class RandomCalls:
     def _next_call(self, last: KernelRun, index: int) -> KernelRun:
         prepared = self._prepared
         inputs = reseeded(prepared.inputs, "kernel", index)
-        if self._point.change(CallMode):
+        if self._point.change(CallMode) or prepared.remote:
             return execute(replace(prepared, inputs=inputs), last.call)
         prepared.on_stage("kernel")
         run = KernelRun(inputs, last.call)

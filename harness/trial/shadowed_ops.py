@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 from harness.backends.shadows import ShadowMemory, has_shadow
 from harness.calling.higher_order import InliningMode
 from harness.contracts.allocations import UNINITIALISED
+from harness.dtypes import dtype_name
 from harness.errors import SourceLine
 from harness.reference.jitter import PRODUCTS, functional
 from harness.reference.op_bodies import composite_body, custom_body
@@ -128,6 +129,7 @@ class ShadowedOps(InliningMode):
         return real
 
     def _rounded(self, values: torch.Tensor, dtype: torch.dtype, line: SourceLine | None) -> torch.Tensor:
+        self._memory.computed_in.add(dtype_name(dtype))
         if self._rounding.steps:
             return _to_eps(values, self._rounding.steps * 2 ** (self._rounding.key % 2))
         return values.to(dtype).to(values.dtype) if self._memory.rounds_at(line) else values

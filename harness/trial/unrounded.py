@@ -16,7 +16,7 @@ from harness.calling.outputs import result_format
 from harness.calling.torch_errors import is_device_fault
 from harness.case.schema import Call
 from harness.codes import as_numbers
-from harness.dtypes import FLOATS, NumberFormat, number_format
+from harness.dtypes import FLOATS, number_format
 from harness.errors import SourceLine
 from harness.inputs.copies import copy_tensors
 from harness.reference.noise import UNROUNDED
@@ -24,6 +24,7 @@ from harness.reference.references import Tensors
 from harness.trial.exceptions import summary_of
 from harness.trial.kernel_run import KernelRun
 from harness.trial.preparation import Prepared
+from harness.trial.remote import UnroundedRun
 from harness.trial.shadowed_ops import ShadowedOps
 from harness.verdict.constants import BLAMED_SHARE, INVISIBLE
 
@@ -49,17 +50,16 @@ class UnroundedRuns:
 
     def __init__(self, prepared: Prepared, call: Call, most_programs: float = math.inf) -> None:
         self._prepared, self._call, self._most_programs = prepared, call, most_programs
-        self.formats: dict[str, NumberFormat] = {}  # as returned
-        self.stores: dict[int, int] = {}  # the size of each narrow store that a result passed through
-        self.tensors, memory = self._run(Rounding())
-        self.has_products = memory.has_products
+        run = self._run(Rounding())
+        self.tensors, self.formats, self.computed_in = run.tensors, run.formats, run.computed_in
+        self.stores, self.has_products = run.stores, run.has_products
         point, declared = prepared.point, prepared.point.case.arithmetic
         is_plain = not point.repeats_its_parent
-        self.ran_on_a_gpu = prepared.inputs.device.type == "cuda" and memory.launches > 0 and is_plain
+        self.ran_on_a_gpu = prepared.inputs.device.type == "cuda" and run.launches > 0 and is_plain
         declared_eps = TF32_EPS if declared == "tf32" else FLOATS[declared].eps if declared else 0.0
         self.legal = Rounding(
             operands=max(declared_eps, self._coarsest_input()),
-            stores=frozenset(memory.on_the_way),
+            stores=run.on_the_way,
             declared=declared_eps,
         )
         self._others: dict[Rounding, Tensors] = {}
@@ -89,7 +89,7 @@ class UnroundedRuns:
         self, shifts: Mapping[str, torch.Tensor], rounding: Rounding | None = None, backward: bool = True
     ) -> Tensors:
         """Returns the results with these float64 numbers added to the inputs that they name."""
-        return self._run(rounding or Rounding(), shifts, backward)[0]
+        return self._run(rounding or Rounding(), shifts, backward).tensors
 
     @cached_property
     def unrepeatable(self) -> set[str]:
@@ -145,49 +145,70 @@ class UnroundedRuns:
         if rounding not in self._others:
             self._others[rounding] = {}
             with suppress(NoUnroundedForm):
-                self._others[rounding], memory = self._run(rounding)
-                self._lines = list(memory.rounded_lines) if rounding.everywhere else self._lines
+                run = self._run(rounding)
+                self._others[rounding] = run.tensors
+                self._lines = run.rounded_lines if rounding.everywhere else self._lines
         result = self._others[rounding].get(name)
         return result if result is not None and result.shape == self.tensors[name].shape else None
 
     def _run(
         self, rounding: Rounding, shifts: Mapping[str, torch.Tensor] | None = None, backward: bool = True
-    ) -> tuple[Tensors, ShadowMemory]:
-        inputs, upstream = self._prepared.inputs, self._prepared.upstream if backward else {}
-        shifted = {name: _movable(inputs.names[name]) for name in shifts or ()}
-        inputs = replace(inputs, names=inputs.names | shifted)
-        given = [
-            value for value in (*inputs.names.values(), *upstream.values()) if isinstance(value, torch.Tensor)
-        ]
-        memory = ShadowMemory(rounding, exact=given)
-        for name, shift in (shifts or {}).items():
-            as_numbers(memory.wide(shifted[name])).add_(shift)
-        self._prepared.on_stage("kernel")
-        try:
-            with (
-                warnings.catch_warnings(action="ignore"),  # the real run has given them
-                torch.autograd.set_multithreading_enabled(False),
-                observing(memory, _ProgramBudget(self._most_programs)),
-                ShadowedOps(memory),
-            ):
-                run = KernelRun(inputs, self._call, poison=None).complete(upstream)
-            returned = {name: value for name, value in run.tensors.items() if value is not None}
-            tensors = {name: as_numbers(memory.result(value)) for name, value in returned.items()}
-            self.stores = self.stores or memory.stores_before(returned.values())
-            self.formats |= {
-                name: result_format(name, each, inputs.point.case) for name, each in returned.items()
-            }
-        except NoUnroundedForm:
+    ) -> UnroundedRun:
+        prepared = self._prepared if backward else replace(self._prepared, upstream={})
+        if prepared.remote:
+            return prepared.remote.run_unrounded(prepared.inputs, rounding)
+        return run_unrounded(prepared, self._call, rounding, self._most_programs, shifts)
+
+
+def run_unrounded(
+    prepared: Prepared,
+    call: Call,
+    rounding: Rounding,
+    most_programs: float,
+    shifts: Mapping[str, torch.Tensor] | None = None,
+) -> UnroundedRun:
+    """Runs a kernel once in float64, or raises `NoUnroundedForm`."""
+    inputs, upstream = prepared.inputs, prepared.upstream
+    shifted = {name: _movable(inputs.names[name]) for name in shifts or ()}
+    inputs = replace(inputs, names=inputs.names | shifted)
+    given = [
+        value for value in (*inputs.names.values(), *upstream.values()) if isinstance(value, torch.Tensor)
+    ]
+    memory = ShadowMemory(rounding, exact=given)
+    for name, shift in (shifts or {}).items():
+        as_numbers(memory.wide(shifted[name])).add_(shift)
+    prepared.on_stage("kernel")
+    try:
+        with (
+            warnings.catch_warnings(action="ignore"),  # the real run has given them
+            torch.autograd.set_multithreading_enabled(False),
+            observing(memory, _ProgramBudget(most_programs)),
+            ShadowedOps(memory),
+        ):
+            run = KernelRun(inputs, call, poison=None).complete(upstream)
+        returned = {name: value for name, value in run.tensors.items() if value is not None}
+        tensors = {name: as_numbers(memory.result(value)) for name, value in returned.items()}
+        formats = {name: result_format(name, each, inputs.point.case) for name, each in returned.items()}
+    except NoUnroundedForm:
+        raise
+    except Exception as error:
+        if is_device_fault(error):
             raise
-        except Exception as error:
-            if is_device_fault(error):
-                raise
-            raise memory.refusal or NoUnroundedForm(f"in float64 it raised {summary_of(error)}") from None
-        finally:
-            self._prepared.on_stage("comparison")
-        if memory.refusal:
-            raise memory.refusal
-        return tensors, memory
+        raise memory.refusal or NoUnroundedForm(f"in float64 it raised {summary_of(error)}") from None
+    finally:
+        prepared.on_stage("comparison")
+    if memory.refusal:
+        raise memory.refusal
+    return UnroundedRun(
+        tensors,
+        formats,
+        memory.launches,
+        memory.has_products,
+        frozenset(memory.on_the_way),
+        list(memory.rounded_lines),
+        frozenset(memory.computed_in),
+        memory.stores_before(returned.values()),
+    )
 
 
 def _movable(tensor: torch.Tensor) -> torch.Tensor:

@@ -28,6 +28,8 @@ from harness.verdict.criteria import Criteria
 class KernelInFloat64(Protocol):
     """The kernel's own runs in float64 at the point, each with some of its roundings switched back on."""
 
+    computed_in: frozenset[str]  # the formats that its steps were seen to have, `tf32` among them
+
     def exact(self, name: str) -> torch.Tensor: ...
 
     def legal_variance(self, name: str) -> torch.Tensor | None:

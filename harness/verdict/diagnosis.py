@@ -14,6 +14,8 @@ from harness.verdict.constants import (
     UNEXPLAINED_SHARE,
 )
 
+_IEEE_ADVICE = "Ask for IEEE precision in the kernel, or declare `arithmetic: tf32`"
+
 
 def diagnose(comparison: Measured, wrong: torch.Tensor, stats: Stats, among_small: bool = False) -> str:
     """Returns the clauses that follow a failure: where, what it looks like, and the worst element."""
@@ -55,6 +57,7 @@ def _likeness(comparison: Measured, wrong: torch.Tensor, is_local: bool) -> str:
     ]
     if isinstance(real := comparison, TensorComparison):  # only that was ever rounded
         patterns[1:1] = [lambda: _narrower_dtype(real, *whole), lambda: _truncated(real)]
+        patterns.insert(0, lambda: _seen_narrowing(real))
         patterns += [lambda: _narrow_arithmetic(real, *whole), lambda: _narrow_step(real)]
     return next(filter(None, (pattern() for pattern in patterns)), "")
 
@@ -91,6 +94,19 @@ def _factor_per_row(got: torch.Tensor, float64: torch.Tensor) -> str:
     if _explains(left_over, got - float64) and left_over.norm() < SPREAD_OF_A_CONSTANT * got.norm():
         return "each row is off by a factor of its own, as a wrong normaliser would make it"
     return ""
+
+
+def _seen_narrowing(comparison: TensorComparison) -> str:
+    """Names the narrow format that a float32 kernel was seen to use, if it is right without the rounding."""
+    kernel, truth = comparison.kernel, comparison.float64
+    if not kernel or comparison.point_dtype != "float32" or comparison.noise.declared:
+        return ""
+    seen = [name for name in ("bfloat16", "float16", "tf32") if name in kernel.computed_in]
+    if not seen or not _explains(kernel.exact(comparison.name) - truth, comparison.got - truth):
+        return ""
+    if seen[0] == "tf32":
+        return f"it computes TF32 products, as `tl.dot` does by default. {_IEEE_ADVICE}"
+    return f"it computes in {seen[0]}, where float32 was asked"
 
 
 def _narrower_dtype(comparison: TensorComparison, got: torch.Tensor, float64: torch.Tensor) -> str:
@@ -149,10 +165,7 @@ def _narrow_arithmetic(comparison: TensorComparison, got: torch.Tensor, float64:
         and noise.declared is None
         and fits("tf32", 0.2)
     ):
-        return (
-            "errors of this size fit TF32 products. Ask for IEEE precision in the kernel, "
-            "or declare `arithmetic: tf32`"
-        )
+        return f"errors of this size fit TF32 products. {_IEEE_ADVICE}"
     if not noise.has_sums or noise.declared in ("float16", "bfloat16"):
         return ""
     # Size alone cannot tell these from a wrong count or mask.

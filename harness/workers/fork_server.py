@@ -17,30 +17,30 @@ from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from multiprocessing.connection import Connection
+from pkgutil import resolve_name
 from typing import Any, NoReturn
 from unittest.mock import patch
 
 from harness.errors import UsageError
 from harness.workers.crash_report import UNCAUGHT_EXIT_STATUS
 from harness.workers.tasks import Machine
-from harness.workers.worker_loop import work
 
 PR_SET_PDEATHSIG = 1
 
 
-def main(descriptor: int, wanted_device: str) -> NoReturn:
+def main(descriptor: int, wanted_device: str, preloaded: list[str]) -> NoReturn:
     """Describes the machine, then answers `fork` and `reap` until the parent closes its end or dies."""
     control = socket.socket(fileno=descriptor)
     requests = Connection(os.dup(descriptor))
     workers: set[int] = set()
-    machine = _warm_up(wanted_device)
+    machine = _warm_up(wanted_device, preloaded)
     with suppress(EOFError, ConnectionError):
         requests.send(machine)
         while True:
             request, argument = requests.recv()
             if request == "fork":
                 descriptors = socket.recv_fds(control, 1, 3)[1]
-                pid = _fork(work, [requests, control], *argument, *descriptors)
+                pid = _fork(_enter, [requests, control], *argument, *descriptors)
                 for received in descriptors:
                     os.close(received)
                 workers.add(pid)
@@ -55,7 +55,11 @@ def main(descriptor: int, wanted_device: str) -> NoReturn:
     os._exit(0)  # tearing torch down takes most of a second
 
 
-def _warm_up(wanted: str) -> Machine | UsageError:
+def _enter(entry: str, *arguments: Any) -> None:
+    resolve_name(entry)(*arguments)
+
+
+def _warm_up(wanted: str, preloaded: list[str]) -> Machine | UsageError:
     import torch
 
     from harness.backends import triton
@@ -84,6 +88,8 @@ def _warm_up(wanted: str) -> Machine | UsageError:
     with patch.object(torch._C, counter, gpus) if hasattr(torch._C, counter) else nullcontext():
         # torch imports the first two on the first dispatch mode and backward pass, which takes seconds.
         for module in ("torch._dynamo", "torch.fx.experimental.symbolic_shapes", "harness.workers.execution"):
+            import_module(module)
+        for module in ("harness.workers.worker_loop", *preloaded):
             import_module(module)
         triton.prepare("cuda" if gpus() else "cpu")
         if gpus() and find_spec("triton"):

@@ -33,13 +33,14 @@ HOST_BYTES_PER_WORKER = 2 << 30
 MOST_DEFAULT_JOBS = 8
 
 # The path goes in the program's text: in PYTHONPATH it would reach every program that a kernel starts.
-_SERVER = "import sys; sys.path[:] = {!r}; from harness.workers.fork_server import main; main({}, {!r})"
+_SERVER = "import sys; sys.path[:] = {!r}; from harness.workers.fork_server import main; main({}, {!r}, {!r})"
 
 
 class ForkServer:
     """Starts at once, so that it imports torch while the parent reads the cases.
 
     `launcher` is a command that it and its workers run under, and `variables` add to their environment.
+    It imports the `preloaded` modules once for all of them.
     """
 
     def __init__(
@@ -48,14 +49,17 @@ class ForkServer:
         workspace: Workspace | None = None,
         launcher: Sequence[str] = (),
         variables: Mapping[str, str] | None = None,
+        preloaded: Sequence[str] = (),
     ) -> None:
         self._workspace = workspace or Workspace()
         self._machine: Machine | None = None
         self._lock = threading.Lock()
-        self._log = _scratch_file("a+b")
+        self._log = scratch_file("a+b")
         self._control, theirs = socket.socketpair()
         self._requests = Connection(os.dup(self._control.fileno()))
-        program = _SERVER.format(search_path_without(Path.cwd()), theirs.fileno(), wanted_device)
+        program = _SERVER.format(
+            search_path_without(Path.cwd()), theirs.fileno(), wanted_device, [*preloaded]
+        )
         # Threads that spin while they wait make a large point many times slower on cores that others share.
         environment = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1", **os.environ}
         environment |= variables or {}
@@ -102,7 +106,11 @@ class ForkServer:
         return [LocalWorker(self, gpu, timeout) for _ in range(jobs or default_jobs(device)) for gpu in gpus]
 
     def fork(self, environment: dict[str, str], descriptors: list[int]) -> int:
-        return self._ask(("fork", (self.machine.device.kind, environment, self._workspace)), descriptors)
+        return self.fork_into("harness.workers.worker_loop:work", descriptors, environment, self._workspace)
+
+    def fork_into(self, entry: str, descriptors: list[int], *arguments: object) -> int:
+        """Starts a process that calls `entry` with the device's kind, `arguments` and `descriptors`."""
+        return self._ask(("fork", (entry, self.machine.device.kind, *arguments)), descriptors)
 
     def reap(self, pid: int) -> int:
         """Kills the worker if it still runs, and returns its exit code: negative for a signal."""
@@ -117,7 +125,7 @@ class ForkServer:
                     socket.send_fds(self._control, [b"."], descriptors)
                 return self._requests.recv()
             except (EOFError, OSError):
-                output = "" if self._log.closed else _tail(self._log)
+                output = "" if self._log.closed else tail_of(self._log)
                 raise HarnessFault(f"the process that starts workers ended.\n{output}".strip()) from None
 
 
@@ -184,7 +192,7 @@ class LocalWorker:
                 handle.close()
 
     def _start(self) -> None:
-        self._log, self._stage = _scratch_file("a+b"), _scratch_file("w+b", b" " * STAGE_BYTES)
+        self._log, self._stage = scratch_file("a+b"), scratch_file("w+b", b" " * STAGE_BYTES)
         ours, theirs = socket.socketpair()
         self._channel = Connection(ours.detach())
         with theirs:
@@ -204,7 +212,7 @@ class LocalWorker:
             rows = reply.result.rows if reply.result else []
             for index, row in enumerate(rows):
                 if row.status == "error":
-                    rows[index] = row.model_copy(update={"detail": row.detail + _tail(self._log)})
+                    rows[index] = row.model_copy(update={"detail": row.detail + tail_of(self._log)})
         if reply.gpu_context_lost or reply.fit_for == "nothing":
             self.release()
         elif reply.fit_for == "this case":
@@ -231,11 +239,11 @@ class LocalWorker:
             with suppress(ProcessLookupError):
                 os.kill(self._pid, signal.SIGUSR1)  # asks for its stack
             time.sleep(STACK_DUMP_SECONDS)
-        output = _tail(self._log)
+        output = tail_of(self._log)
         return CrashReport(stage, self._stop(), output, self._timeout if timed_out else None)
 
 
-def _scratch_file(mode: str, content: bytes = b"") -> IO[bytes]:
+def scratch_file(mode: str, content: bytes = b"") -> IO[bytes]:
     try:
         file = tempfile.TemporaryFile(mode, buffering=0)  # noqa: SIM115 (its owner closes it)
         file.write(content)
@@ -245,6 +253,6 @@ def _scratch_file(mode: str, content: bytes = b"") -> IO[bytes]:
     return file
 
 
-def _tail(log: IO[bytes]) -> str:
+def tail_of(log: IO[bytes]) -> str:
     size = os.fstat(log.fileno()).st_size
     return os.pread(log.fileno(), LOG_TAIL_BYTES, max(0, size - LOG_TAIL_BYTES)).decode(errors="replace")

@@ -32,19 +32,9 @@ def work(
         if not parent.closed:
             parent.send_bytes(BUILD_BEGINS if begins else BUILD_ENDS)
 
-    for stream in (1, 2):
-        os.dup2(log, stream)
     os.environ.update(environment)
     os.chdir(workspace.folder)
-    # A GPU's backward pass runs on a thread of its own.
-    faulthandler.enable(2, all_threads=kind == "cuda")
-    faulthandler.register(signal.SIGUSR1, 2, all_threads=kind == "cuda")
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # or it would read as the kernel's exception
-    _limit_memory(kind)
-    # The parent learns of a crash when this closes, so no process that a kernel starts may hold it open.
-    parent = Connection(channel)
-    os.set_inheritable(channel, False)
-    os.register_at_fork(after_in_child=parent.close)
+    parent = settle_in(kind, channel, log)
     device = prepare_device(kind)
     build_listeners.append(note_build)
     with workspace.importable(), suppress(EOFError):
@@ -55,6 +45,22 @@ def work(
             case = new_case or case
             assert case is not None
             parent.send_bytes(pack(carry_out(unpack(packed, case), device, note_stage), case))
+
+
+def settle_in(kind: str, channel: int, log: int) -> Connection:
+    """Sets a new process up so that its parent can explain a crash, and returns its end of the channel."""
+    for stream in (1, 2):
+        os.dup2(log, stream)
+    # A GPU's backward pass runs on a thread of its own.
+    faulthandler.enable(2, all_threads=kind == "cuda")
+    faulthandler.register(signal.SIGUSR1, 2, all_threads=kind == "cuda")
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # or it would read as the kernel's exception
+    _limit_memory(kind)
+    # The parent learns of a crash when this closes, so no process that a kernel starts may hold it open.
+    parent = Connection(channel)
+    os.set_inheritable(channel, False)
+    os.register_at_fork(after_in_child=parent.close)
+    return parent
 
 
 def _limit_memory(kind: str) -> None:

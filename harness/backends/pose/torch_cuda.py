@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch.utils import _triton
 
+from harness.backends.observers import tell_stream
 from harness.backends.pose.audience import Level, for_the_case, sees
 from harness.backends.pose.device import H100, POSED_DEVICE
 from harness.backends.replacing import Replacement, always
@@ -19,12 +20,17 @@ CUDA_VERSION = "13.0"  # for a torch that was built with none
 _RAW_STREAM = "_cuda_getCurrentRawStream"  # such a torch lacks it, and libraries look it up on import
 
 
+def _wait(*args: Any, **kwargs: Any) -> None:
+    tell_stream("wait")
+
+
 class _Finished(nullcontext[None]):
     """A stream, or an event. Work on a CPU is done when its call returns, so nothing ever waits."""
 
     cuda_stream = cuda_event = stream_id = device_index = priority = 0
     device = POSED_DEVICE
-    synchronize = wait = wait_stream = wait_event = record = always(None)
+    synchronize = wait = wait_stream = wait_event = _wait
+    record = always(None)
     query = always(True)
     elapsed_time = always(1000.0)  # ms: a wrapper's own tuner finds its configs all alike, and repeats none
 
@@ -36,7 +42,23 @@ class _Stream(_Finished):
     __class__: Any = property(lambda self: torch.cuda.Stream)  # for `isinstance`
 
 
-_STREAM, _EVENT = _Stream(), _Finished()
+class _SideStream(_Stream):
+    """One that the case's code made. Observers hear when work goes to it."""
+
+    wait = wait_stream = wait_event = always(None)  # its own waiting finishes nothing
+
+    def __enter__(self) -> None:
+        tell_stream("side")
+
+    def __exit__(self, *exception: object) -> None:
+        tell_stream("main")
+
+
+_STREAM, _SIDE_STREAM, _EVENT = _Stream(), _SideStream(), _Finished()
+
+
+def _set_stream(stream: object) -> None:
+    tell_stream("side" if stream is _SIDE_STREAM else "main")
 
 
 @cache
@@ -67,7 +89,7 @@ def cuda_answers() -> list[Replacement]:
 def cuda_commands() -> list[Replacement]:
     """Returns what lets code that believes in a GPU run on: streams, guards, seeds and autocast."""
     cuda, generator, least = torch.cuda, torch.default_generator, Level.REDIRECTING
-    of_both = {"synchronize": None, "set_stream": None, "current_stream": _STREAM}
+    of_both = {"current_stream": _STREAM}
     own = {
         "init": None,
         "set_device": None,
@@ -76,7 +98,6 @@ def cuda_commands() -> list[Replacement]:
         "is_current_stream_capturing": False,
         "is_bf16_supported": True,
         "default_stream": _STREAM,
-        "stream": _STREAM,
     }
     accelerator = {"set_device_index": None, "current_device_index": 0}
     guard, index_guard = cuda.device.__init__, torch.accelerator.device_index.__init__
@@ -89,7 +110,10 @@ def cuda_commands() -> list[Replacement]:
         # Classes are changed in place: torch subclasses them and tests for their instances.
         (cuda.device, "__init__", lambda self, device: guard(self, -1)),  # torch's own way to guard nothing
         (torch.accelerator.device_index, "__init__", lambda self, device: index_guard(self, None)),
-        (cuda.Stream, "__new__", always(_STREAM)),
+        *((owner, "synchronize", _wait) for owner in (cuda, torch.accelerator)),
+        *((owner, "set_stream", _set_stream) for owner in (cuda, torch.accelerator)),
+        (cuda, "stream", lambda stream: stream if stream is _SIDE_STREAM else _STREAM),
+        (cuda.Stream, "__new__", always(_SIDE_STREAM)),
         (cuda.ExternalStream, "__new__", always(_STREAM)),
         (cuda.Event, "__new__", always(_EVENT)),
         (cuda.CUDAGraph, "__new__", _refuse_a_graph),

@@ -9,7 +9,7 @@ from triton.runtime.autotuner import Autotuner
 from triton.runtime.interpreter import InterpretedFunction
 from triton.runtime.jit import JITFunction
 
-from harness.backends.observers import Backend, Launch, chosen_kernel, observers, tell_launch
+from harness.backends.observers import Backend, Launch, chosen_kernel, failures_told, observers, tell_launch
 from harness.backends.shadows import shadow_memory
 from harness.backends.triton.interpreter import launch, self_check
 from harness.backends.triton.tuning import TunedLaunch, benchmark
@@ -36,6 +36,7 @@ def _hook(owner: Any, replacement: Callable[..., Any], *extra: str) -> None:
     owner.run = partialmethod(torch.compiler.disable(replacement), owner.run, *extra)
 
 
+@failures_told()
 def _run_kernel(
     kernel: Any,
     run: Callable[..., Any],

@@ -13,13 +13,18 @@ from typing import Any
 
 import torch
 
-from harness.backends.observers import Launch, tell_launch
+from harness.backends.observers import Launch, tell_launch, tell_stream
 from harness.backends.shadows import shadow_memory
 
 _RUNTIME_API = 2  # CUpti_CallbackDomain
 _EXIT = 1  # CUpti_ApiCallbackSite
 _MOST_CALLS = 1024
 _LAUNCHES = re.compile(rb"_*cudaLaunch(Cooperative)?Kernel(ExC)?_.*")
+_WAITS = re.compile(rb"cuda((Device|Stream|Event)Synchronize|StreamWaitEvent).*")
+# Where a launch's stream lies: among its parameters, or in the config that the first of them points to.
+_STREAM_OFFSET, _STREAM_OFFSET_IN_A_CONFIG = 48, 32
+_LAST_DEFAULT_STREAM = 2  # cudaStreamPerThread
+_NON_BLOCKING = 1
 
 
 class _Call(ctypes.Structure):
@@ -39,10 +44,30 @@ def _on_call(modes: int, domain: int, number: int, call: Any) -> None:
     is_torchs = torch._C._len_torch_dispatch_stack() < modes
     if domain != _RUNTIME_API or call[0].site != _EXIT or is_torchs or call[0].status[0]:
         return
-    if memory := shadow_memory():
+    if _WAITS.fullmatch(call[0].function):
+        tell_stream("wait")
+    elif memory := shadow_memory():
         memory.refuse("a compiled extension runs in float64 only on a CPU")
     else:
         tell_launch(Launch("cuda", "a compiled extension's kernel", (), ()))
+        if _is_on_a_side_stream(call[0]):
+            tell_stream("left")
+
+
+def _is_on_a_side_stream(call: _Call) -> bool:
+    """Whether a launch went to a stream that the default one does not wait for by itself."""
+    if call.function.startswith(b"cudaLaunchKernelExC"):
+        place = (ctypes.c_void_p.from_address(call.parameters).value or 0) + _STREAM_OFFSET_IN_A_CONFIG
+    elif call.function.startswith(b"cudaLaunch"):
+        place = call.parameters + _STREAM_OFFSET
+    else:
+        return False
+    stream, flags = ctypes.c_void_p.from_address(place), ctypes.c_uint()
+    if (stream.value or 0) <= _LAST_DEFAULT_STREAM:
+        return False
+    return not ctypes.CDLL("libcuda.so.1").cuStreamGetFlags(stream, ctypes.byref(flags)) and bool(
+        flags.value & _NON_BLOCKING
+    )
 
 
 @contextmanager
@@ -54,7 +79,7 @@ def counting_launches(device: torch.device) -> Iterator[None]:
         yield
         return
     try:
-        for number in _launch_numbers(cupti):
+        for number in _watched_numbers(cupti):
             cupti.cuptiEnableCallback(1, subscriber, _RUNTIME_API, number)
         yield
     finally:
@@ -71,11 +96,11 @@ def _cupti() -> ctypes.CDLL | None:
 
 
 @cache
-def _launch_numbers(cupti: ctypes.CDLL) -> list[int]:
+def _watched_numbers(cupti: ctypes.CDLL) -> list[int]:
     name = ctypes.c_char_p()
     return [
         number
         for number in range(1, _MOST_CALLS)
         if not cupti.cuptiGetCallbackName(_RUNTIME_API, number, ctypes.byref(name))
-        and _LAUNCHES.fullmatch(name.value or b"")
+        and (_LAUNCHES.fullmatch(name.value or b"") or _WAITS.fullmatch(name.value or b""))
     ]

@@ -22,6 +22,7 @@ import torch
 from harness.backends.cuda.extensions.origins import located
 from harness.backends.cuda.extensions.recipe import Recipe
 from harness.backends.cuda.extensions.torch_build import torchs_library
+from harness.backends.observers import failures_told
 from harness.errors import CompileError, Unsupported
 
 _TORCHS = "torch.utils.cpp_extension"
@@ -82,6 +83,7 @@ def _replace(module: ModuleType, name: str, ours: Any) -> None:
     setattr(module, name, either)
 
 
+@failures_told()
 def _jit_compile(given: dict[str, Any]) -> ModuleType | str:
     folder = Path(given.pop("build_directory")).absolute()
     files = [Path(each).absolute() for each in given.pop("sources")]

@@ -36,6 +36,7 @@ class UnroundedBuilder(Builder):
     def encode(self, values: np.ndarray, dtype: tl.dtype) -> np.ndarray:
         if dtype.name not in _WIDENED and dtype.name != "fp64":
             return encode(values, dtype)
+        self._note(dtype)
         values = values.astype(np.float64, copy=False)
         if self._rounding.steps:
             scaled = values * self._splitter
@@ -61,6 +62,7 @@ class UnroundedBuilder(Builder):
         return self.unary_op(operand, np.abs)
 
     def create_fp_to_fp(self, source: TensorHandle, target: tl.dtype, rounding: Any) -> TensorHandle:
+        self._note(target.scalar)
         if target.scalar.name in _WIDENED and not self._is_rounding():
             return self.cast_impl(source, target)
         return super().create_fp_to_fp(source, target, rounding)
@@ -94,6 +96,8 @@ class UnroundedBuilder(Builder):
         self._staged.has_product = True
         operands = [decode(operand.data, operand.dtype.scalar) for operand in (a, b)]
         is_tf32 = dtype.is_fp32() and precision.name == "TF32"
+        if is_tf32:
+            self._memory.computed_in.add("tf32")
         if self._is_rounding():
             narrow = (
                 [decode(encode(operand, dtype), dtype) for operand in operands]
@@ -154,6 +158,10 @@ class UnroundedBuilder(Builder):
         if not np.array_equal(decode(bits, dtype), handle.data, equal_nan=True):
             raise self._memory.refuse("it reads the bits of a float", current_line())
         return bits
+
+    def _note(self, dtype: tl.dtype) -> None:
+        if dtype.name in _WIDENED:
+            self._memory.computed_in.add(FORMATS[dtype.name].name)
 
     def _is_rounding(self) -> bool:
         return self._rounds_lines and self._memory.rounds_at(current_line())

@@ -16,6 +16,7 @@ from harness.backends.cuda.emulator.unrounded import launch_unrounded
 from harness.backends.cuda.geometry import Dim3, Geometry
 from harness.backends.cuda.signature import SLOT_BYTES, Form, Parameter, TypeKind
 from harness.backends.cuda.source import CompileError
+from harness.backends.observers import StreamEvent, failures_told, tell_stream
 from harness.backends.shadows import ShadowMemory, shadow_memory
 from harness.errors import KernelFault, OutOfBounds, Unsupported
 
@@ -45,6 +46,7 @@ class Runtime(DeviceMemory):
         self._variables: dict[tuple[int, str], tuple[int, int]] = {}  # the host's copy: its address and size
         self._most_shared = SHARED_WITHOUT_ASKING
 
+    @failures_told()
     def launch(
         self, tag: str, grid: Dim3, block: Dim3, shared_bytes: int, most_threads: int, arguments: list[bytes]
     ) -> bool:
@@ -89,9 +91,13 @@ class Runtime(DeviceMemory):
                 return address + offset
         raise KernelFault("a copy to or from a symbol is given no __constant__ or __device__ variable")
 
+    def on_stream(self, event: StreamEvent) -> None:
+        tell_stream(event)
+
     def allow_shared(self, size: int) -> None:
         self._most_shared = max(self._most_shared, size)
 
+    @failures_told()
     def refuse(self, what: str) -> NoReturn:
         raise Unsupported(f"the CUDA emulator does not have {what}")
 

@@ -1,4 +1,4 @@
-// CUDA's runtime calls. Work is done when its call returns, so streams and events have nothing to do.
+// CUDA's runtime calls. Work is done when its call returns, so streams and events only tell observers.
 #pragma once
 
 #define EXTENSION_CALL(name, parameters, ...) \
@@ -96,18 +96,20 @@ EXTENSION_CALL(cudaDeviceGetAttribute, (int* to, cudaDeviceAttr which, int),
 EXTENSION_CALL(cudaMemGetInfo, (size_t * free, size_t* total),
                *free = *total = extension::h100.totalGlobalMem)
 EXTENSION_CALL(cudaStreamCreate, (cudaStream_t * stream), *stream = nullptr)
-EXTENSION_CALL(cudaStreamCreateWithFlags, (cudaStream_t * stream, unsigned), *stream = nullptr)
+EXTENSION_CALL(cudaStreamCreateWithFlags, (cudaStream_t * stream, unsigned flags),
+               *stream = flags & cudaStreamNonBlocking ? extension::side_stream : nullptr)
 EXTENSION_CALL(cudaEventCreate, (cudaEvent_t * event), *event = nullptr)
 EXTENSION_CALL(cudaEventCreateWithFlags, (cudaEvent_t * event, unsigned), *event = nullptr)
 EXTENSION_CALL(cudaEventElapsedTime, (float* milliseconds, cudaEvent_t, cudaEvent_t), *milliseconds = 1)
 EXTENSION_NOTHING(cudaSetDevice, int)
-EXTENSION_NOTHING(cudaDeviceSynchronize)
+EXTENSION_CALL(cudaDeviceSynchronize, (), extension::tell("wait"))
 EXTENSION_NOTHING(cudaDeviceSetCacheConfig, cudaFuncCache)
-EXTENSION_NOTHING(cudaStreamSynchronize, cudaStream_t)
-EXTENSION_NOTHING(cudaStreamWaitEvent, cudaStream_t, cudaEvent_t, unsigned)
+EXTENSION_CALL(cudaStreamSynchronize, (cudaStream_t stream), extension::tell("wait", stream))
+EXTENSION_CALL(cudaStreamWaitEvent, (cudaStream_t stream, cudaEvent_t, unsigned),
+               extension::tell("wait", !stream))
 EXTENSION_NOTHING(cudaStreamDestroy, cudaStream_t)
 EXTENSION_NOTHING(cudaEventRecord, cudaEvent_t, cudaStream_t)
-EXTENSION_NOTHING(cudaEventSynchronize, cudaEvent_t)
+EXTENSION_CALL(cudaEventSynchronize, (cudaEvent_t), extension::tell("wait"))
 EXTENSION_NOTHING(cudaEventDestroy, cudaEvent_t)
 
 // The C++ forms. Those that take a kernel also take its address as a `const void*`.

@@ -66,12 +66,20 @@ template <class... P> void enqueue(const std::type_info& tag, long most_threads,
   enqueued = {c10::demangle(tag.name()), most_threads, {std::string((const char*)&each, sizeof each)...}};
 }
 
-inline void launch(dim3 grid, dim3 block, size_t shared_bytes = 0, cudaStream_t = nullptr) {
+// Any stream that the default one does not wait for by itself.
+inline const cudaStream_t side_stream = (cudaStream_t)&last_error;
+
+inline void tell(const char* event, bool happened = true) {
+  if (happened) call("on_stream", "(s)", event);
+}
+
+inline void launch(dim3 grid, dim3 block, size_t shared_bytes = 0, cudaStream_t stream = nullptr) {
   py::gil_scoped_acquire gil;
   py::list arguments;
   for (const std::string& argument : enqueued.arguments) arguments.append(py::bytes(argument));
   bool ran = call("launch", "(s(III)(III)KlO)", enqueued.kernel.c_str(), grid.x, grid.y, grid.z, block.x,
                   block.y, block.z, shared_bytes, enqueued.most_threads, arguments.ptr());
+  tell("left", stream == side_stream);
   last_error = ran ? cudaSuccess : cudaErrorInvalidConfiguration;
 }
 
@@ -93,7 +101,7 @@ namespace nvcuda::wmma {}
 namespace torch::posed_cuda {
 inline bool is_available() { return true; }
 inline c10::DeviceIndex device_count() { return 1; }
-inline void synchronize(int64_t = -1) {}
+inline void synchronize(int64_t = -1) { extension::tell("wait"); }
 using torch::cuda::cudnn_is_available, torch::cuda::manual_seed, torch::cuda::manual_seed_all;
 }  // namespace torch::posed_cuda
 

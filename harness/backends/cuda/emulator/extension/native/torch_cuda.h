@@ -15,24 +15,25 @@
 namespace c10::cuda {
 
 struct CUDAStream {
-  operator cudaStream_t() const { return nullptr; }
-  cudaStream_t stream() const { return nullptr; }
+  cudaStream_t handle = nullptr;
+  operator cudaStream_t() const { return handle; }
+  cudaStream_t stream() const { return handle; }
   DeviceIndex device_index() const { return 0; }
   Device device() const { return kCPU; }
   StreamId id() const { return 0; }
   bool query() const { return true; }
-  void synchronize() const {}
+  void synchronize() const { cudaStreamSynchronize(handle); }
 };
 
 inline CUDAStream getCurrentCUDAStream(DeviceIndex = -1) { return {}; }
 inline CUDAStream getDefaultCUDAStream(DeviceIndex = -1) { return {}; }
-inline CUDAStream getStreamFromPool(bool = false, DeviceIndex = -1) { return {}; }
+inline CUDAStream getStreamFromPool(bool = false, DeviceIndex = -1) { return {extension::side_stream}; }
 inline void setCurrentCUDAStream(CUDAStream) {}
 inline DeviceIndex current_device() { return 0; }
 inline DeviceIndex device_count() { return 1; }
 inline void set_device(DeviceIndex) {}
-inline void device_synchronize() {}
-inline void stream_synchronize(cudaStream_t) {}
+inline void device_synchronize() { cudaDeviceSynchronize(); }
+inline void stream_synchronize(cudaStream_t stream) { cudaStreamSynchronize(stream); }
 
 }  // namespace c10::cuda
 

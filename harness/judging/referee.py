@@ -1,0 +1,105 @@
+"""The process that holds the problem, its references and the verdicts. No candidate's code runs in it."""
+
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from multiprocessing.connection import Connection
+
+import torch
+
+from harness.errors import HarnessFault, UsageError
+from harness.judging import sizing
+from harness.judging.defined import workload_sources
+from harness.judging.exams import HEAVY, Syllabus
+from harness.judging.hearing import Hearing
+from harness.judging.instances import Source
+from harness.judging.models import ModelSource
+from harness.judging.records import ProblemNotes, Settings
+from harness.judging.weakness import weaknesses
+from harness.problems.kernelbench import ModelProblem
+from harness.problems.reading import Problem
+from harness.results.records import Row
+from harness.trial.exceptions import summary_of
+from harness.workers.footprint import usable_cores
+from harness.workers.machine import prepare_device
+from harness.workers.worker_loop import settle_in
+
+MOST_ARITHMETIC_ON_A_CPU = 1 << 34
+
+
+def serve(kind: str, channel: int, log: int) -> None:
+    """Is sent the problem, and then each candidate. Its requests to a candidate go through the parent."""
+    parent = settle_in(kind, channel, log)
+    problem, settings = parent.recv()
+
+    def ask(request: bytes) -> bytes | Row:
+        parent.send(request)
+        return parent.recv()
+
+    with suppress(EOFError):
+        if syllabus := _answering(parent, lambda: _opened(problem, prepare_device(kind), settings, parent)):
+            while True:
+                hearing = Hearing(syllabus, parent.recv(), ask, settings)
+                _answering(parent, lambda hearing=hearing: parent.send(hearing.judgement()))  # type: ignore[misc]
+
+
+def sources_of(problem: Problem, device: torch.device) -> tuple[list[Source], list[str]]:
+    """Returns the problem's sources, the one to start from first, and notes on any that are left out."""
+    if not isinstance(problem, ModelProblem):
+        return workload_sources(problem, device)
+    source = ModelSource(problem, device)
+    source.check()
+    return [source], []
+
+
+def refusal_of(problem: Problem, error: Exception) -> UsageError:
+    """Returns an exception of the problem's own code as an error that names its line."""
+    if isinstance(error, UsageError):
+        return error
+    is_model = isinstance(problem, ModelProblem)
+    file = str(problem.path if isinstance(problem, ModelProblem) else problem.reference_file)
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
+    place = f"{problem.path}{'' if is_model else ': reference'}" + (f":{lines[-1]}" if lines else "")
+    return UsageError(f"{place}: the problem does not run: {summary_of(error)}")
+
+
+def _opened(
+    problem: Problem, device: torch.device, settings: Settings, parent: Connection
+) -> Syllabus | None:
+    try:
+        sources, notes = sources_of(problem, device)
+        syllabus = Syllabus(sources, device, settings)
+        main = syllabus.main
+        told = ProblemNotes(published=main.source.published, judged_at=dict(main.sizes), notes=notes)
+        work = main.source.work(told.judged_at)
+        if work and work.arithmetic > MOST_ARITHMETIC_ON_A_CPU and device.type == "cpu":
+            obstacle = (
+                f"at its smallest the problem takes {work.arithmetic:.2g} multiply-adds, which needs a GPU"
+            )
+            parent.send(told.model_copy(update={"obstacle": obstacle}))
+            return None
+        torch.set_num_threads(usable_cores() if sizing.USUAL.excess(work) > HEAVY else 1)
+        exams = [syllabus.exam(main), syllabus.exam(replace(main, values="redrawn", is_probe=True))]
+        weak = weaknesses([exam for exam in exams if exam], settings.seed)
+    except ModuleNotFoundError as error:
+        parent.send(
+            ProblemNotes(obstacle=f"the problem needs the package `{error.name}`, which is not installed")
+        )
+        return None
+    except Exception as error:
+        raise refusal_of(problem, error) from None
+    parent.send(told.model_copy(update={"weaknesses": weak}))
+    return syllabus
+
+
+def _answering(parent: Connection, step: Callable[[], Syllabus | None]) -> Syllabus | None:
+    try:
+        return step()
+    except (UsageError, HarnessFault) as error:
+        parent.send(error)
+    except EOFError:
+        raise
+    except Exception:
+        parent.send(HarnessFault(traceback.format_exc()))
+    return None

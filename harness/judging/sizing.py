@@ -1,0 +1,134 @@
+"""Chooses the sizes to try: small enough to afford, and with a model that is still valid."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from harness.judging.instances import Source
+from harness.judging.records import Sizes
+from harness.judging.work import Work
+
+Group = tuple[str, ...]
+LEAST_SIZE, LEAST_BATCH = 4, 2
+LONGEST = 1 << 13  # that one size is stretched to
+MOST_STRETCHED = 3
+WORTH_HALVING = 0.9
+_BATCH = re.compile(r"(?i)batch")
+_COUNT = re.compile(r"(?i)groups|heads?$")  # these divide another size
+
+
+class Budget(NamedTuple):
+    largest: float
+    arithmetic: float
+    weights: float
+    ops: float
+
+    def times(self, factor: float) -> "Budget":
+        return Budget(self.largest * factor, self.arithmetic * factor, self.weights * factor, self.ops)
+
+    def excesses(self, work: Work) -> list[float]:
+        return [getattr(work, name) / limit for name, limit in self._asdict().items()]
+
+    def excess(self, work: Work | None) -> float:
+        return float("inf") if work is None or work.is_partial else max(self.excesses(work))
+
+
+USUAL = Budget(1 << 14, 1 << 21, 1 << 16, 600)
+SMALL = USUAL.times(1 / 16)
+ON_A_GPU = Budget(1 << 27, 1 << 40, 1 << 29, 1 << 20)
+
+
+def shrunk(source: Source, sizes: Sizes, budget: Budget, kept: Collection[str] = ()) -> Sizes:
+    """Halves the largest sizes until the work fits the budget, or no halving is valid and helps."""
+    groups = [group for group in source.groups if group[0] not in kept]
+    stuck: set[Group] = set()
+    while (work := source.work(sizes)) and budget.excess(work) > 1:
+        # One that could not be halved may become so, but is asked again only when nothing else is left.
+        for group in sorted(groups, key=lambda group: (group in stuck, -_priority(source, sizes, group))):
+            options = _halvings(source, sizes, group, groups)
+            if smaller := next((each for each in options if _helps(work, source.work(each), budget)), None):
+                sizes = smaller
+                stuck.discard(group)
+                break
+            stuck.add(group)
+        else:
+            break
+    return sizes
+
+
+def ragged(source: Source, sizes: Sizes) -> Sizes:
+    """Moves every size that it can off the powers of two, and none above its published value."""
+
+    def options(group: Group) -> list[int]:
+        size = sizes[group[0]]
+        nearby = (size + 3, size - 3, size * 3 // 4) if size >= 32 else (size - 1, size * 3 // 4)
+        nearby = nearby if size > LEAST_SIZE else (size + 1, 3)
+        return [] if size % 2 else [each for each in nearby if each <= source.published[group[0]]]
+
+    movable = [group for group in source.groups if options(group) and not _COUNT.search(group[0])]
+    movable = [group for group in movable if source.published[group[0]] >= 8 or _BATCH.search(group[0])]
+    work = source.work(sizes)
+    at_once = sizes | {name: options(group)[0] for group in movable for name in group}
+    if _is_sound(work, source.work(at_once)):
+        return at_once
+    for group in movable:
+        alike = [name for other in movable if sizes[other[0]] == sizes[group[0]] for name in other]
+        tried = (sizes | dict.fromkeys(names, size) for size in options(group) for names in (group, alike))
+        sizes = next((each for each in tried if _is_sound(work, source.work(each))), sizes)
+    return sizes
+
+
+def stretched(source: Source, sizes: Sizes, budget: Budget) -> Iterator[Sizes]:
+    """Yields sizes with one of those that were shrunk the most made long again, and the rest smaller."""
+
+    def ratio(group: Group) -> float:
+        return source.published[group[0]] / max(sizes[group[0]], 1) / (8 if _BATCH.search(group[0]) else 1)
+
+    cut = [group for group in source.groups if source.published[group[0]] > sizes[group[0]]]
+    cut = [group for group in cut if not _COUNT.search(group[0])]
+    for group in sorted(cut, key=ratio, reverse=True)[:MOST_STRETCHED]:
+        size = source.published[group[0]]
+        while size > sizes[group[0]]:
+            if size <= LONGEST:
+                longer = shrunk(source, sizes | dict.fromkeys(group, size), budget, kept=group)
+                work = source.work(longer)
+                if budget.excess(work) <= 1 and _is_sound(source.work(sizes), work):
+                    yield longer
+                    break
+            size = _half(size)
+
+
+def _priority(source: Source, sizes: Sizes, group: Group) -> float:
+    """A batch goes first, and a constructor's argument last, as a kernel is likeliest to rely on that."""
+    is_batch = _BATCH.search(group[0]) and sum(map(len, source.groups)) > 3
+    return sizes[group[0]] * (4 if is_batch else 0.5 if group[0] in source.constructor_sizes else 1)
+
+
+def _half(size: int) -> int:
+    return 2 if size == 3 else size // 2 | size % 2
+
+
+def _halvings(source: Source, sizes: Sizes, group: Group, groups: list[Group]) -> Iterator[Sizes]:
+    """Yields the group halved: with a count that divides it, alone, and with every size that equals it."""
+    size = sizes[group[0]]
+    if _half(size) < (LEAST_BATCH if _BATCH.search(group[0]) else LEAST_SIZE):
+        return
+    counts = [name for other in groups for name in other if _COUNT.search(name) and name not in group]
+    counts = [name for name in counts if sizes[name] > 2 and size % sizes[name] == 0]
+    equal = [name for other in groups for name in other if sizes[name] == size]
+    together = [(*group, *counts)] if counts and group[0] in source.constructor_sizes else []
+    for names in dict.fromkeys([*together, group, tuple(equal)]):
+        yield sizes | {name: _half(sizes[name]) for name in names}
+
+
+def _is_sound(before: Work | None, after: Work | None) -> bool:
+    if before is None or after is None:
+        return False
+    return before.is_partial or after.is_partial or after.unit_axes <= before.unit_axes
+
+
+def _helps(before: Work, after: Work | None, budget: Budget) -> bool:
+    if after is None or not _is_sound(before, after):
+        return False
+    pairs = zip(budget.excesses(before), budget.excesses(after), strict=True)
+    return before.is_partial or any(old > 1 and new < WORTH_HALVING * old for old, new in pairs)

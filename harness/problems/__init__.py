@@ -1,0 +1,1 @@
+"""Reads other benchmarks' problems and solutions, as they are published. No torch."""
