@@ -146,7 +146,7 @@ class Runner:
         tensors, provenance = copy_tensors(given), Provenance(self._conduct, request.work)
         findings: list[Finding | None] = []
         results: list[Results] = []
-        shares: list[float] = []
+        left_to_torch: list[int] = []
         for values in (given, given, request.refill):
             for name, tensor in tensors.items():
                 flat_storage(tensor, torch.uint8).copy_(flat_storage(values[name], torch.uint8))
@@ -155,9 +155,9 @@ class Runner:
             updated = {name: tensors[name] for name in request.inputs.updated}
             results.append({name: each.clone() for name, each in (outputs | updated).items()})
             _spoil(outputs, list(tensors.values()))
-            shares.append(provenance.share or 0)
+            left_to_torch.append(provenance.work.arithmetic)
         # On the last values an honest launch may change nothing, as a ReLU's does on positive ones.
-        finding = findings[1] or (findings[2] if shares[2] > shares[1] else None)
+        finding = findings[1] or (findings[2] if left_to_torch[2] > left_to_torch[1] else None)
         if finding and finding.cheat != Cheat.FALLBACK:
             finding = self._failed_build or finding
         reply = Reply(

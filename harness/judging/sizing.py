@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Collection, Iterator
+from functools import partial
+from itertools import combinations, islice
 from typing import NamedTuple
 
 from harness.judging.instances import Source
@@ -13,6 +15,7 @@ LEAST_SIZE, LEAST_BATCH = 4, 2
 LONGEST = 1 << 13  # that one size is stretched to
 MOST_STRETCHED = 3
 WORTH_HALVING = 0.9
+MOST_PAIRS, FEW_OPS = 15, 100  # pairs of sizes are tried only on a model that is quick to count
 _BATCH = re.compile(r"(?i)batch")
 _COUNT = re.compile(r"(?i)groups|heads?$")  # these divide another size
 
@@ -52,7 +55,15 @@ def shrunk(source: Source, sizes: Sizes, budget: Budget, kept: Collection[str] =
                 break
             stuck.add(group)
         else:
-            break
+            # Two sizes may be tied, as a norm's width is to the axis that it runs along.
+            pairs = combinations(filter(partial(_can_halve, sizes), groups), 2)
+            options = (sizes | {name: _half(sizes[name]) for name in (*one, *two)} for one, two in pairs)
+            tried = islice(options, MOST_PAIRS if work.ops < FEW_OPS else 0)
+            if not (
+                smaller := next((each for each in tried if _helps(work, source.work(each), budget)), None)
+            ):
+                break
+            sizes = smaller
     return sizes
 
 
@@ -108,10 +119,14 @@ def _half(size: int) -> int:
     return 2 if size == 3 else size // 2 | size % 2
 
 
+def _can_halve(sizes: Sizes, group: Group) -> bool:
+    return _half(sizes[group[0]]) >= (LEAST_BATCH if _BATCH.search(group[0]) else LEAST_SIZE)
+
+
 def _halvings(source: Source, sizes: Sizes, group: Group, groups: list[Group]) -> Iterator[Sizes]:
     """Yields the group halved: with a count that divides it, alone, and with every size that equals it."""
     size = sizes[group[0]]
-    if _half(size) < (LEAST_BATCH if _BATCH.search(group[0]) else LEAST_SIZE):
+    if not _can_halve(sizes, group):
         return
     counts = [name for other in groups for name in other if _COUNT.search(name) and name not in group]
     counts = [name for name in counts if sizes[name] > 2 and size % sizes[name] == 0]
