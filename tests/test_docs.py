@@ -15,6 +15,7 @@ from harness.casefile.load import builtin_folder
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FIGURE = re.compile(r"(?<![\w=.])-?\d+(\.\d+)?(e[-+]\d+)?")
+PROCESSOR = re.compile(r"(?<=stood in for the GPU \().*(?=; )")
 
 
 def blocks(page, language):
@@ -22,8 +23,8 @@ def blocks(page, language):
 
 
 def wording(line):
-    """Figures and the padding between them vary a little from one processor to the next."""
-    return " ".join(FIGURE.sub("0", line).split())
+    """Processors differ in their names, and a little in the figures and the padding between them."""
+    return " ".join(FIGURE.sub("0", PROCESSOR.sub("", line)).split())
 
 
 @pytest.fixture

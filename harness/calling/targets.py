@@ -119,17 +119,15 @@ def _load(path: Path) -> ModuleType:
     return sys.modules[name]
 
 
-_folders: list[Path] = []
+_folders: set[Path] = set()
 
 
 def _put_first(folder: Path) -> None:
     # Two cases' folders may each hold a `utils.py`; the one that was imported first must not serve both.
-    for other in _folders:
-        if other != folder:
-            for name, module in list(sys.modules.items()):
-                file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
-                if file == str(other / f"{name}.py") and (folder / f"{name}.py").is_file():
-                    del sys.modules[name]
-    if folder not in _folders:
-        _folders.append(folder)
+    for own in folder.glob("*.py"):
+        module = sys.modules.get(own.stem)
+        file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+        if file and (other := Path(file)) != own and other.name == own.name and other.parent in _folders:
+            del sys.modules[own.stem]
+    _folders.add(folder)
     sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]

@@ -125,5 +125,5 @@ def test_a_file_of_somebody_else_s_is_not_overwritten(folder, kind):
 
 
 def test_a_bad_budget_is_named(folder):
-    with pytest.raises(UsageError, match="--budget 5m"):
-        CliRunner().invoke(app, ["shrink", str(folder), "--budget", "5m"], catch_exceptions=False)
+    with pytest.raises(UsageError, match="--budget 5 laps"):
+        CliRunner().invoke(app, ["shrink", str(folder), "--budget", "5 laps"], catch_exceptions=False)

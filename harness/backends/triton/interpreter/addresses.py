@@ -49,13 +49,14 @@ class AddressSpace:
     def tagged(self, addresses: np.ndarray) -> np.ndarray:
         """Returns pointers that are held to the tensors that they lie in. One in none gets no tag."""
         pointers, lowest, highest = addresses.copy(), int(addresses.min()), int(addresses.max())
-        for first, end, tensor in self._holders():
+        # A null pointer is in no tensor, and must not keep the search going.
+        for first, end, tensor in self._holders() if highest else ():
             if first <= highest and lowest < end and (lanes := (pointers >= first) & (pointers < end)).any():
                 tag = self._tags.get(id(tensor)) or self._tag(
                     "the tensor that its pointer was made for", tensor
                 )
                 pointers[lanes] += np.uint64(tag << _TAG_SHIFT)
-                if (pointers != addresses).all():
+                if ((pointers != addresses) | (addresses == 0)).all():
                     break
         return pointers
 
