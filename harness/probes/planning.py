@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import islice
+from itertools import islice, product
 from typing import NamedTuple
 
 from harness.case.changes import COMBINED, Move
@@ -13,7 +13,8 @@ from harness.case.ids import family_of, probe_parts
 from harness.case.point import Point
 from harness.probes.base_run import BaseRun
 from harness.probes.covering import Row, covering_rows
-from harness.probes.neighbourhood import Neighbourhood, Probing
+from harness.probes.neighbourhood import LARGEST_IN_PLACE, Neighbourhood, Probing
+from harness.probes.sizes import MOST_CONSTANTS
 from harness.probes.values import unbounded_inputs
 from harness.results.records import ProbesLeftOut
 
@@ -24,11 +25,13 @@ FEWEST = {True: 12, False: 4}  # probes that run whatever they cost, by `thoroug
 COMBINATIONS = {True: (0,) * 6 + (1,) * 12 + (2,) * 14, False: (1, 1, 2, 2)}  # their ranks, by `thorough`
 ODD_SIZES_AND_SHIFTS = (
     # Lanes past the end read as zero, which a mean or a variance notices only around another value.
-    (33, 10),
+    (33, "+10"),
     # A one-pass variance of bfloat16 values can be exact at a power of two. A shorter row would often round
     # to one value throughout, and its noise would drown the others' errors.
-    (129, 1000),
+    (129, "+1000"),
 )
+# Past its largest threshold a kernel may take a path of its own, which no other `values` probe reaches.
+ON_ANOTHER_PATH = ("*30", "-200")
 # What a kernel is likeliest to refuse, and so what a refused combination is tried without.
 OFTEN_REFUSED = ({"layout"}, {"size"}, {"layout", "size"}, {"layout", "params"})
 
@@ -42,7 +45,7 @@ class Candidate(NamedTuple):
 def plan(base: BaseRun, around: Neighbourhood, probing: Probing) -> tuple[list[Point], ProbesLeftOut]:
     """Returns the probes to run, in order, and the names of those that are left out."""
     singles = [Candidate(move.rank, [move]) for move in around.moves if around.is_wanted(move.name)]
-    listed = [*singles, *_shifted_tails(base, around), *_combinations(base, around)]
+    listed = [*singles, *_sizes_with_values(base, around), *_combinations(base, around)]
     candidates = _interleaved([_later_if_costly(around, each) for each in listed])
     costliest, spent = max(COSTLIEST, 3 * around.cost_of([])), 0.0
     points = {point.id: point for point in _named(around, probing)}
@@ -106,15 +109,19 @@ def _is_finite(around: Neighbourhood, point: Point) -> bool:
     return point.probe is not None and math.isfinite(around.cost_of(point.probe.moves))
 
 
-def _shifted_tails(base: BaseRun, around: Neighbourhood) -> Iterator[Candidate]:
+def _sizes_with_values(base: BaseRun, around: Neighbourhood) -> Iterator[Candidate]:
+    """Yields pairs that the combinations leave out, as the size is costly or the values hide other moves."""
     moves = {move.name: move for move in around.moves if around.is_wanted(move.name)}
     is_asked = base.thorough and COMBINED not in base.point.case.probes.skip
+    thresholds = list(base.constants.thresholds)[:MOST_CONSTANTS]
+    past = [size + 1 for size in thresholds if size >= LARGEST_IN_PLACE]
+    pairs = [(size, edit, 1) for size, edit in ODD_SIZES_AND_SHIFTS]
+    pairs += [(max(past), edit, 0) for edit in ON_ANOTHER_PATH if past]
     for tensor in unbounded_inputs(base)[:1] if is_asked else ():
-        for name in base.point.dims:
-            for size, shift in ODD_SIZES_AND_SHIFTS:
-                sized = around.size_move(name, size)
-                if sized and {sized.name, shifted := f"values:{tensor}+{shift}"} <= moves.keys():
-                    yield Candidate(1, [sized, moves[shifted]])
+        for name, (size, edit, rank) in product(base.point.dims, pairs):
+            sized = around.size_move(name, size)
+            if sized and {sized.name, edited := f"values:{tensor}{edit}"} <= moves.keys():
+                yield Candidate(rank, [sized, moves[edited]])
 
 
 def _combinations(base: BaseRun, around: Neighbourhood) -> Iterator[Candidate]:

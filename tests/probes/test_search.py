@@ -153,3 +153,18 @@ def test_a_finding_of_combinations_names_the_moves_that_they_share():
     results = probe(kernel, shifted, probes=["params", "layout:x=*"], **QUICK).values()
     [finding] = Summary(results).findings
     assert finding.condition.endswith("combinations with params:shift=1")
+
+
+@pytest.mark.parametrize("is_guarded", [True, False])
+def test_the_path_past_a_threshold_meets_extreme_values(is_guarded):
+    def softmax(x):
+        if x.shape[1] > 5000:
+            terms = (x - x.amax(1, keepdim=True) * is_guarded).exp()
+            return terms / terms.sum(1, keepdim=True)
+        return x.softmax(1)
+
+    only = ["size:cols=5001", "values:x*30", "values:x-200"]
+    with point_of(softmax, lambda x: x.softmax(1), backward=False, probes=only) as point:
+        points = derived_points(*trial_of(point, unrounded=False))
+        found = failing({each.probe.name: trial_of(each, unrounded=False)[1] for each in points})
+    assert set(found) == (set() if is_guarded else {f"{only[0]}+{values}" for values in only[1:]})
