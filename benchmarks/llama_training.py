@@ -1,6 +1,6 @@
 """A few training steps of a small, randomly initialised Llama with Liger's patches. It knows no harness.
 
-python benchmarks/llama_training.py [--steps 6] [--hidden 64] [--tokens 16]
+python benchmarks/llama_training.py [--steps 6] [--hidden 64] [--tokens 12]
 """
 
 import argparse
@@ -8,13 +8,14 @@ import json
 import time
 from typing import Any
 
+import psutil
 import torch
 from transformers import LlamaConfig, LlamaForCausalLM
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def small_llama(hidden: int, has_liger: bool, dtype: torch.dtype = torch.bfloat16) -> Any:
+def small_llama(hidden: int, has_liger: bool, kind: Any = LlamaForCausalLM) -> Any:
     torch.manual_seed(0)
     config = LlamaConfig(
         vocab_size=3 * hidden + 8,
@@ -29,7 +30,7 @@ def small_llama(hidden: int, has_liger: bool, dtype: torch.dtype = torch.bfloat1
         from liger_kernel.transformers import apply_liger_kernel_to_llama
 
         apply_liger_kernel_to_llama()
-    return LlamaForCausalLM(config).to(DEVICE, dtype)
+    return kind(config).to(DEVICE, torch.bfloat16)
 
 
 def main() -> None:
@@ -39,7 +40,7 @@ def main() -> None:
     options = parser.parse_args()
     model = small_llama(options.hidden, has_liger=True)
     optimizer = torch.optim.AdamW(model.parameters(), 1e-3)
-    losses, seconds = [], []
+    losses, seconds, memory = [], [], []
     for _ in range(options.steps):
         ids = torch.randint(model.config.vocab_size, (2, options.tokens)).to(DEVICE)
         started = time.perf_counter()
@@ -49,7 +50,8 @@ def main() -> None:
         optimizer.zero_grad()
         losses.append(loss.item())
         seconds.append(time.perf_counter() - started)
-    print(json.dumps({"losses": losses, "seconds": seconds}))
+        memory.append(psutil.Process().memory_info().rss + torch.cuda.memory_allocated())
+    print(json.dumps({"losses": losses, "seconds": seconds, "memory": memory}))
 
 
 if __name__ == "__main__":

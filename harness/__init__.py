@@ -10,15 +10,17 @@ if TYPE_CHECKING:
     from harness.api.verdicts import KernelWarning
     from harness.codes import dequantize
     from harness.errors import UsageError
+    from harness.models.comparing import compare_models
     from harness.reference.rounding import round_to
 
-__all__ = ["KernelWarning", "UsageError", "check", "dequantize", "judge", "round_to", "run"]
+__all__ = ["KernelWarning", "UsageError", "check", "compare_models", "dequantize", "judge", "round_to", "run"]
 __version__ = "0.1.0"
 
 _HOMES = {
     "KernelWarning": "harness.api.verdicts",
     "UsageError": "harness.errors",
     "check": "harness.api.checking",
+    "compare_models": "harness.models.comparing",
     "dequantize": "harness.codes",
     "judge": "harness.api.judging",
     "round_to": "harness.reference.rounding",

@@ -17,7 +17,24 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     option("--harness-unrounded", default="auto", metavar="auto|off", help="Also run kernels in float64.")
     option("--harness-seed", type=int, default=0, metavar="N", help="The first seed.")
     option("--harness-timeout", type=float, default=300.0, metavar="SECONDS", help="For one point.")
+    option("--harness-watch", action="store_true", help="List weak assertions, and check the kernels called.")
+    option(
+        "--harness-capture", metavar="DIR", help="Write a case for each custom kernel that the tests call."
+    )
+    option("--harness-pose", action="store_true", help="With either of those, the CPU poses as a GPU.")
     parser.addini("harness_files", "Globs of the case files to collect, even without --harness.", type="args")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    given = early_config.known_args_namespace
+    if given.harness_watch or given.harness_capture:
+        _refuse_another_harness()
+        from harness.watching.session import Watch
+
+        early_config.pluginmanager.register(Watch(early_config, given), "harness-watch")
+    elif given.harness_pose:
+        raise pytest.UsageError("--harness-pose needs --harness-watch or --harness-capture")
 
 
 def pytest_configure(config: pytest.Config) -> None:

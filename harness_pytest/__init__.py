@@ -10,3 +10,4 @@ _plugin = module_from_spec(_spec)
 _spec.loader.exec_module(_plugin)
 
 pytest_addoption, pytest_configure = _plugin.pytest_addoption, _plugin.pytest_configure
+pytest_load_initial_conftests = _plugin.pytest_load_initial_conftests

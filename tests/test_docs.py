@@ -87,3 +87,9 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+
+
+def test_the_example_of_two_models_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(blocks(ROOT / "docs/models.md", "python")[0], {})
+    assert "The models first part at 1, in the forward pass" in capsys.readouterr().out

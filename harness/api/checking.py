@@ -86,7 +86,7 @@ def check(
         replies = replies_to([task], [worker])
         return Checked([reply.result for _, reply in replies if reply.result], strict), worker.error
 
-    with _one_at_a_time, python_generators_kept(), _leaving_no_trace(arguments.device):
+    with _one_at_a_time, python_generators_kept(), leaving_no_trace(arguments.device):
         checked, error = attempt([] if backward is False else _differentiated(arguments, guessed))
         if guessed and backward is None and error and checked.results[0].rows[-1].cause == Cause.REFERENCE:
             checked, error = attempt([])  # the reference may be one that autograd cannot follow
@@ -140,7 +140,7 @@ def _differentiated(arguments: Arguments, every_float: bool) -> list[str]:
 
 
 @contextmanager
-def _leaving_no_trace(device: torch.device) -> Iterator[None]:
+def leaving_no_trace(device: torch.device) -> Iterator[None]:
     on_gpu = device.type == "cuda"
     triton.prepare("cuda" if on_gpu else "cpu")
     with (

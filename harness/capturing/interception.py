@@ -15,7 +15,7 @@ from torch._library.custom_ops import OPDEFS
 from torch.autograd.function import BackwardCFunction, Function
 
 from harness.backends import triton
-from harness.backends.observers import Launch, Observer, observing
+from harness.backends.observers import Launch, Observer, observers, observing
 from harness.calling.signatures import POSITIONAL, parameters_of
 from harness.capturing.arguments import PLAIN_TENSORS
 from harness.capturing.draft import Callee
@@ -75,6 +75,8 @@ class Interception:
 
     @property
     def _is_covered(self) -> bool:
+        if observers:  # the program is calling `harness.check`
+            return True
         # Checkpointing runs forward passes within a backward one, with gradients on.
         return bool(self._depth.covered or (self._depth.backward and not torch.is_grad_enabled()))
 

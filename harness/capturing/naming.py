@@ -76,7 +76,7 @@ class Address:
         """Returns a case's plain target for it, if one would do."""
         if self.lacks_torch or LOCALS in self.name:
             return None
-        if self.module and _is_installed(self.root):
+        if self.module and is_installed(self.root):
             return f"{self.module}:{self.name}"
         is_alone = set(import_roots()) <= {self.file.parent} and "." not in self.module and not self.package
         if not is_alone or self.file.with_name("__init__.py").exists() or self.file.suffix != ".py":
@@ -107,7 +107,7 @@ def programs_frame(frame: FrameType | None) -> FrameType | None:
 def line_of(frame: FrameType) -> str:
     """Returns `file:line`, with the file's path from the installation or from the working directory."""
     file = Path(frame.f_code.co_filename).absolute()
-    homes = (home for home in (*site.getsitepackages(), Path.cwd()) if file.is_relative_to(home))
+    homes = (home for home in (*site.getsitepackages(), str(Path.cwd())) if file.is_relative_to(home))
     return f"{file.relative_to(home) if (home := next(homes, None)) else file}:{frame.f_lineno}"
 
 
@@ -158,11 +158,11 @@ def import_roots() -> list[Path]:
             ]
             used |= {Path(place).absolute().parent for place in places if isinstance(place, str)}
     folders = dict.fromkeys(Path(entry).absolute() for entry in sys.path)
-    return [folder for folder in folders if folder in used and not _is_installed(folder)]
+    return [folder for folder in folders if folder in used and not is_installed(folder)]
 
 
 def roots_for(address: Address) -> list[Path]:
-    own = [address.root] if address.module and not _is_installed(address.root) else []
+    own = [address.root] if address.module and not is_installed(address.root) else []
     return list(dict.fromkeys([*import_roots(), *own]))
 
 
@@ -212,6 +212,6 @@ def _standard_library() -> str:
     return sysconfig.get_path("stdlib")
 
 
-def _is_installed(folder: Path) -> bool:
+def is_installed(folder: Path) -> bool:
     homes = [*site.getsitepackages(), site.getusersitepackages(), _standard_library()]
     return any(folder.is_relative_to(home) for home in homes)

@@ -1,0 +1,1 @@
+"""`harness.compare_models`: where two models part, module by module."""
