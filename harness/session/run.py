@@ -22,7 +22,7 @@ from harness.session.resume import Ledger
 from harness.session.sanitizing import Sanitizer
 from harness.trial.result import digest, shown
 from harness.workers.cluster import cluster_workers
-from harness.workers.local import ForkServer
+from harness.workers.local import ForkServer, LocalWorker
 from harness.workers.options import Options
 from harness.workers.tasks import Machine, Worker
 from harness.workers.workspace import Workspace
@@ -50,6 +50,8 @@ def run_cases(
         if options.oracle == "device" and machine.device.kind != "cuda":
             raise UsageError("--oracle device needs a GPU, and this run has none")
         run = Sanitizer(machine.device, options).drive if options.sanitize else drive
+        if watcher:
+            watcher.show_waits(lambda: [each.waits_for for each in workers if isinstance(each, LocalWorker)])
         if on_device:
             on_device(machine.device)
         info = RunInfo(

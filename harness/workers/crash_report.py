@@ -31,12 +31,14 @@ class CrashReport:
     exit_code: int  # negative for a signal
     output: str
     timeout: float | None = None  # the limit, if that is why it was killed
+    was_building: bool = False  # and so the limit was that for compiling and autotuning
 
     def row(self, is_probe: bool) -> Row:
         """Returns the running point's row. A probe is skipped if the kernel is not to blame."""
         cause, what = self._ending()
         subject = "the worker" if cause == Cause.TERMINATED else _SUBJECTS.get(self.stage, "the worker")
-        is_excused = cause == Cause.MEMORY or self.stage in ("inputs", "reference")
+        subject = "compiling and autotuning, not the kernel's run," if self.was_building else subject
+        is_excused = self.was_building or cause == Cause.MEMORY or self.stage in ("inputs", "reference")
         return Row(
             status="skip" if is_probe and is_excused and cause != Cause.TERMINATED else "error",
             cause=cause,
@@ -47,6 +49,8 @@ class CrashReport:
         )
 
     def _ending(self) -> tuple[Cause, str]:
+        if self.was_building:
+            return Cause.TIMEOUT, f"took more than {self.timeout:g} s"
         if self.timeout is not None:
             return Cause.TIMEOUT, f"timed out: the point took more than {self.timeout:g} s (--timeout)"
         if -self.exit_code in FROM_OUTSIDE:

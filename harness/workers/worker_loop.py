@@ -10,12 +10,23 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from harness.backends.cuda.cache import build_listeners
+from harness.backends.observers import Observer, observing
 from harness.workers.footprint import host_memory
 from harness.workers.tasks import pack, unpack
 from harness.workers.workspace import Workspace
 
 STAGE_BYTES = 16
 BUILD_BEGINS, BUILD_ENDS = b"build begins", b"build ends"  # sent ahead of a reply
+TUNING = b"tuning"  # likewise, before each config that the autotuner tries
+
+
+class _TellsOfTuning(Observer):
+    def __init__(self, parent: Connection) -> None:
+        self._parent = parent
+
+    def on_tuning(self, kernel: str) -> None:
+        if not self._parent.closed:
+            self._parent.send_bytes(TUNING)
 
 
 def work(
@@ -37,7 +48,7 @@ def work(
     parent = settle_in(kind, channel, log)
     device = prepare_device(kind)
     build_listeners.append(note_build)
-    with workspace.importable(), suppress(EOFError):
+    with workspace.importable(), observing(_TellsOfTuning(parent)), suppress(EOFError):
         parent.send("ready")
         case = None
         while True:

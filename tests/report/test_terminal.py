@@ -84,10 +84,11 @@ def test_the_progress_bar_shows_only_on_a_terminal(monkeypatch):
         out = io.StringIO()
         with Progress(1, Console(file=out, force_terminal=terminal)) as progress:
             progress.add_total(2)
+            progress.show_waits(lambda: ["compiling", "", "compiling"])
             progress.advance(point(row("fail")))
         return out.getvalue()
 
-    assert "1/3" in shown(True) and "1 fail" in shown(True)
+    assert "1/3" in shown(True) and "1 fail" in shown(True) and "2 compiling" in shown(True)
     assert shown(False) == ""
 
 

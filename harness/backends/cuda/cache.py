@@ -43,13 +43,14 @@ def cached(key: object, build: Callable[[Path], None]) -> Path:
     name = hashlib.sha256(repr(key).encode()).hexdigest()[:32]
     entry = (_users_folder() if (_users_folder() / name).is_dir() else cache_folder()) / name
     if not entry.is_dir():
-        with _building():
+        with building():
             _fill(entry, build)
     return entry
 
 
 @contextmanager
-def _building() -> Iterator[None]:
+def building() -> Iterator[None]:
+    """Tells the listeners that the block waits for a compiler."""
     for listener in build_listeners:
         listener(True)
     try:

@@ -9,6 +9,7 @@ from triton.runtime.autotuner import Autotuner
 from triton.runtime.interpreter import InterpretedFunction
 from triton.runtime.jit import JITFunction
 
+from harness.backends.cuda.cache import building
 from harness.backends.observers import Backend, Launch, chosen_kernel, failures_told, observers, tell_launch
 from harness.backends.shadows import shadow_memory
 from harness.backends.triton.interpreter import launch, self_check
@@ -23,6 +24,7 @@ def install() -> None:
     _hook(InterpretedFunction, _run_kernel, "triton-interpreter")  # `triton.jit` under TRITON_INTERPRET=1
     _hook(Autotuner, _run_autotuned)
     Autotuner._bench = partialmethod(benchmark, Autotuner._bench)
+    JITFunction._do_compile = building()(JITFunction._do_compile)
     self_check.refusals()  # once here, rather than in each forked worker
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import triton
 from triton._C import libtriton
 
-from harness.backends.cuda.cache import cache_folder
+from harness.backends.cuda.cache import building, cache_folder
 
 _known: dict[str, Any] = {}
 
@@ -30,7 +30,8 @@ def remembered(question: object, ask: Callable[[], Any]) -> Any:
 
 
 def _asked(ask: Callable[[], Any], file: Path) -> Any:
-    answer = ask()
+    with building():
+        answer = ask()
     with suppress(OSError):
         file.parent.mkdir(parents=True, exist_ok=True)
         unfinished = file.with_suffix(f".{os.getpid()}")
