@@ -1,8 +1,12 @@
 """Reports, all made from results.jsonl and run.json."""
 
+import pickle
 from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from tempfile import TemporaryFile
+from typing import IO, TYPE_CHECKING, Any
 
 from harness.results.changes import Changes
 from harness.results.files import CSV, HTML, JUNIT, MARKDOWN, REPORTS, refuse_foreign, replacing
@@ -12,30 +16,61 @@ from harness.results.store import read_results, read_run
 if TYPE_CHECKING:
     from harness.report.summary import Summary
 
+_BATCH_POINTS = 50  # more would outlive the young collections, and make each full one slow
+
 
 def write_reports(directory: Path | str, changes: Changes | None = None) -> "Summary":
-    """Writes the four reports. Each reads the results afresh, so none of them holds a run in memory."""
+    """Writes the four reports from one reading of the results, of which only a batch is in memory at once."""
     # Imported here, so that `harness gate` does not wait for what it never uses.
     from harness.report.changes import with_baseline
-    from harness.report.junit import write_junit
+    from harness.report.junit import point_tests, write_junit
     from harness.report.markdown import render_summary
     from harness.report.page import write_page
+    from harness.report.page.data import packed_batch
     from harness.report.summary import Summary
-    from harness.report.table import write_csv
+    from harness.report.table import USUAL_TIERS, write_csv, write_rows
 
     def results() -> Iterator[PointResult]:
         return with_baseline(read_results(directory), changes)
 
+    def drafting() -> Iterator[PointResult]:
+        remaining = results()
+        while batch := list(islice(remaining, _BATCH_POINTS)):
+            write_rows(table, batch, USUAL_TIERS)
+            tests.add(point_tests(batch, info.selection.strict))
+            chunks.add(packed_batch(batch, len(batch) / max(info.planned, info.recorded, len(batch))))
+            yield from batch
+
     directory = Path(directory)
     info = read_run(directory)
     refuse_foreign(directory, REPORTS)
-    summary = Summary(results(), info, changes)
-    with replacing(directory / CSV) as file:
-        write_csv(file, results(), summary.most_tiers)
-    with replacing(directory / JUNIT) as file:
-        write_junit(file, results(), summary, changes)
-    with replacing(directory / MARKDOWN) as file:
-        file.write(render_summary(summary, changes))
-    with replacing(directory / HTML) as file:
-        write_page(file, results(), summary, changes)
+    with ExitStack() as stack:
+        with replacing(directory / CSV) as table:
+            tests, chunks = (_Spool(stack.enter_context(TemporaryFile(dir=directory))) for _ in range(2))
+            write_csv(table, [], USUAL_TIERS)
+            summary = Summary(drafting(), info, changes)
+            if summary.most_tiers > USUAL_TIERS:
+                table.truncate(table.seek(0))
+                write_csv(table, results(), summary.most_tiers)
+        with replacing(directory / JUNIT) as file:
+            write_junit(file, chain.from_iterable(tests), summary, changes)
+        with replacing(directory / MARKDOWN) as file:
+            file.write(render_summary(summary, changes))
+        with replacing(directory / HTML) as file:
+            write_page(file, chunks, summary, changes)
     return summary
+
+
+class _Spool:
+    """Parts of a report that wait on disk, as the totals come before them."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._count = file, 0
+
+    def add(self, part: object) -> None:
+        pickle.dump(part, self._file)
+        self._count += 1
+
+    def __iter__(self) -> Iterator[Any]:
+        self._file.seek(0)
+        return (pickle.load(self._file) for _ in range(self._count))

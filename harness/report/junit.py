@@ -13,13 +13,19 @@ from harness.results.changes import REGRESSIONS, Changes
 from harness.results.records import SEVERITY, PointResult, Row, Status
 
 
-def write_junit(
-    file: TextIO, results: Iterable[PointResult], summary: Summary, changes: Changes | None
-) -> None:
-    strict = bool(summary.info and summary.info.selection.strict)
+def point_tests(results: Iterable[PointResult], strict: bool) -> list[str]:
+    tags = _tags(strict)
+    return [tostring(_point_test(result, tags.get(result.status)), "unicode") + "\n" for result in results]
+
+
+def _tags(strict: bool) -> dict[Status, str]:
     tags: dict[Status, str] = {"fail": "failure", "error": "error", "skip": "skipped", "xfail": "skipped"}
-    if strict:
-        tags["warn"] = "failure"
+    return tags | {"warn": "failure"} if strict else tags
+
+
+def write_junit(file: TextIO, tests: Iterable[str], summary: Summary, changes: Changes | None) -> None:
+    """`tests` are the `point_tests` of the results that were summarised."""
+    tags = _tags(bool(summary.info and summary.info.selection.strict))
     about_run = _run_tests(summary, changes)
     run_statuses = Counter(status for status, _ in about_run)
 
@@ -33,13 +39,12 @@ def write_junit(
     device = f'<property name="device" value={quoteattr(one_line(summary.device))}/>'
     file.write('<?xml version="1.0" encoding="utf-8"?>\n')
     file.write(opening("testsuites", "kernel-harness", summary.statuses + run_statuses))
-    remaining = iter(results)
+    remaining = iter(tests)
     for case in summary.cases:
         statuses = case.declared + case.probes
         file.write(opening("testsuite", case.name, statuses))
         file.write(f"<properties>{device}</properties>\n")
-        for result in islice(remaining, statuses.total()):
-            file.write(tostring(_point_test(result, tags.get(result.status)), "unicode") + "\n")
+        file.writelines(islice(remaining, statuses.total()))
         file.write("</testsuite>\n")
     if about_run:
         file.write(opening("testsuite", "harness", run_statuses))

@@ -126,7 +126,6 @@ class Summary:
         self.backends: set[str] = set()
         self.probes_not_compared: Counter[str] = Counter()  # by what became of them, in words
         self.most_tiers = 0
-        self.error_maps: Counter[bool] = Counter()  # by whether their row passed
         self.exit = Exit.NOTHING_COMPARED
         self._excuses: dict[tuple[Status, str, str], Excuse] = {}
         for name, points in groupby(results, key=lambda result: result.case):
@@ -141,8 +140,8 @@ class Summary:
         self.findings.sort(key=lambda finding: finding.status == "warn")
 
     def _add(self, result: PointResult) -> None:
-        self.statuses[result.status] += 1
-        if result.probe and result.status == "skip":
+        self.statuses[status := result.status] += 1
+        if result.probe and status == "skip":
             causes = {row.cause for row in result.rows}
             self.probes_not_compared.update(_NOT_COMPARED[cause] for cause in causes & _NOT_COMPARED.keys())
         if result.left_out and result.left_out.dropped:
@@ -150,9 +149,7 @@ class Summary:
         strict = bool(self.info and self.info.selection.strict)
         self.exit = gravest((self.exit, exit_status([result], strict)))
         self.most_tiers = max([self.most_tiers, *(len(row.tiers) for row in result.rows)])
-        mapped = (row for row in result.rows if row.stats and row.stats.error_map)
-        self.error_maps.update(row.status == "pass" for row in mapped)
-        if result.status != "skip":
+        if status != "skip":
             self.backends.update(result.backend.split("+"))
         excused = [row for row in result.rows if row.status in ("skip", "xfail")]
         for key, row in {(row.status, _part(result, row), _gist(row)): row for row in excused}.items():

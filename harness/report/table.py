@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TextIO
 
 from harness.report.text import inert_cell
@@ -17,25 +18,30 @@ _STATS = ("elements", *_ERRORS)
 _ROW_DETAILS = ("cause", "tensor_dtype", "oracle")
 _POINT_DETAILS = ("launches", "repeatable", "seconds", "file", "line", "rerun")
 _TIER = ("kind", "measured", "limit", "holds", "mismatches", "atol", "rtol")
-_MIN_TIERS = 3  # so that nearly all runs have the same columns
+USUAL_TIERS = 3  # so that nearly all runs have the same columns
+_RECENT_TEXTS = 256  # most cells repeat one that has just been written
 
 
 def columns(tiers: int) -> list[str]:
     figures = (*_STATS, "mismatch_fraction", "auto_score", "nonfinite", "worst_index")
     eager = (f"eager_{name}" for name in _ERRORS)
-    by_tier = (f"tier{number}_{name}" for number in range(1, max(tiers, _MIN_TIERS) + 1) for name in _TIER)
+    by_tier = (f"tier{number}_{name}" for number in range(1, max(tiers, USUAL_TIERS) + 1) for name in _TIER)
     return [*_POINT, *_ROW, *figures, *eager, *_ROW_DETAILS, *by_tier, "checks", *_POINT_DETAILS, "source"]
 
 
 def write_csv(file: TextIO, results: Iterable[PointResult], tiers: int) -> None:
     """`tiers` is the most that any row has."""
-    names = columns(tiers)
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(names)
-    for result in results:
-        for record in _records(result):
-            cells = map(record.get, names)
-            writer.writerow([inert_cell(cell) if isinstance(cell, str) else cell for cell in cells])
+    csv.writer(file, lineterminator="\n").writerow(columns(tiers))
+    write_rows(file, results, tiers)
+
+
+def write_rows(file: TextIO, results: Iterable[PointResult], tiers: int) -> None:
+    names, inert = columns(tiers), lru_cache(_RECENT_TEXTS)(inert_cell)
+    csv.writer(file, lineterminator="\n").writerows(
+        [inert(cell) if isinstance(cell, str) else cell for cell in map(record.get, names)]
+        for result in results
+        for record in _records(result)
+    )
 
 
 def to_frame(results: Iterable[PointResult]) -> "pandas.DataFrame":

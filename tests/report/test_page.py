@@ -42,8 +42,7 @@ def report(tmp_path_factory):
     accept(write_run(root, [*SOUND, point(row(), UNROUNDED, case="tail")]), root / "baseline.csv")
     write_run(root, [*SOUND, FAILING, CRASHING, skipped(case="big")])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(data, "_CHUNK_POINTS", 50)
-        patch.setattr(data, "_CELL_BUDGET", 16)
+        patch.setattr(data, "_CELL_BUDGET", 100)  # which leaves the last batch 4 by 4 cells
         write_reports(root, compare(root, root / "baseline.csv"))
     return (root / HTML).as_uri()
 

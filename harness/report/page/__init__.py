@@ -8,15 +8,15 @@ from urllib.parse import urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from harness.report.page.data import chunks, packed_changes
+from harness.report.page.data import packed_changes
 from harness.report.summary import Summary
 from harness.report.text import numbered, one_line, printable, tally
 from harness.results.changes import Changes
-from harness.results.records import SEVERITY, ULP_BIN_EDGES, PointResult, Status
+from harness.results.records import SEVERITY, ULP_BIN_EDGES, Status
 
 
 def write_page(
-    file: TextIO, results: Iterable[PointResult], summary: Summary, changes: Changes | None
+    file: TextIO, chunks: Iterable[tuple[str, str]], summary: Summary, changes: Changes | None
 ) -> None:
     environment = Environment(
         loader=PackageLoader(__name__, "."),
@@ -29,8 +29,8 @@ def write_page(
     environment.filters |= {"tally": tally, "gravest_first": _gravest_first}
     environment.filters |= {"numbered": numbered, "one_line": one_line, "packed_changes": packed_changes}
     environment.globals |= {"address": _address, "ulp_edges": ULP_BIN_EDGES}
-    page, packed = environment.get_template("page.html"), chunks(results, summary.error_maps)
-    file.writelines(page.generate(summary=summary, info=summary.info, changes=changes, chunks=packed))
+    page = environment.get_template("page.html")
+    file.writelines(page.generate(summary=summary, info=summary.info, changes=changes, chunks=chunks))
 
 
 def _shown(value: object) -> object:

@@ -5,8 +5,7 @@ import gzip
 import json
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,25 +17,18 @@ from harness.report.text import error_figure, numbered, one_line, printable, str
 from harness.results.changes import REGRESSIONS, Change, Changes
 from harness.results.records import SEVERITY, ErrorMap, PointResult, Row, Stats, TierResult
 
-_CHUNK_POINTS = 500
 _MAX_TEXT = 8000
 # Heatmap cells in a page, once for passing rows and once for the rest. A cell packs to about half a byte.
 _CELL_BUDGET = 6_000_000
 _SHADES = 14  # a cell is one hex digit: 0 for no error, then the shades, and f for a non-finite value
 
 
-def chunks(results: Iterable[PointResult], error_maps: Counter[bool]) -> Iterator[tuple[str, str]]:
-    """Yields packed table lines and details, by batch of points. `error_maps` counts maps by passing."""
-    cells = {passing: _CELL_BUDGET // max(error_maps[passing], 1) for passing in (True, False)}
-    remaining = iter(results)
-    while True:
-        lines, details = [], []
-        for result in islice(remaining, _CHUNK_POINTS):
-            lines.append(_overview(result))
-            details.append(_details(result, cells))
-        if not lines:
-            return
-        yield _packed(lines), _packed(details)
+def packed_batch(results: Sequence[PointResult], share: float) -> tuple[str, str]:
+    """Returns the table's lines and the details of points that are this `share` of their run."""
+    rows = (row for result in results for row in result.rows if row.stats and row.stats.error_map)
+    maps = Counter(row.status == "pass" for row in rows)
+    cells = {passing: int(share * _CELL_BUDGET) // max(maps[passing], 1) for passing in (True, False)}
+    return _packed([*map(_overview, results)]), _packed([_details(result, cells) for result in results])
 
 
 def packed_changes(changes: Changes) -> str:
@@ -58,7 +50,7 @@ def _change(change: Change) -> dict[str, Any]:
 
 def _packed(value: object) -> str:
     text = json.dumps(value, separators=(",", ":"))
-    return base64.b64encode(gzip.compress(text.encode(), compresslevel=6, mtime=0)).decode()
+    return base64.b64encode(gzip.compress(text.encode(), compresslevel=3, mtime=0)).decode()
 
 
 def _overview(result: PointResult) -> dict[str, Any]:
