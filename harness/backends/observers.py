@@ -185,7 +185,7 @@ class LaunchLog(Observer):
     def __init__(self, most_programs: float = math.inf, most_steps: float = math.inf) -> None:
         self.counts: Counter[str] = Counter()
         self.programs = self.steps = 0
-        self._effort = 0.0
+        self.effort = 0.0
         self.grids: set[tuple[int, ...]] = set()
         self.races: dict[str, SourceLine | None] = {}
         self.undefined: dict[SourceLine | None, str] = {}
@@ -211,8 +211,8 @@ class LaunchLog(Observer):
 
     def on_steps(self, steps: int, effort: float) -> None:
         self.steps += steps
-        self._effort += effort
-        if self._effort > self._most_steps:
+        self.effort += effort
+        if self.effort > self._most_steps:
             raise Unsupported(f"more than {self._most_steps} loads and stores are too slow without a GPU")
 
     def on_race(self, message: str, line: SourceLine | None) -> bool:

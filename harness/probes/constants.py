@@ -12,11 +12,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import torch
 
+from harness.backends.callers import Caller
 from harness.backends.cuda import CudaKernel
 from harness.backends.cuda.source import KernelSource
 
@@ -77,8 +78,13 @@ class _Reader:
             self._read(value, on_device)
 
     def _read(self, value: Any, on_device: bool) -> None:
-        if isinstance(value, FunctionType) and not _is_foreign(value):
-            self._read_function(value, on_device)
+        if isinstance(value, FunctionType):
+            self.follow(getattr(value, "__wrapped__", None), on_device)
+            closure = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
+            nonlocals = {name: cell.cell_contents for name, cell in closure}
+            self._read_code(value.__code__, value.__globals__ | nonlocals, on_device)
+        elif isinstance(value, Caller):
+            self._read_code(value.code, value.names, on_device)
         elif isinstance(value, CudaKernel):
             self.follow(value.source)
         elif isinstance(value, KernelSource):
@@ -111,9 +117,11 @@ class _Reader:
                 if inspect.getattr_static(value, name, None) is not None:
                     yield getattr(value, name)
 
-    def _read_function(self, function: FunctionType, on_device: bool) -> None:
-        tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
-        names = function.__globals__ | dict(inspect.getclosurevars(function).nonlocals)
+    def _read_code(self, code: CodeType, names: dict[str, Any], on_device: bool) -> None:
+        # By its globals, as a decorator's wrapper takes the module's name from what it wraps.
+        if _is_foreign_module(names.get("__name__", "")):
+            return
+        tree = ast.parse(textwrap.dedent(inspect.getsource(code)))
         self._functions += 1
         # The source of an inline extension lies beside the functions that call it.
         named: list[object] = [text for text in names.values() if isinstance(text, str)]
@@ -129,7 +137,7 @@ class _Reader:
                     word for word in words if type(word) is str
                 )
             if isinstance(node, ast.Constant) and str(node.value).endswith(".cu"):
-                named.append(Path(function.__code__.co_filename).parent / str(node.value))
+                named.append(Path(code.co_filename).parent / str(node.value))
             named.append(node.value if isinstance(node, ast.Constant) else _object(node, names))
             bounds = isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] in _BOUNDING
             for child in ast.iter_child_nodes(node):
@@ -175,7 +183,10 @@ def _object(node: ast.AST, names: dict[str, Any]) -> object:
 
 
 def _is_foreign(value: Any) -> bool:
-    module = value.__name__ if isinstance(value, ModuleType) else value.__module__ or ""
+    return _is_foreign_module(value.__name__ if isinstance(value, ModuleType) else value.__module__ or "")
+
+
+def _is_foreign_module(module: str) -> bool:
     return module.partition(".")[0] in _FOREIGN and not module.startswith("harness.ops.")
 
 

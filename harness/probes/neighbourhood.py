@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from harness.backends.observers import LOCKSTEP_GAIN
 from harness.case.changes import COMBINED, PROBE_FAMILIES, Growth, Move, Probe
 from harness.case.formulas import Formulas
 from harness.case.ids import family_of, label
@@ -61,6 +62,7 @@ class Neighbourhood:
     grid_dims: Collection[str] = ()  # those that seem to get a program for each index
     largest_grid: int = 1  # in programs
     moves: Sequence[Move] = ()
+    in_lockstep: bool = False  # so that more programs cost little
 
     @cached_property
     def limited(self) -> Point:
@@ -163,6 +165,10 @@ class Neighbourhood:
                 programs *= ratio
             else:  # more elements go partly into wider tiles, and fewer save little
                 each_program *= ratio ** (0.6 if ratio > 1 else 0.2)
+        if self.in_lockstep:
+            programs = max(programs * self.largest_grid / LOCKSTEP_GAIN, 1) / max(
+                self.largest_grid / LOCKSTEP_GAIN, 1
+            )
         return min(programs, max(MOST_PROGRAMS_ON_A_PROBE / self.largest_grid, 1)) * each_program
 
     @property

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import islice, product
+from itertools import islice
 from typing import NamedTuple
 
 from harness.case.changes import COMBINED, Move
@@ -115,10 +115,12 @@ def _sizes_with_values(base: BaseRun, around: Neighbourhood) -> Iterator[Candida
     is_asked = base.thorough and COMBINED not in base.point.case.probes.skip
     thresholds = list(base.constants.thresholds)[:MOST_CONSTANTS]
     past = [size + 1 for size in thresholds if size >= LARGEST_IN_PLACE]
-    pairs = [(size, edit, 1) for size, edit in ODD_SIZES_AND_SHIFTS]
-    pairs += [(max(past), edit, 0) for edit in ON_ANOTHER_PATH if past]
+    dims = base.point.dims
+    pairs = [(name, size, edit, 1) for name in dims for size, edit in ODD_SIZES_AND_SHIFTS]
+    within_a_program = [name for name in dims if name not in around.grid_dims]
+    pairs += [(name, max(past), edit, 0) for name in within_a_program for edit in ON_ANOTHER_PATH if past]
     for tensor in unbounded_inputs(base)[:1] if is_asked else ():
-        for name, (size, edit, rank) in product(base.point.dims, pairs):
+        for name, size, edit, rank in pairs:
             sized = around.size_move(name, size)
             if sized and {sized.name, edited := f"values:{tensor}{edit}"} <= moves.keys():
                 yield Candidate(rank, [sized, moves[edited]])

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from harness.backends.callers import LaunchedCode
 from harness.backends.cuda.extensions.counting import counting_launches
 from harness.backends.observers import AutotuneChoice, LaunchLog, UndefinedLanes, observing
 from harness.backends.pose import POSED_DEVICE, cuda_redirected, posing_as_cuda
@@ -45,6 +46,7 @@ class KernelRun:
         self.tensors: dict[str, torch.Tensor | None] = {}
         probe = None if self._is_plain else inputs.point.probe
         self.log = LaunchLog(MOST_PROGRAMS_ON_A_PROBE, probe.most_steps or math.inf) if probe else LaunchLog()
+        self.launched = LaunchedCode()
         config = inputs.point.change(AutotuneConfig)
         self.autotuning = AutotuneChoice(config.index if config else None)
         self.undefined_lanes = UndefinedLanes() if CallMode(mode="masked") in inputs.point.changes else None
@@ -197,7 +199,7 @@ class KernelRun:
 
     @contextmanager
     def _watched(self) -> Iterator[None]:
-        observers = self.log, self.autotuning, None if self._is_plain else self.undefined_lanes
+        observers = self.log, self.autotuning, self.launched, None if self._is_plain else self.undefined_lanes
         with (
             standing_in(self.case, self.inputs.device),
             observing(*filter(None, observers)),

@@ -29,7 +29,7 @@ from harness.verdict.criteria import AUTO, Criteria
 
 MOST_AVERAGING = 4.0
 # What each counted thing costs, fitted to the shipped cases on a CPU.
-PER_POINT, PER_OP, PER_STEP, PER_PROGRAM = 8.0, 0.4, 1.4, 1.0
+PER_POINT, PER_OP, PER_STEP, PER_PROGRAM, PER_EFFORT = 8.0, 0.4, 1.4, 1.0, 3.0
 PER_ELEMENT = {False: 3e-5, True: 3e-7}  # by `on_gpu`
 
 
@@ -57,11 +57,12 @@ def base_run(trial: Trial, result: PointResult, probing: Probing) -> BaseRun | N
     around = Neighbourhood(
         point, cost, sampler.inferred_limits(), {}, usual_errors, log.steps, grid_dims, math.prod(grid)
     )
+    around = replace(around, in_lockstep=_is_in_lockstep(trial.run))
     small = shrunk_dims(around.limited)
     return BaseRun(
         replace(around, scalings={name: sampler.scaling(around.limited, name, small) for name in point.dims}),
         sampler,
-        _constants(point.case, DTYPES[point.dtype].bits // 8),
+        _constants(point.case, trial.run, DTYPES[point.dtype].bits // 8),
         on_gpu,
         shapes={
             name: tuple(value.shape) for name, value in tensors.items() if isinstance(value, torch.Tensor)
@@ -78,18 +79,31 @@ def base_run(trial: Trial, result: PointResult, probing: Probing) -> BaseRun | N
 
 def _cost(run: KernelRun, sampler: Sampler, has_backward: bool, on_gpu: bool) -> Cost:
     work, passes = sampler.declared_work(), 2 if has_backward else 1
-    kernel = 0 if on_gpu else PER_STEP * run.log.steps + PER_PROGRAM * run.log.programs
-    return Cost(PER_POINT, PER_OP * passes * work.ops, PER_ELEMENT[on_gpu] * passes * work.elements, kernel)
+    log = run.log
+    kernel = PER_STEP * log.steps + PER_PROGRAM * log.programs
+    if _is_in_lockstep(run):
+        kernel = min(kernel, PER_EFFORT * log.effort)
+    return Cost(
+        PER_POINT,
+        PER_OP * passes * work.ops,
+        PER_ELEMENT[on_gpu] * passes * work.elements,
+        kernel * (not on_gpu),
+    )
 
 
-def _constants(case: Case, itemsize: int) -> Constants:
+def _is_in_lockstep(run: KernelRun) -> bool:
+    """Whether nearly all of its interpreted work was."""
+    return 2 * run.log.effort < run.log.steps
+
+
+def _constants(case: Case, run: KernelRun, itemsize: int) -> Constants:
     kernels = [
         KernelSource.of(call.kernel.cuda.partition(".cu:")[0] + ".cu", "", (), call.kernel.options)
         if isinstance(call.kernel, BareCuda)
         else import_kernel(call)
         for call in case.calls
     ]
-    constants = constants_of(kernels, itemsize)
+    constants = constants_of([*kernels, *run.launched.found.values()], itemsize)
     for call in case.calls:  # a bare kernel's block sizes are written in its case
         for written in (
             *call.kwargs.values(),

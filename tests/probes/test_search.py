@@ -168,3 +168,32 @@ def test_the_path_past_a_threshold_meets_extreme_values(is_guarded):
         points = derived_points(*trial_of(point, unrounded=False))
         found = failing({each.probe.name: trial_of(each, unrounded=False)[1] for each in points})
     assert set(found) == (set() if is_guarded else {f"{only[0]}+{values}" for values in only[1:]})
+
+
+@torch.no_grad()
+def decorated(x):
+    return x + (x.shape[1] > SPLIT_ABOVE)
+
+
+@triton.jit
+def copy_row(x, out, width, BLOCK: tl.constexpr):
+    offsets = tl.program_id(0) * width + tl.arange(0, BLOCK)
+    tl.store(out + offsets, tl.load(x + offsets, tl.arange(0, BLOCK) < width), tl.arange(0, BLOCK) < width)
+
+
+def registered(x):
+    x, out = x.contiguous(), x.new_zeros(x.shape)
+    copy_row[(len(x),)](x, out, x.shape[1], triton.next_power_of_2(min(x.shape[1], 777)))
+    return out
+
+
+REGISTRY = {"copy": registered}
+
+
+@pytest.mark.parametrize(
+    ("kernel", "size"),
+    [(decorated, 601), (lambda x: REGISTRY["copy"](x), 778)],
+    ids=["decorator", "registry"],
+)
+def test_a_threshold_is_found_behind_indirection(kernel, size):
+    assert f"size:cols={size}" in planned(kernel, shifted, backward=False, probes=["size"])[0]
