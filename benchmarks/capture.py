@@ -91,7 +91,7 @@ def cost(folder: Path, arguments: list[str]) -> bool:
 
 def cases(folder: Path, arguments: list[str]) -> bool:
     trained([*arguments, "--steps", "2"], out := folder / "cases")
-    sound = failing_kernels(out)
+    runs = [started_run(out, folder / "sound", {}), started_run(out, folder / "faulty", with_fault(folder))]
     device = prepare_device(DEVICE)
     with observing(in_training := Launches()):
         ids = torch.arange(8, device=device)[None]
@@ -101,28 +101,33 @@ def cases(folder: Path, arguments: list[str]) -> bool:
             execute(prepare(point, device), point.case)
     missed = in_training.kernels - in_cases.kernels
     print(f"Training launches {len(in_training.kernels)} Triton kernels. With no case: {sorted(missed)}")
-    plant_fault(folder)
+    sound = failing_kernels(runs[0], folder / "sound")
     print("With a 1% error planted in SwiGLU's gradient:")
-    return not (sound or missed) and failing_kernels(out) == {"LigerSiLUMulFunction"}
+    return failing_kernels(runs[1], folder / "faulty") == {"LigerSiLUMulFunction"} and not (sound or missed)
 
 
-def failing_kernels(out: Path) -> set[str]:
-    command = [sys.executable, "-P", "-m", "harness", "run", str(out), "--out", str(out / "report")]
-    lines = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
-    print(*(line for line in lines if line.startswith(("FAIL", "ERROR", "WARN", "SKIP", "PASSED"))), sep="\n")
-    return {
-        result.case.rpartition("_")[0] for result in read_results(out / "report") if result.status in FAILING
-    }
+def started_run(cases: Path, out: Path, variables: dict[str, str]) -> "subprocess.Popen[str]":
+    command = [sys.executable, "-P", "-m", "harness", "run", str(cases), "--out", str(out)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | variables)
 
 
-def plant_fault(folder: Path) -> None:
-    """Puts a faulty copy of Liger first on the path of the processes to come."""
+def failing_kernels(run: "subprocess.Popen[str]", out: Path) -> set[str]:
+    lines = run.communicate()[0].splitlines()
+    print(
+        *(line for line in lines if line.startswith(("FAIL", "ERROR", "WARN", "SKIP", "PASSED", "    "))),
+        sep="\n",
+    )
+    return {result.case.rpartition("_")[0] for result in read_results(out) if result.status in FAILING}
+
+
+def with_fault(folder: Path) -> dict[str, str]:
+    """Returns the environment in which a faulty copy of Liger comes first on the path."""
     spec = importlib.util.find_spec("liger_kernel")
     assert spec and spec.origin
-    copy = shutil.copytree(Path(spec.origin).parent, folder / "faulty" / "liger_kernel")
+    copy = shutil.copytree(Path(spec.origin).parent, folder / "packages" / "liger_kernel")
     with (copy / "ops" / "swiglu.py").open("a") as file:
         file.write(FAULT)
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(copy.parent), os.environ.get("PYTHONPATH")]))
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(copy.parent), os.environ.get("PYTHONPATH")]))}
 
 
 def models(folder: Path, arguments: list[str]) -> bool:

@@ -12,12 +12,12 @@ from typing import Any
 
 import torch
 
+from harness.capturing.calls import PLAIN_TENSORS
 from harness.capturing.naming import Uncapturable, address_of, is_infrastructure
 from harness.dtypes import DTYPES, dtype_name
 
 MOST_TENSORS = 48
 MOST_PICKLED_BYTES = 1 << 18
-PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
 
 
 class NotReal(Exception):

@@ -5,8 +5,7 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
 from keyword import iskeyword
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ import torch
 from harness.api.describe import guessed_dimensions, guessed_domain, guessed_limits, main_dtype
 from harness.backends.storage import without_repeats
 from harness.capturing.arguments import Arguments, Slot
+from harness.capturing.calls import Callee
 from harness.capturing.journal import Settings
 from harness.capturing.naming import Address, Uncapturable, roots_for
 from harness.capturing.program import FORMAT_VERSION
@@ -38,17 +38,6 @@ _SMALLEST_CORNER = 1 << 12  # bytes
 _SAMPLED_ELEMENTS = 1 << 20
 _RESERVED = {"dtype", "device", "upstream", "rng", "shape", "probe", "tensor", "reason", "dtypes", "requires"}
 _RESERVED |= {*GRAMMAR_WORDS, *DTYPES}
-
-
-@dataclass(frozen=True)
-class Callee:
-    """What is known of a kernel apart from its arguments."""
-
-    label: str
-    address: Callable[[], Address]  # raises `Uncapturable`
-    parameters: Callable[[], Sequence[str]]  # the names of its positional ones
-    has_backward: bool = False
-    grid: tuple[int, ...] | None = None  # of a bare launch
 
 
 class Draft:

@@ -5,23 +5,23 @@ import sys
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
-from functools import cache, partial, wraps
+from functools import cache, cached_property, partial, wraps
 from importlib.machinery import ExtensionFileLoader
-from types import BuiltinFunctionType, FrameType, ModuleType
-from typing import Any
+from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, ModuleType
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch._library.custom_ops import OPDEFS
 from torch.autograd.function import BackwardCFunction, Function
+from torch.utils._python_dispatch import _disable_current_modes
 
 from harness.backends import triton
 from harness.backends.observers import Launch, Observer, observers, observing
 from harness.calling.signatures import POSITIONAL, parameters_of
-from harness.capturing.arguments import PLAIN_TENSORS
-from harness.capturing.draft import Callee
+from harness.capturing.calls import PLAIN_TENSORS, Call, Callee
 from harness.capturing.frames import Frames, Running
 from harness.capturing.imports import when_imported
-from harness.capturing.journal import VARIABLE, Settings
+from harness.capturing.journal import VARIABLE, Entry, Settings, note
 from harness.capturing.naming import (
     Address,
     Globals,
@@ -32,7 +32,9 @@ from harness.capturing.naming import (
     is_infrastructure,
     programs_frame,
 )
-from harness.capturing.recorder import Call, Recorder
+
+if TYPE_CHECKING:
+    from harness.capturing.recorder import Recorder
 
 Run = Callable[[], Any]
 
@@ -51,27 +53,37 @@ class Interception:
     """It is installed for the rest of the process."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._recorder = settings, Recorder(settings)
+        self._settings = settings
         self._depth, self._frames = _Depth(), Frames(_may_launch, _versions)
         self._covered_functions: set[Hashable] = set()
         self._registered_in: dict[str, Globals | None] = {}  # by operator; None for torch's own
         self._torchs = {name.partition("::")[0] for name in torch._C._dispatch_get_all_op_names()}
         self._torchs |= {"aten", "prim"}
         self._lasting = ExitStack()
-        self._wrappers: list[Callable[..., Any]] = []
+        self._communications = 0
 
     def install(self) -> None:
+        note(self._settings, Entry(kind="started"))
         self._hook_functions()
         self._hook_operators()
         self._hook_extensions()
         when_imported("triton.runtime.jit", self._hook_triton)
         when_imported("harness.backends.cuda.kernel", self._hook_cuda)
-        when_imported("torch._dynamo", self._keep_from_the_compiler)
+        when_imported("torch._dynamo", _keep_from_the_compiler)
+        when_imported("torch.distributed.distributed_c10d", self._hook_collectives)
         if self._settings.poses and not torch.cuda.is_available():
             from harness.backends.pose import posing_as_cuda
 
             self._prepare_triton()
             self._lasting.enter_context(posing_as_cuda())
+
+    @cached_property
+    def _recorder(self) -> "Recorder":
+        """It brings in Triton, which must wait for the program to set Triton's environment variables."""
+        with torch._C.DisableTorchFunction(), _disable_current_modes(), torch.inference_mode(False):
+            from harness.capturing.recorder import Recorder
+
+        return Recorder(self._settings, lambda: self._communications)
 
     @property
     def _is_covered(self) -> bool:
@@ -104,7 +116,6 @@ class Interception:
     def _replace(self, owner: Any, name: str, wrapper: Callable[..., Any], kind: Any = None) -> None:
         real = vars(owner)[name]
         wraps(getattr(real, "__func__", real))(wrapper)
-        self._wrappers.append(wrapper)
         setattr(owner, name, kind(wrapper) if kind else wrapper)
 
     def _hook_functions(self) -> None:
@@ -169,6 +180,7 @@ class Interception:
         self._replace(torch.library.Library, "define", define)
 
     def _is_custom(self, name: str) -> bool:
+        self._communications += name.startswith(("c10d", "_c10d"))
         if name in self._registered_in:
             return self._registered_in[name] is not None and not self._is_covered
         return name.partition("::")[0] not in self._torchs and not self._is_covered
@@ -324,19 +336,35 @@ class Interception:
 
         return call
 
-    def _keep_from_the_compiler(self) -> None:
-        """After a graph break, torch.compile would take each of these for a function to compile."""
-        from harness.backends.pose.audience import never_compiled_alone
+    def _hook_collectives(self) -> None:
+        """Each of torch's collectives starts by asking this."""
+        c10d = sys.modules["torch.distributed.distributed_c10d"]
+        real = c10d._rank_not_in_group
 
-        self._wrappers += [Frames._on_event, Interception._around, Interception._launch]
-        for function in self._wrappers:
-            never_compiled_alone(function)
+        def counted(group: Any) -> Any:
+            if not torch.compiler.is_compiling():
+                self._communications += 1
+            return real(group)
+
+        self._replace(c10d, "_rank_not_in_group", counted)
+
+
+def _keep_from_the_compiler() -> None:
+    """After a graph break, torch.compile would take each wrapper for a function to compile."""
+    from torch._C._dynamo.eval_frame import set_code_exec_strategy
+    from torch._dynamo.types import FrameAction, FrameExecStrategy
+
+    methods = (each for kind in (Interception, Frames) for each in vars(kind).values())
+    codes = [each.__code__ for each in methods if isinstance(each, FunctionType)]
+    for code in codes:
+        set_code_exec_strategy(code, FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP))
+        codes += [each for each in code.co_consts if isinstance(each, CodeType)]
 
 
 class _BareLaunch(Observer, Call):
     """A Triton launch as its jit function gets it, with what the autotuner and heuristics have added."""
 
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: "Recorder") -> None:
         self._recorder, self._call = recorder, Call()
 
     def choose_kernel(self, kernel: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:

@@ -18,7 +18,8 @@ from torch.utils._python_dispatch import _disable_current_modes
 from harness.calling.outputs import default_outputs
 from harness.calling.torch_errors import is_device_fault
 from harness.capturing.arguments import Arguments, NotReal
-from harness.capturing.draft import Callee, Draft
+from harness.capturing.calls import Call, Callee
+from harness.capturing.draft import Draft
 from harness.capturing.journal import Entry, Settings, note
 from harness.capturing.naming import Address, Uncapturable, line_of, programs_frame
 from harness.capturing.writes import Watched, WeakTensor
@@ -47,27 +48,14 @@ class _Kernel:
     said: set[str] = field(default_factory=set)
 
 
-class Call:
-    """A call that a case already stands for."""
-
-    def changed_already(self, tensors: Sequence[torch.Tensor]) -> None:
-        """Hears of the inputs that were overwritten before the recorder saw the call."""
-
-    def returned(self, result: Any) -> None:
-        pass
-
-    def raised(self, error: BaseException | None) -> None:
-        pass
-
-
 class Recorder:
     """None of its own failures reaches the program. Each is listed as the reason why a kernel has no case."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, communications: Callable[[], int] = int) -> None:
+        """`communications` counts the collectives that the process has begun."""
+        self.settings, self._communications = settings, communications
         self._kernels: dict[Hashable, _Kernel] = {}
         self._lock = threading.RLock()
-        note(settings, Entry(kind="started"))
 
     def begin(
         self, key: Hashable, callee: Callee, args: Sequence[Any], kwargs: dict[str, Any]
@@ -137,7 +125,8 @@ class Recorder:
         }
         with _unseen():
             draft = Draft(name, callee, kernel.address, call, given | kwargs, self.settings)
-            alike[variant] = case = _Case(draft, partial(self.guarded, kernel, callee.label))
+            guarded = partial(self.guarded, kernel, callee.label)
+            alike[variant] = case = _Case(draft, kernel, guarded, self._communications)
 
             def forget() -> None:
                 kernel.failed_attempts += 1
@@ -153,8 +142,11 @@ class Recorder:
 
 
 class _Case:
-    def __init__(self, draft: Draft, guarded: Callable[[], Any]) -> None:
-        self.draft, self.guarded = draft, guarded
+    def __init__(
+        self, draft: Draft, kernel: _Kernel, guarded: Callable[[], Any], communications: Callable[[], int]
+    ) -> None:
+        self.draft, self.guarded, self._kernel = draft, guarded, kernel
+        self._communications, self._communications_before = communications, communications()
         self._passes_left = BACKWARD_PASSES if draft.is_differentiated else 0
         # Checkpointing hands one call's backward pass the tensors of a later call, so all are watched.
         self._followed: deque[tuple[str, WeakTensor]] = deque(maxlen=MOST_FOLLOWED)
@@ -163,6 +155,12 @@ class _Case:
     @property
     def awaits_backward(self) -> bool:
         return self._passes_left > 0
+
+    def refuse_if_it_communicated(self) -> None:
+        if self._communications() != self._communications_before:
+            self._kernel.is_refused, self._passes_left = True, 0
+            self.draft.withdraw()
+            raise Uncapturable("it uses a process group")
 
     def follow(self, tensors: Named) -> None:
         self._followed += [(name, WeakTensor.of(tensor)) for name, tensor in tensors]
@@ -194,13 +192,14 @@ class _Case:
             alive += [
                 (Role.UPSTREAM.name_for(name), each) for name, each in upstream.items() if each is not None
             ]
-            self._watched = Watched(alive)
+            self._watched, self._communications_before = Watched(alive), self._communications()
 
     def _after_backward(self, *gradients: Any) -> None:
         watched, self._watched = self._watched, None
         if watched:
             with self.guarded():
                 self._passes_left -= 1
+                self.refuse_if_it_communicated()
                 self.draft.note_overwritten(watched.overwritten())
                 self.draft.write()
 
@@ -234,6 +233,7 @@ class _First(Call):
     def returned(self, result: Any) -> None:
         draft = self._case.draft
         with self._case.guarded():
+            self._case.refuse_if_it_communicated()
             try:
                 draft.description = f"Captured at {self.place}"
                 draft.note_results(

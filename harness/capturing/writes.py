@@ -30,14 +30,19 @@ class Watched:
     """Tensors as they are now, by name."""
 
     def __init__(self, tensors: Iterable[tuple[str, torch.Tensor]] = ()) -> None:
-        self._before: list[tuple[str, torch.Tensor, int]] = []
+        self._before: list[tuple[str, torch.Tensor, tuple[int, int]]] = []
         self.add(tensors)
 
     def add(self, tensors: Iterable[tuple[str, torch.Tensor]]) -> None:
-        self._before += [(name, tensor.detach(), checksum(tensor)) for name, tensor in tensors]
+        self._before += [(name, tensor, _state(tensor)) for name, tensor in tensors]
 
     def overwritten(self) -> set[str]:
-        return {name for name, tensor, before in self._before if checksum(tensor) != before}
+        return {name for name, tensor, before in self._before if _state(tensor) != before}
+
+
+def _state(tensor: torch.Tensor) -> tuple[int, int]:
+    """An op in place counts even if it changed no value this time."""
+    return 0 if tensor.is_inference() else tensor._version, checksum(tensor)
 
 
 @dataclass(frozen=True)

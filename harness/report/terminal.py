@@ -72,6 +72,7 @@ def _lines(summary: Summary) -> Iterator[Text]:
 
 def _case_lines(case: CaseSummary) -> Iterator[Text]:
     counts = [tally(case.declared), f"probes: {tally(case.probes)}" if case.probes else ""]
+    counts += ["no reference, so `host` is its own run in float64"] * case.has_no_reference
     if case.torch_only and any(worst.errors for worst in case.tensors.values()):
         counts.append("no Triton or CUDA launch seen")
     yield Text.assemble((one_line(case.name), "bold"), "  ", "; ".join(filter(None, counts)))

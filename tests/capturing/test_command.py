@@ -92,6 +92,12 @@ def test_a_killed_program_leaves_its_cases_and_that_of_its_last_call(tmp_path):
     assert "ended in this call" in cases_of(tmp_path, "Fatal")[0]["description"]
 
 
+def test_triton_is_not_imported_before_the_program_can_configure_it(tmp_path):
+    finished = capture(tmp_path, sys.executable, "-c", "import sys, torch; print('triton' in sys.modules)")
+    assert finished.stdout == "False\n"
+    assert "0 cases" in finished.stderr
+
+
 def test_the_programs_own_sitecustomize_still_runs(tmp_path):
     (tmp_path / "sitecustomize.py").write_text("MARK = 'mine'")
     path = f"{tmp_path}:{ON_A_CPU['PYTHONPATH']}"

@@ -1,14 +1,16 @@
 """What the recorder makes of calls, in this process."""
 
+import itertools
+
 import pytest
 import torch
 import yaml
 
-from harness.capturing.draft import Callee
+from harness.capturing.calls import Callee
 from harness.capturing.journal import Settings, entries
 from harness.capturing.naming import address_of
 from harness.capturing.recorder import Recorder
-from harness.capturing.writes import checksum
+from harness.capturing.writes import Watched, checksum
 from harness.case.expand import expand
 from harness.casefile.load import load_cases
 from harness.inputs.assemble import assemble
@@ -104,3 +106,17 @@ def test_an_argument_that_cannot_be_written_is_a_reason(recorder, other, reason)
 def test_a_checksum_notices_a_swap_and_a_sign():
     x = torch.tensor([1.0, 2.0, 0.0])
     assert len({checksum(each) for each in (x, x.clone(), x[[1, 0, 2]], x * torch.tensor([1, 1, -1]))}) == 3
+
+
+def test_a_call_that_communicates_gets_no_case(recorder):
+    recorder = Recorder(recorder.settings, itertools.count().__next__)
+    record(recorder, torch.ones(3))
+    assert reasons(recorder) == ["it uses a process group"]
+    assert record(recorder, torch.ones(4)) is None
+    assert not list(recorder.settings.out.glob("*.yaml"))
+
+
+def test_an_op_in_place_counts_though_it_changes_nothing():
+    watched = Watched([("x", x := torch.ones(3)), ("y", torch.ones(3))])
+    x.clamp_(min=0)
+    assert watched.overwritten() == {"x"}
