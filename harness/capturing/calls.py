@@ -1,6 +1,6 @@
 """What passes between the interception of calls and their recorder."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,3 +33,8 @@ class Call:
 
     def raised(self, error: BaseException | None) -> None:
         pass
+
+
+def key_of(definition: Any) -> Hashable:
+    """A class that is made anew on each step is still one kernel."""
+    return definition.__module__, definition.__qualname__

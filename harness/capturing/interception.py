@@ -16,9 +16,9 @@ from torch.autograd.function import BackwardCFunction, Function
 from torch.utils._python_dispatch import _disable_current_modes
 
 from harness.backends import triton
-from harness.backends.observers import Launch, Observer, observers, observing
+from harness.backends.observers import observers, observing
 from harness.calling.signatures import POSITIONAL, parameters_of
-from harness.capturing.calls import PLAIN_TENSORS, Call, Callee
+from harness.capturing.calls import PLAIN_TENSORS, Call, Callee, key_of
 from harness.capturing.frames import Frames, Running
 from harness.capturing.imports import when_imported
 from harness.capturing.journal import VARIABLE, Entry, Settings, note
@@ -127,13 +127,13 @@ class Interception:
             callee = Callee(
                 cls.__name__, partial(address_of, cls), partial(_positional, cls), has_backward=True
             )
-            return self._around(_key_of(cls), callee, args, kwargs, partial(real, cls, *args, **kwargs))
+            return self._around(key_of(cls), callee, args, kwargs, partial(real, cls, *args, **kwargs))
 
         def covering(backward: Callable[..., Any]) -> Callable[..., Any]:
             def covered(context: Any, *gradients: Any) -> Any:
                 if (
                     torch.compiler.is_compiling()
-                    or _key_of(context._forward_cls) not in self._covered_functions
+                    or key_of(context._forward_cls) not in self._covered_functions
                 ):
                     return backward(context, *gradients)
                 self._depth.backward += 1
@@ -246,7 +246,7 @@ class Interception:
                     with self._frames.paused():
                         return run()
                 assert caller
-                return self._launch(caller, run, partial(self._launch_bare, run))
+                return self._launch(caller, run, partial(self._launch_bare, run, [*args, *kwargs.values()]))
 
             return launch
 
@@ -276,8 +276,11 @@ class Interception:
         with self._frames.paused(), torch._C.DisableTorchFunction(), torch.inference_mode(False):
             triton.prepare("cpu" if is_ours else "cuda")
 
-    def _launch_bare(self, run: Run) -> Any:
-        with observing(launch := _BareLaunch(self._recorder)):
+    def _launch_bare(self, run: Run, values: list[Any]) -> Any:
+        recorder = self._recorder
+        from harness.capturing.bare import BareLaunch
+
+        with observing(launch := BareLaunch(recorder, values)):
             return self._run_covered(launch, run)
 
     def _hook_cuda(self) -> None:
@@ -361,36 +364,8 @@ def _keep_from_the_compiler() -> None:
         codes += [each for each in code.co_consts if isinstance(each, CodeType)]
 
 
-class _BareLaunch(Observer, Call):
-    """A Triton launch as its jit function gets it, with what the autotuner and heuristics have added."""
-
-    def __init__(self, recorder: "Recorder") -> None:
-        self._recorder, self._call = recorder, Call()
-
-    def choose_kernel(self, kernel: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-        self._kernel, self._args, self._kwargs = kernel, args, kwargs
-
-    def on_launch(self, launch: Launch) -> None:
-        kernel = self._kernel
-        callee = Callee(
-            launch.kernel, partial(address_of, kernel), lambda: kernel.arg_names, grid=launch.grid
-        )
-        self._call = self._recorder.begin(_key_of(kernel.fn), callee, self._args, self._kwargs) or Call()
-
-    def returned(self, result: Any) -> None:
-        self._call.returned(None)
-
-    def raised(self, error: BaseException | None) -> None:
-        self._call.raised(error)
-
-
 def _failed(hear: Callable[[bool, Any], None], error: BaseException, has_returned: bool, value: Any) -> None:
     hear(has_returned, value if has_returned else error)
-
-
-def _key_of(definition: Any) -> Hashable:
-    """A class that is made anew on each step is still one kernel."""
-    return definition.__module__, definition.__qualname__
 
 
 def _positional(function: Any) -> list[str]:

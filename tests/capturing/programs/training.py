@@ -24,6 +24,10 @@ def add_kernel(x, y, out, n, BLOCK: tl.constexpr):
     tl.store(out + at, tl.load(x + at, at < n) + tl.load(y + at, at < n), at < n)
 
 
+configs = [triton.Config({"BLOCK": size}) for size in (32, 64)]
+tuned_add = triton.autotune(configs, ["n"], do_bench=lambda run, quantiles: run() or [0.0] * 3)(add_kernel)
+
+
 def add(x, y):
     x = x.contiguous()
     out = torch.empty_like(x)
@@ -118,7 +122,7 @@ if options.die:
     Fatal.apply(x)
 for step in range(20):
     decay_and_add(weights, x.detach(), rate=1 / (step + 2))
-add_kernel[(2,)](weights, weights, doubled := torch.zeros(4, 16), 64, 32)
+tuned_add[lambda meta: (64 // meta["BLOCK"],)](weights, weights, doubled := torch.zeros(4, 16), 64)
 config = Config(0.75, torch.randn(16))
 squares = checkpoint(lambda x: Square.apply(x + 1, config)[0], x, use_reentrant=False)
 ((squares + softmax(x)) * weights).sum().backward()
