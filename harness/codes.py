@@ -1,11 +1,12 @@
 """Between tensors and the real numbers that they stand for, where torch cannot simply cast."""
 
 import math
+from collections.abc import Collection
 
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-from harness.dtypes import DTYPES, NumberFormat, number_format
+from harness.dtypes import DTYPES, NumberFormat, dtype_name, number_format
 from harness.errors import UsageError
 
 FP4, E8M0 = torch.float4_e2m1fn_x2, torch.float8_e8m0fnu
@@ -106,3 +107,14 @@ def unequal(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
         return first != second if first.dtype == second.dtype == torch.bool else first.long() != second.long()
     first, second = first.double(), second.double()
     return (first != second) & ~(first.isnan() & second.isnan())
+
+
+def main_dtype(tensors: Collection[torch.Tensor]) -> str:
+    """Returns the dtype of the largest tensor that the kernel could compute in."""
+    has_halves = any(number_format(one.dtype).is_half for one in tensors)
+
+    def rank(one: torch.Tensor) -> tuple[bool, bool, int]:
+        is_computed_in = number_format(one.dtype).bits > 8 and not (one.is_complex() and has_halves)
+        return is_inexact(one), is_computed_in, one.numel()
+
+    return dtype_name(max(tensors, key=rank).dtype)

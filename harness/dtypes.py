@@ -1,7 +1,6 @@
 """The dtypes that a case may name, and their number formats. No torch."""
 
 import math
-from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -101,14 +100,3 @@ def dtype_name(dtype: object) -> str:
 def number_format(dtype: object) -> NumberFormat:
     """The format of a torch dtype or its name. One that no case may name is neither float nor any size."""
     return DTYPES.get(dtype_name(dtype)) or NumberFormat(dtype_name(dtype), 0, "")
-
-
-def main_dtype(tensors: Collection[tuple[str, int]]) -> str:
-    """Given each tensor's dtype and elements, returns that of the largest that a kernel could compute in."""
-    has_halves = any(DTYPES[name].is_half for name, _ in tensors)
-
-    def rank(tensor: tuple[str, int]) -> tuple[bool, bool, int]:
-        number = DTYPES[tensor[0]]
-        return number.real.is_float, number.bits > 8 and not (number.part and has_halves), tensor[1]
-
-    return max(tensors, key=rank)[0]

@@ -14,6 +14,8 @@ import torch
 from torch import nn
 from torch.utils._pytree import keystr, tree_flatten_with_path, tree_unflatten
 
+from harness.api.stateful import is_stateful, own_copies, tensors_inside
+from harness.calling.pairing import paired
 from harness.calling.signatures import POSITIONAL, as_callable, parameters_of
 from harness.case.expression import GRAMMAR_WORDS, Names
 from harness.dtypes import DTYPES, dtype_name
@@ -51,8 +53,13 @@ class Arguments:
         for label, parameter in self._modules.parameters.items():
             self._add(label, parameter)
         given = set(self.tensors)
+        self.parameters = given.difference(self.passed)
         for label, buffer in self._modules.buffers.items():
             self._add(label, buffer)
+        self._objects = [leaf for leaf in self._leaves if is_stateful(leaf)]
+        for path, leaf in found:
+            for label, tensor in tensors_inside(keystr(path), leaf) if is_stateful(leaf) else ():
+                self._add(re.sub(r"\W+", " ", label).strip(), tensor)
         self.buffers = [name for name in self.tensors if name not in given]
         if not self.tensors:
             raise UsageError(
@@ -82,6 +89,8 @@ class Arguments:
     def call(self, function: Any, /, *copies: torch.Tensor, **params: Any) -> Any:
         """Calls `function` as the caller would have, but on `copies` of `tensors` and with these `params`."""
         by_identity = dict(zip(map(id, self.tensors.values()), copies, strict=True))
+
+        by_identity |= own_copies(self._objects, by_identity)
 
         def replaced(value: Any) -> Any:
             if id(value) in by_identity:
@@ -156,13 +165,18 @@ class Modules:
         # A buffer that starts alike in both is one input, so that what each side makes of it is compared.
         kept = [dict(module.named_buffers()) for module in self._holder]
         kept = kept if isinstance(owners[-1], nn.Module) else [{}]  # the kernel's own are its own affair
-        self.buffers = {
-            name: buffer for name, buffer in kept[0].items() if _is_alike(buffer, kept[-1].get(name))
-        }
-        if held and _described(held[0]) != _described(held[-1]):
+        twins = {name: name for name, buffer in kept[0].items() if _is_alike(buffer, kept[-1].get(name))}
+        # Modules that were built from one seed may have other names for the same values.
+        twins |= paired(_only_in(kept[0], kept[-1]), _only_in(kept[-1], kept[0]))
+        is_renamed = bool(held) and _described(held[0]) != _described(held[-1])
+        self.buffers = {name: buffer for name, buffer in kept[0].items() if name in twins}
+        pairs = paired(held[0], held[-1]) if is_renamed else {}
+        self._kernels_name = {theirs: own for own, theirs in (twins | pairs).items()}  # by the reference's
+        if is_renamed and not len(pairs) == len(held[0]) == len(held[-1]):
             raise UsageError(
                 f"the kernel's parameters are {_described(held[0])} and the reference's "
-                f"{_described(held[-1])}; make the reference a function of the kernel's own"
+                f"{_described(held[-1])}; build both from one seed, or make the reference a function of the "
+                "kernel's own"
             )
 
     def run(self, call: Callable[[], Any], copy_of: Callable[[torch.Tensor], torch.Tensor]) -> Any:
@@ -172,7 +186,12 @@ class Modules:
         for index, module in enumerate(self._holder):
             own = dict(module.named_buffers()) | dict(module.named_parameters())
             shared = self.buffers | self.parameters
-            copies |= {f"{index}.{name}": copy_of(shared.get(name, tensor)) for name, tensor in own.items()}
+            for name, tensor in own.items():
+                source = shared.get(self._kernels_name.get(name, name) if index else name, tensor)
+                copy = copy_of(source)
+                copies[f"{index}.{name}"] = (
+                    copy if source.shape == tensor.shape else copy.reshape(tensor.shape)
+                )
         result = torch.func.functional_call(self._holder, state := dict(copies), (call,))
         for name, copy in copies.items():  # a module may also update a buffer by assigning to it
             if isinstance(new := state[name], torch.Tensor) and new is not copy and new.shape == copy.shape:
@@ -185,6 +204,10 @@ class _Holder(nn.ModuleList):
 
     def forward(self, call: Callable[[], Any]) -> Any:
         return call()
+
+
+def _only_in(one: dict[str, torch.Tensor], other: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    return {name: tensor for name, tensor in one.items() if name not in other}
 
 
 def _is_alike(buffer: torch.Tensor, other: torch.Tensor | None) -> bool:

@@ -1,7 +1,7 @@
 """`harness.check`: one line in place of a hand-written comparison, forward and backward."""
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -9,11 +9,13 @@ import torch
 
 from harness.api.arguments import Arguments
 from harness.api.describe import described, name_of
+from harness.api.domains import domain_moves, stated_domains
 from harness.api.verdicts import Checked
 from harness.backends import triton
 from harness.calling.exits import exits_caught
 from harness.calling.isolation import isolated
 from harness.calling.signatures import parameters_of
+from harness.case.changes import Move
 from harness.case.expression import Names
 from harness.dtypes import number_format
 from harness.errors import Exit, HarnessFault, UsageError
@@ -23,6 +25,7 @@ from harness.results.causes import Cause
 from harness.results.records import FAILING
 from harness.session.driving import replies_to
 from harness.trial.probing import derived_points
+from harness.trial.refill import cached_result_rows
 from harness.trial.trial import Trial
 from harness.workers.options import checked_options
 from harness.workers.tasks import Task, TaskReply
@@ -43,6 +46,8 @@ def check(
     *args: Any,
     tolerances: Sequence[Mapping[str, Any]] | Mapping[str, Any] | None = None,
     probe: bool | str | Sequence[str] | Mapping[str, Sequence[str]] = False,
+    domains: Mapping[str, Any] | None = None,
+    must_launch: bool | None = None,
     mutates: str | Sequence[str] | None = None,
     arithmetic: str | None = None,
     approximates: Mapping[str, Any] | None = None,
@@ -71,17 +76,22 @@ def check(
         "arithmetic": arithmetic,
         "outputs": outputs,
     }
-    keys |= {"approximates": approximates, "random": random, "pose": pose}
+    keys |= {"approximates": approximates, "random": random, "pose": pose, "must_launch": must_launch}
     options = {**keys, "backward": backward, "seed": seed, "probe": probe or None, "strict": strict or None}
     options["unrounded"] = None if checked_options(unrounded=unrounded).unrounded == "auto" else unrounded
+    options["domains"] = domains
     _refuse_bad_call(kernel, reference, len(args), keywords, options)
     probes = _without_unasked_graph(probe) if probe else False
     arguments = Arguments(kernel, reference, args, keywords, taken=_output_names(outputs))
     guessed = backward is not False and not any(arguments.tensors[n].requires_grad for n in arguments.passed)
 
+    stated, of_params = stated_domains({} if domains is None else domains, arguments)
+    keys |= {"probes": probes, "domains": of_params if probe and of_params else None}
+
     def attempt(differentiated: list[str]) -> tuple[Checked, BaseException | None]:
-        point = described(arguments, differentiated, {**keys, "probes": probes}, seed or 0)
-        worker = _CallerWorker(arguments)
+        point = described(arguments, differentiated, keys, seed or 0, stated)
+        tables = set(arguments.passed).difference(differentiated or arguments.passed)
+        worker = _CallerWorker(arguments, domain_moves(arguments, stated, tables))
         task = Task(point, 0, probing=Probing() if probe else None, unrounded=unrounded != "off")
         replies = replies_to([task], [worker])
         return Checked([reply.result for _, reply in replies if reply.result], strict), worker.error
@@ -158,7 +168,8 @@ class _CallerWorker:
 
     place, memory_bytes = "this process", 0
 
-    def __init__(self, arguments: Arguments) -> None:
+    def __init__(self, arguments: Arguments, moves: Iterable[Move]) -> None:
+        self._moves = moves
         self.error: BaseException | None = None
         self._device = arguments.device
         self._samples = {
@@ -172,7 +183,10 @@ class _CallerWorker:
         result = trial.result()
         if result.status in FAILING:
             self.error = self.error or trial.error
-        return TaskReply(result, derived_points(trial, result) if task.probing else [])
+        derived = derived_points(trial, result, further=self._moves) if task.probing else []
+        if not (task.point.probe or trial.error or result.status in FAILING):
+            result.rows += cached_result_rows(trial, is_thorough=bool(task.probing))
+        return TaskReply(result, [] if result.status in FAILING else derived)
 
     def release(self) -> None:
         pass

@@ -11,13 +11,14 @@ from typing import Any
 import torch
 
 from harness.api.arguments import Arguments
+from harness.api.domains import Domains
 from harness.case.expand import expand
 from harness.case.expression import Names
 from harness.case.inits import Init, Normal, RandInt, Uniform
 from harness.case.point import Point
 from harness.case.values import Live
 from harness.casefile.build import build_case
-from harness.codes import WIDE_UNSIGNED, as_numbers, is_inexact
+from harness.codes import WIDE_UNSIGNED, as_numbers, is_inexact, main_dtype
 from harness.dtypes import dtype_name, number_format
 from harness.inputs.value_edits import resized
 
@@ -30,7 +31,9 @@ def name_of(function: Any) -> str:
     return getattr(named, "__name__", type(named).__name__).strip("<>")
 
 
-def described(arguments: Arguments, differentiated: Collection[str], keys: Names, seed: int) -> Point:
+def described(
+    arguments: Arguments, differentiated: Collection[str], keys: Names, seed: int, stated: Domains
+) -> Point:
     """Returns the point of a call. `keys` are those of a case file, and are refused for the same reasons."""
     tensors = {name: tensor.detach() for name, tensor in arguments.tensors.items()}
     given = {name: tensor for name, tensor in tensors.items() if name not in arguments.buffers}
@@ -41,7 +44,8 @@ def described(arguments: Arguments, differentiated: Collection[str], keys: Names
     def declared(name: str, tensor: torch.Tensor) -> dict[str, Any]:
         # Beside tensors that are trained, a float that is not may be a table with a structure.
         is_table = is_inexact(tensor) and differentiated and name not in differentiated
-        init = None if is_table or name not in given else guessed_domain(tensor)
+        is_guessed = not is_table and name in given and name not in stated
+        init = guessed_domain(tensor) if is_guessed else stated.get(name)
         return {
             "shape": [dims.get(size, size) for size in tensor.shape],
             "dtype": dtype_name(tensor.dtype),
@@ -65,17 +69,6 @@ def described(arguments: Arguments, differentiated: Collection[str], keys: Names
         "dtypes": main_dtype((given or tensors).values()),
     }
     return next(expand(build_case({**case, **keys}, "harness.check"), seed))
-
-
-def main_dtype(tensors: Collection[torch.Tensor]) -> str:
-    """Returns the dtype of the largest tensor that the kernel could compute in."""
-    has_halves = any(number_format(one.dtype).is_half for one in tensors)
-
-    def rank(one: torch.Tensor) -> tuple[bool, bool, int]:
-        is_computed_in = number_format(one.dtype).bits > 8 and not (one.is_complex() and has_halves)
-        return is_inexact(one), is_computed_in, one.numel()
-
-    return dtype_name(max(tensors, key=rank).dtype)
 
 
 def guessed_dimensions(tensors: Mapping[str, torch.Tensor], integers: Collection[int]) -> dict[int, str]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from harness.errors import Exit
 from harness.report.table import to_frame
 from harness.report.terminal import render_text
-from harness.results.outcome import exit_status
+from harness.results.outcome import Refusals, exit_status
 from harness.results.records import PointResult, Status
 
 if TYPE_CHECKING:
@@ -58,7 +58,10 @@ class Checked:
             for row in result.rows:
                 if row.status == status:
                     found.setdefault((row.cause, row.tensor), f"{result.id}: {row.reason}")
-        return list(found.values())
+        refusals = Refusals()
+        for result in self.results if status == "warn" else ():
+            refusals.add(result)
+        return [*found.values(), *filter(None, [refusals.warning])]
 
     def warn(self, stacklevel: int) -> None:
         for reason in self.reasons("warn"):

@@ -187,6 +187,7 @@ class LaunchLog(Observer):
         self.programs = self.steps = 0
         self.effort = 0.0
         self.grids: set[tuple[int, ...]] = set()
+        self.failure: str = ""  # the type of what a launch or a build raised, with no launch since
         self.races: dict[str, SourceLine | None] = {}
         self.undefined: dict[SourceLine | None, str] = {}
         self.most_programs, self._most_steps = most_programs, most_steps
@@ -208,6 +209,10 @@ class LaunchLog(Observer):
         self.counts[launch.backend] += 1
         self.programs += math.prod(launch.grid)
         self.grids.add(launch.grid)
+        self.failure = ""
+
+    def on_failure(self, error: Exception) -> None:
+        self.failure = type(error).__name__
 
     def on_steps(self, steps: int, effort: float) -> None:
         self.steps += steps

@@ -1,7 +1,8 @@
 """Calls the kernel of a case, whatever its kind."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,10 @@ import torch
 import torch._dynamo
 from torch.utils._pytree import tree_map_only
 
+from harness.calling.isolation import unpatched_by
 from harness.calling.outputs import name_outputs
 from harness.calling.signatures import as_callable, bind, call_by_name
-from harness.calling.targets import OPERATORS, import_packages, resolve
+from harness.calling.targets import OPERATORS, import_packages, place_and_name, resolve
 from harness.case.expression import Names, evaluate
 from harness.case.schema import BareCuda, BareTriton, Built, Call, Case
 from harness.case.values import Number, Target, map_strings
@@ -40,6 +42,16 @@ def import_kernel(call: Call) -> Any:
         for target in filter(None, (call.reference, call.host_reference, call.setup)):
             resolve(target)
     return resolve(kernel_target(call))
+
+
+def out_of_the_kernels_reach(case: Case) -> AbstractContextManager[None]:
+    """Returns a context without the patches that the kernels' modules made, for the reference."""
+
+    def places(targets: Iterable[Target]) -> list[str]:
+        return [place_and_name(target)[0] for target in targets if isinstance(target, str)]
+
+    shared = places(case.helpers)
+    return unpatched_by(place for place in places(map(kernel_target, case.calls)) if place not in shared)
 
 
 def build_kernel(call: Call, case: Case, names: dict[str, Any], built: Any = None) -> Any:

@@ -2,9 +2,9 @@
 
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from harness.calling.exits import exits_caught
-from harness.calling.process_state import Snapshot, StateChange
+from harness.calling.process_state import MISSING, Snapshot, StateChange
 
 _HARNESS = Path(__file__).parents[1]
 _INSTALLED = ("site-packages", "dist-packages")
@@ -29,6 +29,7 @@ class Isolation:
 
 _active: list[Isolation] = []
 _import_changes: dict[str, StateChange] = {}
+_import_undoings: dict[str, StateChange] = {}
 _own_functions: dict[ModuleType, dict[str, Any]] = {}  # of the modules that cases brought with them
 
 
@@ -62,7 +63,8 @@ def importing(place: str) -> Iterator[None]:
         return
     before, known = Snapshot(), set(sys.modules)
     yield
-    _import_changes[place] = change = before.changes()[0]
+    change, _import_undoings[place] = before.changes()
+    _import_changes[place] = change
     if _active:
         _active[-1].imports[place] = change
     for module in [module for name, module in list(sys.modules.items()) if name not in known]:
@@ -75,6 +77,22 @@ def reapply(place: str) -> None:
     if _active and place not in _active[-1].imports and (change := _import_changes.get(place)):
         _active[-1].imports[place] = change
         change.apply()
+
+
+@contextmanager
+def unpatched_by(places: Iterable[str]) -> Iterator[None]:
+    """Puts back, for the block, the functions that these modules replaced when they were imported."""
+    undoing = [
+        patch for place in places if place in _import_undoings for patch in _import_undoings[place].patches
+    ]
+    present = [replace(patch, value=vars(patch.owner).get(patch.name, MISSING)) for patch in undoing]
+    for patch in reversed(undoing):
+        patch.apply()
+    try:
+        yield
+    finally:
+        for patch in present:
+            patch.apply()
 
 
 _case_folders: list[str] = []

@@ -26,9 +26,7 @@ def resolve(target: Target) -> Any:
     """Returns the object that a target names, importing it if need be. The name may be dotted."""
     if isinstance(target, Live):
         return target.function
-    place, _, name = target.rpartition(":")
-    if not place:
-        place, _, name = target.partition(".")
+    place, name = place_and_name(target)
     if target in _resolved:
         reapply(place)
     else:
@@ -40,6 +38,12 @@ def resolve(target: Target) -> Any:
             found = getattr(found, part)
         _resolved[target] = found
     return _resolved[target]
+
+
+def place_and_name(target: str) -> tuple[str, str]:
+    """Splits a target into its file or module, and the name in it."""
+    place, _, name = target.rpartition(":")
+    return (place, name) if place else target.partition(".")[::2]
 
 
 def import_packages(requirements: Iterable[str]) -> None:

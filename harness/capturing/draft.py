@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from harness.api.describe import guessed_dimensions, guessed_domain, guessed_limits, main_dtype
+from harness.api.describe import guessed_dimensions, guessed_domain, guessed_limits
 from harness.backends.storage import without_repeats
 from harness.capturing.arguments import Arguments, Slot
 from harness.capturing.calls import Callee
@@ -26,7 +26,7 @@ from harness.case.schema import Layout, Strides
 from harness.case.values import leaves
 from harness.casefile.dump import Quoted, dump_document, written_layout
 from harness.casefile.load import CaseError, load_cases
-from harness.codes import is_inexact
+from harness.codes import is_inexact, main_dtype
 from harness.dtypes import DTYPES, dtype_name, number_format
 from harness.inputs.layouts import dense_strides
 from harness.results.files import replacing

@@ -189,6 +189,7 @@ class Case(Call):
     arithmetic: Literal["tf32", "float16", "bfloat16"] | None = None
     approximates: Approximation | None = None
     deterministic: bool = False
+    must_launch: bool = False
     pose: bool = True
     random: bool = False
     seeds: int = 1

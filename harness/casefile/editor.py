@@ -176,6 +176,7 @@ def _case_keys() -> dict[str, tuple[Schema, str]]:
         "arithmetic": (_offering("tf32", "float16", "bfloat16"), "Narrow arithmetic that is meant."),
         "approximates": (_keys(_APPROXIMATION, tuple(_APPROXIMATION)), "Maths that differs by design."),
         "deterministic": (FLAG, "Repeats must be bit-identical."),
+        "must_launch": (FLAG, "A call fails unless it launches a kernel, and has no launch fail."),
         "pose": (FLAG, "False: on a CPU, the kernel is told so, and may take its CPU path."),
         "random": (FLAG, "Judge the kernel's distribution against the reference's."),
         "seeds": (NUMBER, "Draws for each point. Default: 1."),

@@ -25,6 +25,7 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command(context_settings={"allow_interspersed_args": False})(capture.capture)
+app.command("import")(judge.import_case)
 app.command("list")(cases.list_points)
 _ON_KERNELS = (cases.new, fuzz.fuzz, mutate.mutate, audit.audit, shrink.shrink, judge.judge)
 _ON_RESULTS = (results.report, results.merge, results.accept, results.gate)

@@ -48,3 +48,19 @@ def judge(
     if json:
         typer.echo(judged.model_dump_json(indent=2))
     raise typer.Exit(judged.exit_status)
+
+
+def import_case(
+    problem: Problem,
+    candidate: Annotated[
+        Path | None, Argument(metavar="[CANDIDATE]", help="The case's kernel. Default: the reference itself.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option("--out", "-o", metavar="FILE", help="Default: the problem's name, .yaml.")
+    ] = None,
+    workloads: Workloads = None,
+) -> None:
+    """Write a published benchmark's problem as a case file, for fuzz, mutate and the gate."""
+    from harness.judging.session import import_problem
+
+    typer.echo(f"Wrote {', '.join(map(str, import_problem(problem, candidate, out, workloads)))}")

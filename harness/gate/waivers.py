@@ -46,10 +46,11 @@ def loosening(new: str, old: str) -> list[Waiver]:
     if not (new and old) or new == old:
         return []
     after, before = parse(new), parse(old)
-    found = [each for each in after if each.key != "deterministic" and not _is_covered(each, after, before)]
-    if Waiver("deterministic") in before and Waiver("deterministic") not in after:
-        found.append(Waiver("deterministic.false"))
-    return found
+    demands = ("deterministic", "must_launch")  # these check more
+    found = [each for each in after if each.key not in demands and not _is_covered(each, after, before)]
+    return found + [
+        Waiver(f"{key}.false") for key in demands if Waiver(key) in before and Waiver(key) not in after
+    ]
 
 
 def _is_covered(waiver: Waiver, after: Sequence[Waiver], before: Sequence[Waiver]) -> bool:

@@ -11,6 +11,8 @@ from harness.dtypes import number_format
 from harness.inputs.copies import as_bits
 from harness.inputs.draw import as_int64, narrow
 
+SIGNED_REACH = 3.0  # times its largest value, that an input of one sign is spread to on either side
+
 
 def _zero_rows(values: torch.Tensor, _: float) -> None:
     values.view(-1, values.shape[-1])[::2] = 0

@@ -97,6 +97,10 @@ class WorkloadSource:
             shape[-1] //= 2
         return tuple(shape)
 
+    def shapes(self, sizes: Sizes) -> list[tuple[int, ...]]:
+        axes = self.problem.axes_at(sizes)
+        return [self.shape(each, axes) for each in self._definition.inputs.values() if each.shape is not None]
+
     def init(self, name: str) -> Init:
         """Returns how an input that the workload calls `random` is drawn."""
         spec = self._definition.inputs[name]

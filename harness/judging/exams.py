@@ -14,11 +14,11 @@ from harness.case.changes import Edit, EditValues, Probe
 from harness.case.point import Origin, Point
 from harness.case.schema import Case, Input
 from harness.case.values import Live
-from harness.codes import as_numbers
-from harness.dtypes import dtype_name, main_dtype
+from harness.codes import as_numbers, main_dtype
+from harness.dtypes import dtype_name
 from harness.inputs.assemble import seed_torch
 from harness.inputs.copies import copy_tensors
-from harness.inputs.value_edits import apply_edit
+from harness.inputs.value_edits import SIGNED_REACH, apply_edit
 from harness.judging import sizing
 from harness.judging.instances import Instance, Source, Tensors
 from harness.judging.records import Settings, Sizes, TriedInput
@@ -26,7 +26,6 @@ from harness.judging.work import Counting, Work, tensors_in
 from harness.trial.preparation import Prepared, prepare
 
 Values = Literal["published", "redrawn", "weights", "large", "small", "negative"]
-SIGNED_REACH = 3.0
 # Each is made on top of both signs.
 EDITS: dict[Values, tuple[Edit, float]] = {
     "large": ("scale", 100),
@@ -108,7 +107,7 @@ class Exam:
             backward=False,
         )
         given = self.instance.arguments.values()
-        dtype = main_dtype([(dtype_name(each.dtype), each.numel()) for each in given] or [("float32", 1)])
+        dtype = main_dtype(given) if given else "float32"
         probe = Probe(name=self.recipe.values) if self.recipe.is_probe else None
         point = Point(case, Origin(Path("problem"), 1), dtype, {}, {}, self._seed, probe=probe)
         prepared = prepare(point, self.device, "device", self.tensors)

@@ -97,7 +97,7 @@ class Hearing:
     def _hear(self) -> None:
         first = self._first_sitting()
         base = first.exam.recipe
-        if first.remote.first and first.remote.first.steps > SLOW_STEPS:
+        if first.remote.first and first.remote.first.effort > SLOW_STEPS:
             base = next((each for each in self._syllabus.smaller(base) if self._takes(each)), base)
         probes = [each for each in map(self._sit_probe, self._syllabus.probes(base)) if each]
         self._audit(first if base == first.exam.recipe else self._passed[1], probes)

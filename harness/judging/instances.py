@@ -52,6 +52,7 @@ class Instance:
     unbounded: list[str]  # those that may hold anything, once they have both signs
     blank: list[str]  # the tensors that are all ones or all zeros only because training has not begun
     scratch: list[str] = field(default_factory=list)  # arguments that the reference overwrites to no purpose
+    updated: list[str] = field(default_factory=list)  # the model's buffers that a call changes
 
     @property
     def tensors(self) -> Tensors:
@@ -74,6 +75,9 @@ class Source(Protocol):
         """Returns what the reference does at these sizes, or None if they are not valid."""
 
     def instance(self, sizes: Sizes, seed: int) -> Instance: ...
+
+    def shapes(self, sizes: Sizes) -> list[tuple[int, ...]]:
+        """Returns those of the tensors among the arguments, whether or not the reference takes them."""
 
 
 def checksum(tensor: torch.Tensor) -> float:

@@ -55,7 +55,7 @@ class Reply(Record):
     breaches: list[Row] = []
     launches: dict[str, int] = {}
     programs: int = 0
-    steps: int = 0
+    effort: float = 0.0  # of the Triton interpreter
     races: list[Text] = []
     tuned: list[Text] = []
     fallback: Finding | None = None

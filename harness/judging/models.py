@@ -3,8 +3,8 @@
 import copy
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -61,13 +61,17 @@ class ModelSource:
                 self._works[key] = self._counted(sizes, self._runs_without_values)
         return self._works[key]
 
+    def shapes(self, sizes: Sizes) -> list[tuple[int, ...]]:
+        with cuda_redirected():
+            return [tuple(each.shape) for each in tensors_in(self._names(sizes)["get_inputs"]())]
+
     def check(self) -> None:
         """Raises whatever keeps the problem from running as it is published."""
         if not self._runs_without_values:
             self._counted(self.published, without_values=False)
 
     def instance(self, sizes: Sizes, seed: int) -> Instance:
-        with _as_published(self._device):
+        with cuda_redirected(self._device):
             names = self._names(sizes)
             seed_torch(seed, self._device)
             given = list(names["get_inputs"]())
@@ -92,6 +96,7 @@ class ModelSource:
             one_signed + signed,
             reference.blank,
             reference.scratch,
+            reference.updated,
         )
 
     @cached_property
@@ -164,6 +169,7 @@ class _Reference:
             f"self.{name}" if name in arguments or _TAKEN.match(name) else name: name for name in self._own
         }
         self._state = {label: name for label, name in taken.items() if name in blank | updated}
+        self.updated = [label for label, name in self._state.items() if name in updated]
         self.blank = [label for label, name in self._state.items() if name in blank]
         self.calling = Calling(
             template,
@@ -195,18 +201,6 @@ class _Reference:
                 name: each.double() if each.is_floating_point() else each for name, each in self._own.items()
             }
         return self._wide
-
-
-@contextmanager
-def _as_published(device: torch.device) -> Iterator[None]:
-    """Undoes a float64 run's settings, in which a case that was imported may first ask for a size."""
-    usual = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float32)
-    try:
-        with _disable_current_modes(), torch.random.fork_rng([]), cuda_redirected(device):
-            yield
-    finally:
-        torch.set_default_dtype(usual)
 
 
 def _named(given: list[Any], labels: list[str], device: torch.device) -> tuple[Tensors, list[Any]]:

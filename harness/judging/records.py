@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
 from typing import Literal
 
 from harness.errors import Exit
+from harness.problems.reading import Problem
 from harness.results.records import Record, Text
 
 FORMAT_VERSION = 1
@@ -36,6 +38,14 @@ class Settings:
     allow_torch: bool = False
     untrusted: bool = False
     memory: float = 8.0  # GiB, for an untrusted candidate
+
+
+@dataclass(frozen=True)
+class Importing:
+    problem: Problem
+    workloads: Path | None
+    candidate: Path | None
+    out: Path  # the case file
 
 
 class TriedInput(Record):

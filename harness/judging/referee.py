@@ -44,12 +44,15 @@ def serve(kind: str, channel: int, log: int) -> None:
                 _answering(parent, lambda hearing=hearing: parent.send(hearing.judgement()))  # type: ignore[misc]
 
 
-def sources_of(problem: Problem, device: torch.device) -> tuple[list[Source], list[str]]:
+def sources_of(
+    problem: Problem, device: torch.device, is_checked: bool = True
+) -> tuple[list[Source], list[str]]:
     """Returns the problem's sources, the one to start from first, and notes on any that are left out."""
     if not isinstance(problem, ModelProblem):
         return workload_sources(problem, device)
     source = ModelSource(problem, device)
-    source.check()
+    if is_checked:
+        source.check()
     return [source], []
 
 

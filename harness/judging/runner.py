@@ -76,7 +76,7 @@ class Runner:
             with observing(budget := LaunchLog(MOST_PROGRAMS, MOST_STEPS * (3 if request.refill else 1))):
                 reply, tensors = methods[request.kind](request, function)
             wait_for(self._device)
-            counts = {"launches": dict(budget.counts), "programs": budget.programs, "steps": budget.steps}
+            counts = {"launches": dict(budget.counts), "programs": budget.programs, "effort": budget.effort}
             return packed_reply(reply.model_copy(update=counts), tensors)
         except Cheating as cheating:
             return packed_reply(Reply(finding=cheating.finding), {})

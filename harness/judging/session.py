@@ -1,14 +1,16 @@
 """Reads a problem and its candidates, and carries messages between their processes. No torch."""
 
 import pickle
+import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
+from harness.errors import UsageError
 from harness.judging.processes import CandidateProcess, Forking, Launcher, Process
-from harness.judging.records import Judged, Judgement, ProblemNotes, Settings
+from harness.judging.records import Importing, Judged, Judgement, ProblemNotes, Settings
 from harness.judging.sandbox import Sandbox
 from harness.problems.candidates import Candidate, read_candidate
 from harness.problems.kernelbench import ModelProblem
@@ -58,6 +60,43 @@ def judge_files(
             judged.candidates.append(judgement.model_copy(update={"seconds": time.perf_counter() - started}))
             on_progress(judged)
     return judged
+
+
+def import_problem(
+    path: Path,
+    candidate: Path | None,
+    out: Path | None,
+    workloads: Path | None,
+    server: ForkServer | None = None,
+) -> list[Path]:
+    """Writes a case file, and the two Python files that it names. It overwrites none."""
+    problem = read_problem(path, workloads)
+    if candidate:
+        read_candidate(candidate, isinstance(problem, ModelProblem))
+    out = out or Path(re.sub(r"[^\w-]+", "_", problem.name) + ".yaml")
+    if out.suffix not in (".yaml", ".yml") or not out.parent.is_dir():
+        raise UsageError(f"--out {out}: expected a .yaml file in a folder that exists")
+    with ExitStack() as stack:
+        server = server or stack.enter_context(ForkServer("cpu"))
+        process = Process(Forking(server), "harness.judging.case_writing:serve")
+        asked = Importing(
+            problem, workloads and workloads.absolute(), candidate and candidate.absolute(), out.absolute()
+        )
+        try:
+            files = pickle.loads(process.exchange(pickle.dumps(asked), LEAST_FOR_THE_REFEREE))
+        except (EOFError, OSError):
+            raise UsageError(f"{path}: {process.stop('reference').row(is_probe=False).reason}") from None
+        process.stop()
+    if isinstance(files, Exception):
+        raise files
+    if present := [file for file in files if file.exists()]:
+        raise UsageError(f"{present[0]} exists; remove it, or give another --out")
+    for file, text in files.items():
+        try:
+            file.write_text(text, encoding="utf-8")
+        except OSError as error:
+            raise UsageError(f"{file}: {error.strerror}") from None
+    return [out.with_name(file.name) for file in files]
 
 
 class _Referee:

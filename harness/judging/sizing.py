@@ -139,7 +139,14 @@ def _halvings(source: Source, sizes: Sizes, group: Group, groups: list[Group]) -
 def _is_sound(before: Work | None, after: Work | None) -> bool:
     if before is None or after is None:
         return False
-    return before.is_partial or after.is_partial or after.unit_axes <= before.unit_axes
+    if before.is_partial or after.is_partial:
+        return True
+    # A longer loop repeats them all.
+    repeats = max(after.ops / max(before.ops, 1), 1)
+    return all(
+        count <= before.unit_axes[key] * (2 * repeats if repeats > 1 else 1)
+        for key, count in after.unit_axes.items()
+    )
 
 
 def _helps(before: Work, after: Work | None, budget: Budget) -> bool:

@@ -47,8 +47,8 @@ class Work:
     ops: int = 0
     rearranges: bool = False
     signatures: Counter[Signature] = field(default_factory=Counter)
-    # Each op with the axes of its result that are 1. A shrunk model that has a new one has degenerated.
-    unit_axes: set[tuple[str, tuple[bool, ...]]] = field(default_factory=set)
+    # Each op with the axes of its result that are 1. A shrunk model that has more of them has degenerated.
+    unit_axes: Counter[tuple[str, tuple[bool, ...]]] = field(default_factory=Counter)
     is_partial: bool = False  # the count was given up
 
     def count(self, func: Any, args: Any, given: list[torch.Tensor], results: list[torch.Tensor]) -> None:
@@ -64,7 +64,8 @@ class Work:
         axes = tuple(results[0].shape)
         if func is aten.native_group_norm.default:
             axes += (args[4] * args[5] // args[6] // 4, args[6])
-        self.unit_axes.add((name, tuple(size <= 1 for size in axes)))
+        if min(axes, default=2) <= 1:
+            self.unit_axes[name, tuple(size <= 1 for size in axes)] += 1
 
 
 def _arithmetic(func: Any, args: Any, given: list[torch.Tensor], result: torch.Tensor) -> int:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from harness.backends.pose import cuda_redirected
+from harness.calling.calls import out_of_the_kernels_reach
 from harness.calling.gradients import backpropagate, track, writable_names
 from harness.calling.outputs import check_selectors, compared_outputs, name_outputs
 from harness.calling.precision_flags import full_float32
@@ -207,7 +208,7 @@ class References:
 
     @contextmanager
     def _context(self, mode: Widening | None) -> Iterator[None]:
-        with cuda_redirected(self.inputs.device), ExitStack() as stack:
+        with out_of_the_kernels_reach(self.case), cuda_redirected(self.inputs.device), ExitStack() as stack:
             if self.ties:
                 stack.enter_context(self.ties)
             if mode:
@@ -227,7 +228,7 @@ class References:
                 name: _as_array(value) if isinstance(value, torch.Tensor) else value
                 for name, value in wide.items()
             }
-            with np.errstate(all="ignore"):
+            with out_of_the_kernels_reach(case), np.errstate(all="ignore"):
                 return call_by_name(
                     function, arrays | {"upstream": upstream}, target, list(case.inputs), case.params
                 )

@@ -13,7 +13,7 @@ from harness.report.text import counted, strain, tally, without_numbers
 from harness.report.unreached import Unreached
 from harness.results.causes import Cause
 from harness.results.changes import Changes
-from harness.results.outcome import exit_status, gravest, incompleteness
+from harness.results.outcome import Refusals, exit_status, gravest, incompleteness
 from harness.results.records import SEVERITY, PointResult, Row, RunInfo, Status, TierResult
 
 _VERDICTS = {
@@ -67,6 +67,7 @@ class CaseSummary:
     loose_points: int = 0
     has_no_reference: bool = False
     unreached: Unreached = field(default_factory=Unreached)
+    refusals: Refusals = field(default_factory=Refusals)
 
     @property
     def status(self) -> Status:
@@ -79,7 +80,10 @@ class CaseSummary:
             f"the tiers of {', '.join(self.loose_tensors)} would accept all zeros at "
             f"{counted(self.loose_points, 'point')}; the automatic bound holds there too"
         )
-        return [loose] * bool(self.loose_points) + self.unreached.notes
+        return [loose] * bool(self.loose_points) + [
+            *filter(None, [self.refusals.warning]),
+            *self.unreached.notes,
+        ]
 
     def add(self, result: PointResult) -> None:
         status = result.status
@@ -91,6 +95,7 @@ class CaseSummary:
         self.has_no_reference |= any(row.cause == Cause.NO_REFERENCE for row in result.rows)
         self.torch_only &= not result.launches
         self.unreached.add(result.coverage)
+        self.refusals.add(result)
         if not result.probe:
             for row in result.rows:
                 if row.status != "skip":
@@ -136,6 +141,8 @@ class Summary:
                 case.add(result)
                 self._add(result)
             self.cases.append(case)
+            if case.refusals.warning and info and info.selection.strict:
+                self.exit = gravest((self.exit, Exit.FAILED))
             self.findings.extend(evidence.findings())
         self.findings.sort(key=lambda finding: finding.status == "warn")
 

@@ -34,6 +34,7 @@ class Cause(StrEnum):
     RACE = "race"
     NONDETERMINISTIC = "nondeterministic"
     NO_LAUNCH = "no-launch"
+    CACHED = "cached"
     UNDEFINED_LANES = "undefined-lanes"
     UNDEFINED = "undefined"
     AUTOTUNE = "autotune"

@@ -1,6 +1,8 @@
 """What a run amounts to: its exit status, and whether it is whole."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from harness.errors import Exit
 from harness.results.causes import Cause
@@ -10,8 +12,37 @@ from harness.results.records import FAILING, PointResult, Row, RunInfo
 _PRECEDENCE = (Exit.NOTHING_COMPARED, Exit.OK, Exit.FAILED, Exit.USAGE, Exit.INTERNAL)
 
 
+NEARLY_ALL, FEWEST_REFUSED = 0.8, 5
+
+
+@dataclass
+class Refusals:
+    """Counts a case's probes that reached its kernel, and those that the kernel refused."""
+
+    probes: int = 0
+    refused: int = 0
+
+    def add(self, result: PointResult) -> None:
+        is_refused = any(row.cause == Cause.REFUSED for row in result.rows)
+        if result.probe and (is_refused or result.status != "skip"):
+            self.probes += 1
+            self.refused += is_refused
+
+    @property
+    def warning(self) -> str:
+        """Says that nearly all were; empty if not."""
+        if self.refused < max(NEARLY_ALL * self.probes, FEWEST_REFUSED):
+            return ""
+        return f"the kernel refused {self.refused} of {self.probes} probes, so they say little of it"
+
+
 def exit_status(results: Iterable[PointResult], strict: bool) -> Exit:
-    return gravest(row_status(row, strict) for result in results for row in result.rows)
+    refusals: dict[str, Refusals] = defaultdict(Refusals)
+    statuses: set[Exit] = set()
+    for result in results:
+        refusals[result.case].add(result)
+        statuses.update(row_status(row, strict) for row in result.rows)
+    return gravest([*statuses, *(Exit.FAILED for each in refusals.values() if strict and each.warning)])
 
 
 def gravest(statuses: Iterable[Exit]) -> Exit:

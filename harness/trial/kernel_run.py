@@ -11,6 +11,7 @@ from harness.backends.callers import LaunchedCode
 from harness.backends.cuda.extensions.counting import counting_launches
 from harness.backends.observers import AutotuneChoice, LaunchLog, UndefinedLanes, observing
 from harness.backends.pose import POSED_DEVICE, cuda_redirected, posing_as_cuda
+from harness.backends.storage import without_repeats
 from harness.backends.triton.allocator import autograds_allocator
 from harness.calling.calls import build_kernel, call_kernel, parameters_held
 from harness.calling.gradients import backpropagate, track, writable_names
@@ -86,14 +87,9 @@ class KernelRun:
         held = list(parameters_held(kernel, self.call, case))
         self._leaves |= {name: self._names[name] for name in held if name in self._leaves}
         buffers = [name for name, spec in filter(None, self.call.outputs) if spec.shape is not None]
+        self._passed = [name for name in (*case.inputs, *buffers) if name not in held]
         with self._watched():
-            self.returned = call_kernel(
-                kernel,
-                self.call,
-                case,
-                self._names,
-                [name for name in (*case.inputs, *buffers) if name not in held],
-            )
+            self.returned = call_kernel(kernel, self.call, case, self._names, self._passed)
         with cuda_redirected(inputs.device) if case.canonicalize else nullcontext():
             self._outputs = compared_outputs(self.returned, case, self._names)
         self._outputs |= {name: self._names[name].detach().clone() for name in inputs.updated}
@@ -118,6 +114,15 @@ class KernelRun:
         # A gradient may be a saved input, written over.
         self.tensors = {name: None if each is None else each.detach() for name, each in self.tensors.items()}
 
+    def refilled(self, values: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor | None]:
+        """Calls the kernel again on the same tensors, which now hold `values`. The run is then spent."""
+        for name, value in values.items():
+            without_repeats(self._names[name].data).copy_(without_repeats(value, self._names[name]))
+        seed_generators(self.inputs)
+        with self._watched():
+            returned = call_kernel(self._kernel, self.call, self.case, self._names, self._passed)
+        return {name: None if each is None else each.detach().clone() for name, each in returned.items()}
+
     def is_differentiable(self, output: str) -> bool:
         return self._explicit is not None or getattr(self._outputs.get(output), "requires_grad", False)
 
@@ -131,8 +136,14 @@ class KernelRun:
             Row(status="warn", cause=Cause.UNDEFINED, reason=reason, source=str(line or ""))
             for line, reason in self.log.undefined.items()
         ]
+        if self.log.failure or (self.case.must_launch and not self.log.counts and self.inputs.elements):
+            failed = f"a launch raised {self.log.failure}, and a fallback gave the result"
+            reason = failed if self.log.failure else "no kernel was launched, so torch did the work"
+            rows.append(
+                Row(status="fail" if self.case.must_launch else "warn", cause=Cause.NO_LAUNCH, reason=reason)
+            )
         # Launches straight through the driver, such as CuPy's, are not seen, so zero alone proves nothing.
-        if self.watch.left_the_gpu and not self.watch.computed_on_gpu and not self.log.counts:
+        elif self.watch.left_the_gpu and not self.watch.computed_on_gpu and not self.log.counts:
             reason = "the kernel copied its inputs to the host, and no launch was seen on the GPU"
             rows.append(Row(status="warn", cause=Cause.NO_LAUNCH, reason=reason))
         return rows

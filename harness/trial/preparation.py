@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from harness.calling.calls import import_kernel
+from harness.calling.calls import import_kernel, out_of_the_kernels_reach
 from harness.calling.signatures import names_taken
 from harness.calling.targets import resolve
 from harness.calling.torch_errors import is_device_fault
@@ -60,8 +60,9 @@ def prepare(
     with standing_in(case, device):
         for call in case.calls:
             import_kernel(call)
-        for target in case.helpers:
-            resolve(target)
+        with out_of_the_kernels_reach(case):
+            for target in case.helpers:
+                resolve(target)
     check_params_are_taken(case)
     on_stage("inputs")
     inputs = assemble(point, device, samples)

@@ -1,6 +1,7 @@
 """Reads a finished trial for what its probes need to know."""
 
 import math
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ import torch
 
 from harness.backends.cuda.source import KernelSource
 from harness.calling.calls import import_kernel
+from harness.case.changes import Move
 from harness.case.point import Point
 from harness.case.roles import Role
 from harness.case.schema import BareCuda, Case
@@ -33,11 +35,14 @@ PER_POINT, PER_OP, PER_STEP, PER_PROGRAM, PER_EFFORT = 8.0, 0.4, 1.4, 1.0, 3.0
 PER_ELEMENT = {False: 3e-5, True: 3e-7}  # by `on_gpu`
 
 
-def derived_points(trial: Trial, result: PointResult, probing: Probing | None = None) -> list[Point]:
+def derived_points(
+    trial: Trial, result: PointResult, probing: Probing | None = None, further: Iterable[Move] = ()
+) -> list[Point]:
     """Returns a trial's probes, and notes in `result` those that are left out."""
     if not (base := base_run(trial, result, probing := probing or Probing())):
         return []
-    points, result.left_out = plan(base, neighbourhood_of(base), probing)
+    around = neighbourhood_of(base)
+    points, result.left_out = plan(base, replace(around, moves=[*further, *around.moves]), probing)
     return points
 
 

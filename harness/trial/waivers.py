@@ -51,6 +51,8 @@ def _of_case(case: Case) -> Iterator[Waiver]:
         yield Waiver("pose.false")
     if case.deterministic:
         yield Waiver("deterministic")
+    if case.must_launch:
+        yield Waiver("must_launch")
     if isinstance(case.kernel, str) and case.kernel == case.reference:
         yield Waiver("reference", "kernel")
 

@@ -312,7 +312,7 @@ def test_probes_keep_indices_valid_and_domains_whole():
 def test_the_graph_probe_runs_only_when_it_is_named(probe, captured, monkeypatch):
     derived = []
 
-    def as_on_a_gpu(trial, result):
+    def as_on_a_gpu(trial, result, further):
         base = replace(base_run(trial, result, Probing()), on_gpu=True)
         derived.extend(point.probe.name for point in plan(base, neighbourhood_of(base), Probing())[0])
         return []

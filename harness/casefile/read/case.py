@@ -64,7 +64,7 @@ def read_case(written: Node) -> ReadCase:
         "tolerances": values.each(lambda item: read_tier(item, scope)),
         "arithmetic": _arithmetic,
         "approximates": read_approximation,
-        **dict.fromkeys(("deterministic", "pose", "random"), values.flag),
+        **dict.fromkeys(("deterministic", "must_launch", "pose", "random"), values.flag),
         "seeds": values.whole(1),
         "exclude": values.each(lambda item: read_exclusion(item, scope)),
         "known_failures": values.each(lambda item: read_known_failure(item, scope)),
