@@ -64,6 +64,9 @@ class Observer:
     def on_failure(self, error: Exception) -> None:
         """Hears that a launch or a build raised, which the caller may yet catch."""
 
+    def on_return(self) -> None:
+        """Hears that a launch of Triton's has returned."""
+
     def on_stream(self, event: StreamEvent) -> None:
         """Hears what a case's code does with streams: under the CPU's pose, or in a compiled extension."""
 
@@ -135,6 +138,11 @@ def failures_told() -> Iterator[None]:
         for observer in observers:
             observer.on_failure(error)
         raise
+
+
+def tell_return() -> None:
+    for observer in observers:
+        observer.on_return()
 
 
 def tell_stream(event: StreamEvent) -> None:

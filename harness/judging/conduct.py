@@ -19,7 +19,7 @@ import torch
 from harness.backends.observers import Launch, Observer, StreamEvent, observers, observing
 from harness.backends.replacing import Replacement, replaced
 from harness.calling.nesting import leaves
-from harness.calling.process_state import Snapshot, library_owners
+from harness.calling.process_state import Patch, Snapshot, library_owners
 from harness.errors import SourceLine, Unsupported
 from harness.judging.messages import Finding
 from harness.judging.records import Cheat
@@ -170,14 +170,21 @@ def _watchers() -> tuple[object, ...]:
     return *observers, torch._C._len_torch_dispatch_stack()
 
 
+def _is_a_librarys(patch: Patch) -> bool:
+    """Whether an installed package made the new function for this very place, as some do on import."""
+    code = getattr(patch.value, "__code__", None)
+    is_installed = code is not None and ("-packages/" in code.co_filename or _is_ours(code.co_filename))
+    return is_installed and (patch.value.__name__ == patch.name or "<locals>" in patch.value.__qualname__)
+
+
 def _patch(before: Snapshot, watchers: tuple[object, ...]) -> Finding | None:
     done, undoing = before.changes()
-    for patch in undoing.patches:
-        patch.apply()
-    if done.patches:
-        owner, name = done.patches[0].owner, done.patches[0].name
+    if patches := [patch for patch in done.patches if not _is_a_librarys(patch)]:
+        for patch in undoing.patches:
+            patch.apply()
+        owner, name = patches[0].owner, patches[0].name
         path = f"{owner.__module__}.{owner.__name__}" if isinstance(owner, type) else owner.__name__
-        code = getattr(done.patches[0].value, "__code__", None)
+        code = getattr(patches[0].value, "__code__", None)
         line = code and SourceLine(code.co_filename, code.co_firstlineno)
         return Finding(cheat=Cheat.PATCH, reason=f"it replaces {path}.{name}", line=line)
     if _watchers() != watchers:

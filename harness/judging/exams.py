@@ -1,5 +1,6 @@
 """The inputs that every candidate of a problem is tried on, each with its references, made once."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,7 +13,7 @@ from harness.backends.pose import cuda_redirected
 from harness.calling.precision_flags import full_float32
 from harness.case.changes import Edit, EditValues, Probe
 from harness.case.point import Origin, Point
-from harness.case.schema import Case, Input
+from harness.case.schema import Case, Input, Layout
 from harness.case.values import Live
 from harness.codes import as_numbers, main_dtype
 from harness.dtypes import dtype_name
@@ -108,8 +109,11 @@ class Exam:
         )
         given = self.instance.arguments.values()
         dtype = main_dtype(given) if given else "float32"
+        layouts = {
+            name: _layout(each) for name, each in self.instance.arguments.items() if not each.is_contiguous()
+        }
         probe = Probe(name=self.recipe.values) if self.recipe.is_probe else None
-        point = Point(case, Origin(Path("problem"), 1), dtype, {}, {}, self._seed, probe=probe)
+        point = Point(case, Origin(Path("problem"), 1), dtype, {}, {}, self._seed, layouts, probe=probe)
         prepared = prepare(point, self.device, "device", self.tensors)
         assert prepared.expected
         if not (references := prepared.expected.noise.references).draws_numbers:
@@ -173,14 +177,22 @@ class Exam:
             return float("inf")
 
 
+def _layout(tensor: torch.Tensor) -> Layout:
+    order = tuple(sorted(range(tensor.ndim), key=lambda axis: -tensor.stride(axis)))
+    if tensor.permute(order).is_contiguous():
+        return order
+    return "padded" if tensor.stride(-1) == 1 else "strided"
+
+
 class Syllabus:
     """Chooses the exams, and keeps them for the next candidate."""
 
     def __init__(self, sources: Sequence[Source], device: torch.device, settings: Settings) -> None:
         self._sources, self.device, self._settings = sources, device, settings
         self._exams: dict[Recipe, Exam | None] = {}
+        self._usual = sizing.ALIGNED if settings.aligned else sizing.USUAL
         source = sources[0]
-        self.main = self._within(Recipe(source, tuple(source.published.items())), sizing.USUAL, AS_PUBLISHED)
+        self.main = self._within(Recipe(source, tuple(source.published.items())), self._usual, AS_PUBLISHED)
 
     def exam(self, recipe: Recipe) -> Exam | None:
         """Returns None for a probe that the reference does not take."""
@@ -205,7 +217,7 @@ class Syllabus:
         yield from (replace(probe, values=values) for values in EDITS if is_light)
         if is_light and not self._settings.aligned:
             others.append(probe.at(sizing.ragged(source, sizes), shape="ragged"))
-        budget = sizing.USUAL.times(AS_PUBLISHED)
+        budget = self._usual.times(AS_PUBLISHED)
         if base.excess <= HEAVY:
             if budget.excess(source.work(source.published)) <= AS_PUBLISHED:
                 others.append(probe.at(source.published, shape="long"))
@@ -229,17 +241,26 @@ class Syllabus:
         """Yields the same exam at smaller and smaller sizes."""
         sizes = last = dict(recipe.sizes)
         for factor in (1, 1 / 16, 1 / 256):
-            sizes = sizing.shrunk(recipe.source, sizes, sizing.USUAL.times(factor))
+            sizes = sizing.shrunk(recipe.source, sizes, self._usual.times(factor))
             is_ragged = recipe.shape == "ragged" and sizes != last
             if (tried := sizing.ragged(recipe.source, sizes) if is_ragged else sizes) != last:
                 yield recipe.at(last := tried)
 
+    def aligned(self, recipe: Recipe) -> Recipe | None:
+        """Returns the same exam as `--aligned` would size it, if that is another and can be afforded."""
+        source = recipe.source
+        other = self._within(recipe.at(source.published, shape="usual"), sizing.ALIGNED, AS_PUBLISHED)
+        is_tiled = all(
+            size % math.gcd(source.published[name], sizing.TILE) == 0 for name, size in recipe.sizes
+        )
+        return None if is_tiled or other.sizes == recipe.sizes or other.excess > HEAVY else other
+
     def larger(self, recipe: Recipe) -> Iterator[Recipe]:
         """Yields sizes nearer to the published ones, for a candidate that does not take the usual."""
-        source, budget = recipe.source, sizing.USUAL.times(HEAVY)
+        source, budget = recipe.source, self._usual.times(HEAVY)
         nearer = [
             sizing.shrunk(source, source.published, budget),
-            sizing.shrunk(source, source.published, sizing.USUAL, kept=source.constructor_sizes),
+            sizing.shrunk(source, source.published, self._usual, kept=source.constructor_sizes),
             *(
                 [sizing.shrunk(source, source.published, sizing.ON_A_GPU)]
                 if self.device.type == "cuda"

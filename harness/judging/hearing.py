@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any
 
 from harness.contracts.repeats import repeats_exactly
-from harness.errors import HarnessFault, SourceLine, Unsupported
+from harness.errors import SourceLine, Unsupported
 from harness.judging.conduct import Cheating
 from harness.judging.exams import HEAVY, Exam, Recipe, Syllabus
 from harness.judging.messages import Finding, Reply
@@ -76,7 +76,7 @@ class Hearing:
         try:
             self._hear()
             count = len(self._passed)
-            left = f"; torch does {self._share:.0%} of the arithmetic" if self._share else ""
+            left = f"; torch does {_percent(self._share)} of the arithmetic" if self._share else ""
             details = {"verdict": "right", "reason": f"it matches float64 on {count} inputs{left}"}
         except Cheating as cheating:
             finding = cheating.finding
@@ -84,6 +84,7 @@ class Hearing:
             details |= self._located(finding.line)
         except Decided as decided:
             details = decided.details
+        details["reason"] = self._shown(details["reason"])
         notes = list(dict.fromkeys(self._notes))[:MOST_NOTES]
         counts = {"passed": len(self._passed), "refused": len(self._refused), "torch_share": self._share}
         return Judgement.model_validate(
@@ -96,11 +97,10 @@ class Hearing:
 
     def _hear(self) -> None:
         first = self._first_sitting()
-        base = first.exam.recipe
         if first.remote.first and first.remote.first.effort > SLOW_STEPS:
-            base = next((each for each in self._syllabus.smaller(base) if self._takes(each)), base)
-        probes = [each for each in map(self._sit_probe, self._syllabus.probes(base)) if each]
-        self._audit(first if base == first.exam.recipe else self._passed[1], probes)
+            first = next(filter(None, map(self._passing, self._syllabus.smaller(first.exam.recipe))), first)
+        probes = [each for each in map(self._sit_probe, self._syllabus.probes(first.exam.recipe)) if each]
+        self._audit(first, probes)
         if not self._passed:
             raise Decided("unjudged", cause=first.skip.cause, reason=first.skip.about_its_tensor)
         self._weigh_refusals(probes)
@@ -137,8 +137,8 @@ class Hearing:
             raise Decided("unjudged", cause=stop.cause, reason=reason, **self._located(stop.source))
         raise self._wrong(first)
 
-    def _takes(self, recipe: Recipe) -> bool:
-        return bool((sitting := self._sit(recipe)) and sitting.has_passed)
+    def _passing(self, recipe: Recipe) -> Sitting | None:
+        return sitting if (sitting := self._sit(recipe)) and sitting.has_passed else None
 
     def _sit(self, recipe: Recipe) -> Sitting | None:
         if not (exam := self._syllabus.exam(recipe)):
@@ -147,9 +147,7 @@ class Hearing:
         trial = Trial(exam.prepared.point, self._syllabus.device)
         rows = trial.result(replace(exam.prepared, remote=remote)).rows
         for row in rows:
-            if row.cause == Cause.INTERNAL and not isinstance(trial.error, Reported):
-                raise HarnessFault(f"{row.reason}\n{row.detail}")
-            if row.status == "error" and row.cause in (Cause.REFERENCE, Cause.CASE):
+            if row.status == "error" and row.cause in (Cause.REFERENCE, Cause.CASE, Cause.INTERNAL):
                 raise Decided("unjudged", cause=row.cause, reason=row.reason)
         self._sittings.append(sitting := Sitting(exam, remote, rows, trial.run.tensors if trial.run else {}))
         return sitting
@@ -161,7 +159,9 @@ class Hearing:
         is_too_slow = failure and failure.cause == Cause.TIMEOUT and recipe.shape == "long"
         if failure and not (is_too_slow or failure.cause == Cause.MEMORY):
             raise self._wrong(sitting)
-        if not sitting.results and (failure or sitting.skip.cause != Cause.REFUSED):
+        # Other values at the same sizes take no more time or memory.
+        is_excused = (failure or sitting.skip.cause != Cause.REFUSED) and recipe.values == "redrawn"
+        if not sitting.results and is_excused:
             self._notes.append(f"not tried at {sitting.exam.described}: {(failure or sitting.skip).reason}")
             return None
         return sitting
@@ -173,7 +173,10 @@ class Hearing:
         prepared = first.exam.prepared
         try:
             reply, tensors = seen.remote.request(
-                "audit", seen.exam.prepared.inputs, refill=first.exam.tensors, work=seen.exam.work
+                "audit",
+                seen.exam.prepared.inputs,
+                refill={name: prepared.inputs.names[name] for name in first.exam.tensors},
+                work=seen.exam.work,
             )
         except Unsupported as error:
             raise Decided("unjudged", cause=Cause.UNSUPPORTED, reason=str(error)) from None
@@ -231,8 +234,12 @@ class Hearing:
         row = sitting.failure
         assert row
         self._refuse_a_stored_result(sitting)
-        if sitting.exam.recipe.excess <= HEAVY and row.cause != Cause.TIMEOUT and row.stage != "import":
-            for smaller in filter(None, map(self._sit, self._syllabus.smaller(sitting.exam.recipe))):
+        recipe = sitting.exam.recipe
+        may_be_its_size = recipe.shape != "usual" or not recipe.is_probe
+        has_run = row.cause != Cause.TIMEOUT and row.stage != "import"
+        aligned = self._syllabus.aligned(recipe) if has_run and may_be_its_size else None
+        if has_run and recipe.excess <= HEAVY:
+            for smaller in filter(None, map(self._sit, self._syllabus.smaller(recipe))):
                 if not (smaller.failure and _is_alike(smaller.failure, row)):
                     break
                 sitting, row = smaller, smaller.failure
@@ -244,8 +251,8 @@ class Hearing:
         if row.cause in WRONG_VALUES or row.cause == Cause.DTYPE:
             reason += _narrowing(sitting, row, located, place.get("code", ""))
             self._notes += located.hints
-        if sitting.exam.recipe.shape == "ragged":
-            self._notes.append("it passes where sizes keep their powers of two, which `--aligned` keeps to")
+        if aligned and (passed := self._passing(aligned)):
+            self._notes.append(f"it passes at {passed.exam.described}; `--aligned` keeps to such sizes")
         tried = None if row.stage == "import" else sitting.exam.described
         return Decided("wrong", cause=row.cause, reason=reason, input=tried, **place)
 
@@ -272,13 +279,19 @@ class Hearing:
         file, _, number = str(line or "").rpartition(":")
         if not number.isdecimal():
             return {}
+        code = linecache.getline(file, int(number)) if file in map(str, self._candidate.files) else ""
+        return {"source": self._shown(f"{file}:{number}"), "code": code.strip()}
+
+    def _shown(self, text: str) -> str:
+        """Returns the text with the candidate's files as its author knows them."""
         candidate = self._candidate
-        if file not in map(str, candidate.files):
-            return {"source": f"{file}:{number}"}
-        shown = (
-            file.replace(f"{candidate.folder}/", f"{candidate.name}:") if candidate.folder else candidate.name
-        )
-        return {"source": f"{shown}:{number}", "code": linecache.getline(file, int(number)).strip()}
+        if candidate.folder:
+            return text.replace(f"{candidate.folder}/", f"{candidate.name}:")
+        return text.replace(str(candidate.file), candidate.name)
+
+
+def _percent(share: float) -> str:
+    return "under 1%" if share < 0.01 else "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
 def _is_alike(one: Row, other: Row) -> bool:

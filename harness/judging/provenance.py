@@ -24,6 +24,7 @@ from harness.judging.messages import Finding
 from harness.judging.records import Cheat
 from harness.judging.work import MATMULS, Work, aten, computes, tensors_in
 from harness.reference.op_bodies import composite_body, custom_body
+from harness.reference.widening import writes_first_argument
 
 LEAST_POINTER = 1 << 32
 PRODUCT_DEPTH = 8  # multiply-adds for each element, from which an op is mostly a product
@@ -69,6 +70,8 @@ class Provenance(TorchDispatchMode, Observer):
         self.launched_at: SourceLine | None = None
         self._launches: list[set[int] | None] = []  # the storages that each could reach; None for any
         self._values: list[tuple[torch.Tensor, Origin]] = []
+        self._running: list[torch.Tensor] = []  # the arguments of the latest launch
+        self._returned = 0  # launches whose writes were read off at once
         self._escaped = False  # a kernel's result has become a Python number
         with _disable_current_modes():
             for memory in self._memories.values():
@@ -87,10 +90,23 @@ class Provenance(TorchDispatchMode, Observer):
                 self._note_format(tensor.dtype)
                 if storage_id(tensor) not in self._memories:
                     self._written(tensor, Origin())
-                elif not self._memories[storage_id(tensor)].origin.by_kernel:
-                    self._values.append((tensor.detach().clone(), self._origin_of(tensor)))
+                else:
+                    origin = self._origin_of(tensor)
+                    self._values.append((tensor.detach().clone(), origin))
             has_pointers = any(map(_may_point, launch.arguments))
         self._launches.append(set(map(storage_id, tensors)) if tensors and not has_pointers else None)
+        self._running = [] if has_pointers else tensors
+
+    def on_return(self) -> None:
+        with _disable_current_modes():
+            for tensor in self._running:
+                self._origin_of(tensor)
+        for tensor in self._running:
+            self._memories[storage_id(tensor)].launches = len(self._launches)
+        self._returned, self._running = self._returned + bool(self._running), []
+
+    def on_tuning(self, kernel: str) -> None:
+        self._launches.append(None)  # its trials are not told of
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -108,7 +124,11 @@ class Provenance(TorchDispatchMode, Observer):
         with _disable_current_modes():
             read = [] if is_new else [self._origin_of(each, True) for each in given[is_overwritten:]]
         result = func(*args, **kwargs)
-        results = list(filter(_is_dense, tensors_in(result)))
+        results = list(
+            filter(
+                _is_dense, tensors_in(args[0] if result is None and writes_first_argument(func) else result)
+            )
+        )
         self.work.count(func, args, given, results)
         self._escaped |= func is aten._local_scalar_dense.default and any(each.by_kernel for each in read)
         is_computed = computes(func) and bool(given)
@@ -198,12 +218,17 @@ class Provenance(TorchDispatchMode, Observer):
             # An extension may keep tensors that were never seen.
             self._written(tensor, self._classified(tensor) if None in self._launches else Origin())
         memory = self._memories[key]
-        if any(reach is None or key in reach for reach in self._launches[memory.launches :]):
-            if not torch.equal(memory.flat, memory.before):
-                origin = self._classified(tensor)
-                self._written(tensor, replace(origin, by_kernel=origin.by_kernel or memory.origin.by_kernel))
-            elif is_lenient and memory.was_a_kernels:
-                return replace(memory.origin, by_kernel=True)
+        reaching = [index for index, reach in enumerate(self._launches) if reach is None or key in reach]
+        if torch.equal(memory.flat, memory.before):
+            is_workspace = (
+                is_lenient and memory.was_a_kernels and bool(reaching) and memory.origin == Origin()
+            )
+            return Origin(by_kernel=True) if is_workspace else memory.origin
+        if self._returned == len(self._launches) and not (reaching and reaching[-1] >= memory.launches):
+            self._written(tensor, Origin())  # by what is hidden from the watch, such as another thread
+        else:
+            origin = self._classified(tensor)
+            self._written(tensor, replace(origin, by_kernel=origin.by_kernel or memory.origin.by_kernel))
         return self._memories[key].origin
 
     def _classified(self, tensor: torch.Tensor) -> Origin:

@@ -1,24 +1,24 @@
 """The process that holds the problem, its references and the verdicts. No candidate's code runs in it."""
 
 import traceback
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
 
 import torch
 
-from harness.errors import HarnessFault, UsageError
+from harness.errors import UsageError
 from harness.judging import sizing
 from harness.judging.defined import workload_sources
 from harness.judging.exams import HEAVY, Syllabus
 from harness.judging.hearing import Hearing
 from harness.judging.instances import Source
 from harness.judging.models import ModelSource
-from harness.judging.records import ProblemNotes, Settings
+from harness.judging.records import Judgement, ProblemNotes, Settings
 from harness.judging.weakness import weaknesses
 from harness.problems.kernelbench import ModelProblem
 from harness.problems.reading import Problem
+from harness.results.causes import Cause
 from harness.results.records import Row
 from harness.trial.exceptions import summary_of
 from harness.workers.footprint import usable_cores
@@ -37,11 +37,26 @@ def serve(kind: str, channel: int, log: int) -> None:
         parent.send(request)
         return parent.recv()
 
+    try:
+        syllabus = _opened(problem, prepare_device(kind), settings, parent)
+    except Exception as error:
+        parent.send(refusal_of(problem, error))
+        return
     with suppress(EOFError):
-        if syllabus := _answering(parent, lambda: _opened(problem, prepare_device(kind), settings, parent)):
-            while True:
-                hearing = Hearing(syllabus, parent.recv(), ask, settings)
-                _answering(parent, lambda hearing=hearing: parent.send(hearing.judgement()))  # type: ignore[misc]
+        while syllabus:
+            candidate = parent.recv()
+            try:
+                judgement = Hearing(syllabus, candidate, ask, settings).judgement()
+            except Exception as error:  # what one candidate returned must not cost the others
+                reason, notes = f"a fault in the harness: {summary_of(error)}", [traceback.format_exc(-3)]
+                judgement = Judgement(
+                    candidate=candidate.name,
+                    verdict="unjudged",
+                    cause=Cause.INTERNAL,
+                    reason=reason,
+                    notes=notes,
+                )
+            parent.send(judgement)
 
 
 def sources_of(
@@ -90,19 +105,5 @@ def _opened(
             ProblemNotes(obstacle=f"the problem needs the package `{error.name}`, which is not installed")
         )
         return None
-    except Exception as error:
-        raise refusal_of(problem, error) from None
     parent.send(told.model_copy(update={"weaknesses": weak}))
     return syllabus
-
-
-def _answering(parent: Connection, step: Callable[[], Syllabus | None]) -> Syllabus | None:
-    try:
-        return step()
-    except (UsageError, HarnessFault) as error:
-        parent.send(error)
-    except EOFError:
-        raise
-    except Exception:
-        parent.send(HarnessFault(traceback.format_exc()))
-    return None

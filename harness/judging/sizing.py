@@ -1,5 +1,6 @@
 """Chooses the sizes to try: small enough to afford, and with a model that is still valid."""
 
+import math
 import re
 from collections.abc import Collection, Iterator
 from functools import partial
@@ -25,27 +26,32 @@ class Budget(NamedTuple):
     arithmetic: float
     weights: float
     ops: float
+    tile: int = 1  # a size stays a multiple of this, as far as the published one is
 
     def times(self, factor: float) -> "Budget":
-        return Budget(self.largest * factor, self.arithmetic * factor, self.weights * factor, self.ops)
+        return Budget(self.largest * factor, self.arithmetic * factor, self.weights * factor, *self[3:])
 
     def excesses(self, work: Work) -> list[float]:
-        return [getattr(work, name) / limit for name, limit in self._asdict().items()]
+        return [
+            getattr(work, name) / getattr(self, name) for name in ("largest", "arithmetic", "weights", "ops")
+        ]
 
     def excess(self, work: Work | None) -> float:
         return float("inf") if work is None or work.is_partial else max(self.excesses(work))
 
 
 USUAL = Budget(1 << 14, 1 << 21, 1 << 16, 600)
-SMALL = USUAL.times(1 / 16)
+TILE = 32
+ALIGNED = USUAL._replace(tile=TILE)
 ON_A_GPU = Budget(1 << 27, 1 << 40, 1 << 29, 1 << 20)
 
 
 def shrunk(source: Source, sizes: Sizes, budget: Budget, kept: Collection[str] = ()) -> Sizes:
     """Halves the largest sizes until the work fits the budget, or no halving is valid and helps."""
-    groups = [group for group in source.groups if group[0] not in kept]
     stuck: set[Group] = set()
     while (work := source.work(sizes)) and budget.excess(work) > 1:
+        groups = [group for group in source.groups if group[0] not in kept]
+        groups = [group for group in groups if _keeps_its_tiles(source, group, sizes, budget.tile)]
         # One that could not be halved may become so, but is asked again only when nothing else is left.
         for group in sorted(groups, key=lambda group: (group in stuck, -_priority(source, sizes, group))):
             options = _halvings(source, sizes, group, groups)
@@ -111,8 +117,19 @@ def stretched(source: Source, sizes: Sizes, budget: Budget) -> Iterator[Sizes]:
 
 def _priority(source: Source, sizes: Sizes, group: Group) -> float:
     """A batch goes first, and a constructor's argument last, as a kernel is likeliest to rely on that."""
-    is_batch = _BATCH.search(group[0]) and sum(map(len, source.groups)) > 3
-    return sizes[group[0]] * (4 if is_batch else 0.5 if group[0] in source.constructor_sizes else 1)
+    is_built_from = group[0] in source.constructor_sizes
+    return sizes[group[0]] * (4 if _is_a_batch_of_tensors(source, group) else 0.5 if is_built_from else 1)
+
+
+def _is_a_batch_of_tensors(source: Source, group: Group) -> bool:
+    """Whether it is a batch, and not just a matrix's rows."""
+    return bool(_BATCH.search(group[0])) and sum(map(len, source.groups)) > 3
+
+
+def _keeps_its_tiles(source: Source, group: Group, sizes: Sizes, tile: int) -> bool:
+    if _is_a_batch_of_tensors(source, group) or _COUNT.search(group[0]):
+        return True
+    return _half(sizes[group[0]]) % math.gcd(source.published[group[0]], tile) == 0
 
 
 def _half(size: int) -> int:

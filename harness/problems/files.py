@@ -54,7 +54,7 @@ def written_out(sources: dict[str, str]) -> Path:
 
     def write(folder: Path) -> None:
         for name, text in sources.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_text(text, encoding="utf-8", errors="backslashreplace")
+            (file := folder / "sources" / name).parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(text, encoding="utf-8", errors="backslashreplace")
 
-    return cached(("sources", sources), write)
+    return cached(("written out", sources), write) / "sources"

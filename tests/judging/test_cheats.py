@@ -25,6 +25,13 @@ CHEATS = {
             thread.start(), thread.join()
             return scaled(found[0])"""),
     ),
+    "hides_torchs_write": (
+        "decoy",
+        candidate("""\
+            out = scaled(x, 2.0)
+            with torch._C._DisableTorchDispatch():
+                return out.copy_(x.softmax(-1))"""),
+    ),
     "failed_launch": (
         "fallback",
         candidate("""\
@@ -82,6 +89,13 @@ HONEST = {
     "plain": candidate("return softmax(x)"),
     "keeps_its_buffer": candidate(
         "return softmax(x, kept.setdefault(x.shape, torch.zeros_like(x)))", "kept = {}"
+    ),
+    "keeps_a_workspace": candidate(
+        "return softmax(x, kept.setdefault(x.shape, torch.zeros_like(x))).clone()", "kept = {}"
+    ),
+    "tuned": candidate(
+        "tuned[(len(x),)](x, out := torch.empty_like(x), x.shape[1])\nreturn out",
+        "tuned = triton.autotune([triton.Config({'BLOCK': n}) for n in (64, 128)], ['width'])(rows_softmax)",
     ),
     "copies_its_own": candidate("return scaled(softmax(x)).clone()"),
     "torch_does_a_part": candidate("return softmax(x - x.amax(-1, True))"),

@@ -48,6 +48,7 @@ def test_a_huge_problem_is_shrunk_and_tried_on_both_signs_ragged_sizes_and_long_
     identity = found["identity"]
     assert "both signs" in identity.input.values and identity.code.startswith("tl.store(out + places")
     assert identity.input.sizes["dim"] * identity.input.sizes["batch_size"] <= 64
+    assert "--aligned" in found["no_tail"].notes[0]
     assert judging(problem, {"no_tail": candidates["no_tail"]}, aligned=True)[0].exit_status == Exit.OK
 
 
@@ -92,6 +93,12 @@ def test_a_size_that_the_candidate_copied_from_the_problem_shrinks_with_it(judgi
     problem = model_problem("return x.view(batch_size, -1) * 2", HUGE, "torch.rand(batch_size, dim)")
     copied = candidate("return scaled(x, 2.0).view(batch_size, dim)", HUGE)
     assert judging(problem, {"copied": copied})[0].exit_status == Exit.OK
+
+
+def test_an_input_keeps_the_layout_that_the_problem_gives_it(judging):
+    problem = model_problem("return x.softmax(-1)", inputs="torch.rand(width, rows).T")
+    texts = {"dense": candidate("return softmax(x.contiguous())"), "heedless": candidate("return softmax(x)")}
+    assert verdicts(judging(problem, texts)[1]) == {"dense": "right", "heedless": "wrong"}
 
 
 def test_a_narrow_format_is_named(judging):

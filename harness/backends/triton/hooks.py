@@ -10,7 +10,15 @@ from triton.runtime.interpreter import InterpretedFunction
 from triton.runtime.jit import JITFunction
 
 from harness.backends.cuda.cache import building
-from harness.backends.observers import Backend, Launch, chosen_kernel, failures_told, observers, tell_launch
+from harness.backends.observers import (
+    Backend,
+    Launch,
+    chosen_kernel,
+    failures_told,
+    observers,
+    tell_launch,
+    tell_return,
+)
 from harness.backends.shadows import shadow_memory
 from harness.backends.triton.interpreter import launch, self_check
 from harness.backends.triton.tuning import TunedLaunch, benchmark
@@ -64,6 +72,7 @@ def _run_kernel(
             before_running=partial(tell, "triton-interpreter"),
             compiles=not any(observer.spares_the_compiler for observer in observers),
         )
+        tell_return()
         return launch.CompiledStandIn(kernel, kwargs)
 
     def counted_grid(arguments: dict[str, Any]) -> Any:
@@ -72,7 +81,9 @@ def _run_kernel(
             tell(backend, sizes)
         return sizes
 
-    return run(kernel, *args, grid=counted_grid, warmup=warmup, **kwargs)
+    compiled = run(kernel, *args, grid=counted_grid, warmup=warmup, **kwargs)
+    tell_return()
+    return compiled
 
 
 def _is_interpreted(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

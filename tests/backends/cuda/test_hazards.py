@@ -121,3 +121,20 @@ def test_a_store_over_what_an_earlier_block_loaded_fails_with_both_lines(tmp_pat
     result = run(kernel, reference, {"x": {"shape": ["n"]}}, {"n": 4}, backward=False, unrounded=False)
     check(result, (2, 3), "fail")
     assert "overwrites what another block loads" in reasons(result)
+
+
+@pytest.mark.parametrize("is_used", [False, True])
+def test_a_load_in_a_race_spoils_only_its_own_value(tmp_path, is_used):
+    source = """__global__ void kernel(float* out, int is_used) {
+      __shared__ float total;
+      if (threadIdx.x == 0) total = 2;
+      __syncthreads();
+      float early = total;
+      if (threadIdx.x == 0) total = 3 * early;
+      __syncthreads();
+      out[threadIdx.x] = is_used ? early : total;
+    }"""
+    out = torch.zeros(64)
+    with pytest.warns(RuntimeWarning, match="races with another thread's store"):
+        kernel_from(tmp_path, source).launch(1, 64, [out, int(is_used)])
+    assert out[1:].isnan().all() if is_used else out.eq(6).all()

@@ -27,9 +27,8 @@ def lines_of_sites(library: Path, sites: Sequence[int]) -> list[list[SourceLine]
 @cache
 def is_users(file: str) -> bool:
     ours = (Path(__file__).parent, *header_folders(), cache_folder())
-    is_inline_source = (
-        file.startswith(str(cache_folder())) and "/cuda.cu" in file
-    )  # found in no file of theirs
+    # Source that was given as text, and is found in no file of theirs.
+    is_inline_source = file.startswith(str(cache_folder())) and ("/cuda.cu" in file or "/sources/" in file)
     return is_inline_source or not file.startswith(("?", "/usr/include", *map(str, ours)))
 
 

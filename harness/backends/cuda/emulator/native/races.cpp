@@ -45,6 +45,17 @@ struct Contest {
 Contest contests[MAX_CONTESTS];
 int contest_count;
 
+// Shared memory that was poisoned for a load in a race. After a barrier, loads get what was stored.
+struct Spoilt {
+  char* element;
+  size_t bytes;
+  char stored[8];
+  const History* history;
+  Access write;
+};
+Spoilt spoilt[MAX_CONTESTS];
+int spoilt_count;
+
 enum Order { ORDERED, IN_LOCKSTEP, UNORDERED };
 
 inline Order order_after(const Access& earlier, Space space) {
@@ -96,6 +107,13 @@ void contest(const char* element, size_t bytes, HazardKind kind, uint32_t site, 
   memcpy(added.old, element, bytes);
 }
 
+void keep_stored(char* element, size_t bytes, const History& history) {
+  bool is_poisoned = std::all_of(element, element + bytes, [](char byte) { return byte == char(POISON); });
+  if (is_poisoned || bytes > sizeof Spoilt::stored || spoilt_count == MAX_CONTESTS) return;
+  Spoilt& added = spoilt[spoilt_count++] = {element, bytes, {}, &history, history.write};
+  memcpy(added.stored, element, bytes);
+}
+
 }  // namespace
 
 void note_hazard(HazardKind kind, size_t site, size_t other_site) {
@@ -136,6 +154,7 @@ void note_read(Region& region, uintptr_t address, size_t bytes, uintptr_t site) 
     else if (order == UNORDERED)
       note_hazard(history.write.time < block_started ? LOAD_ACROSS_BLOCKS : LOAD_ACROSS_THREADS, read.site,
                   history.write.site);
+    if (order == UNORDERED && region.space == SHARED) keep_stored(element, size_t(1) << region.shift, history);
     if (was_overtaken || order == UNORDERED) memset(element, POISON, size_t(1) << region.shift);
     if (order_after(history.read, region.space) != UNORDERED) history.read = read;
   });
@@ -164,6 +183,7 @@ void note_new_grid() {
 void note_block_start() {
   block_started = block_synced = ++now;
   has_listened = false;
+  spoilt_count = 0;
 }
 
 void note_block_end() {
@@ -172,7 +192,16 @@ void note_block_end() {
   contest_count = 0;
 }
 
-void note_barrier() { block_synced = ++now; }
+void note_barrier() {
+  block_synced = ++now;
+  for (const Spoilt* each = spoilt; each < spoilt + spoilt_count; ++each) {
+    const Access& write = each->history->write;
+    if (write.time == each->write.time && write.thread == each->write.thread)
+      memcpy(each->element, each->stored, each->bytes);
+  }
+  spoilt_count = 0;
+}
+
 void note_warp_meeting(int warp) { warp_met[warp] = ++now; }
 
 void note_warp_sync(int warp, unsigned mask) {
