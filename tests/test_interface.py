@@ -21,6 +21,8 @@ FLAGS = {
     "audit": "--suggest",
     "shrink": "-k",
     "mutate": "--probe --json --min-score",
+    "judge": "--json --untrusted",
+    "import": "--out",
     "report": "--baseline",
     "merge": "--out",
     "accept": "--baseline",

@@ -81,7 +81,7 @@ def _files(asked: Importing, device: torch.device) -> dict[Path, str]:
     stem = re.sub(r"\W+", "_", asked.out.stem)
     reference, kernel = (asked.out.with_name(f"{stem}_{role}.py") for role in ("reference", "kernel"))
     case = {
-        "op": re.sub(r"\W+", "_", asked.problem.name),
+        "op": re.sub(r"\W+", "_", f"imported {asked.problem.name}"),  # never a name in the catalogue
         "kernel": f"{kernel.name}:kernel",
         "reference": f"{reference.name}:reference",
         "inputs": {

@@ -26,7 +26,9 @@ _REFUSALS = ("AssertionError", "ValueError", "NotImplementedError", "CompileTime
 _LEFT_TO_TORCH = (Cheat.NO_LAUNCH, Cheat.DECOY, Cheat.COPY)
 _NARROW_WORDS = {"bfloat16": "bfloat16|bf16", "float16": "half|float16|fp16", "tf32": "tf32"}
 # A row's advice is for the author of a case, and a problem has none.
-_ADVICE = re.compile(r"\. If that is meant, .*|, or declare `arithmetic: tf32`|\. Name the values under .*")
+_ADVICE = re.compile(
+    r"\. If that is meant, .*|, or declare `arithmetic: tf32`|\. Name the values .*|; write null .*"
+)
 
 
 @dataclass
