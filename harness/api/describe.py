@@ -32,11 +32,16 @@ def name_of(function: Any) -> str:
 
 
 def described(
-    arguments: Arguments, differentiated: Collection[str], keys: Names, seed: int, stated: Domains
+    arguments: Arguments,
+    differentiated: Collection[str],
+    keys: Names,
+    seed: int,
+    stated: Domains | None = None,
 ) -> Point:
     """Returns the point of a call. `keys` are those of a case file, and are refused for the same reasons."""
     tensors = {name: tensor.detach() for name, tensor in arguments.tensors.items()}
     given = {name: tensor for name, tensor in tensors.items() if name not in arguments.buffers}
+    stated = stated or {}
     dims = guessed_dimensions(given, arguments.integers)
     params = arguments.params(taken=dims.values()) if keys.get("probes") is not False else {}
     params |= arguments.seeds if keys.get("random") else {}

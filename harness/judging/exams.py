@@ -178,7 +178,7 @@ class Exam:
 
 
 def _layout(tensor: torch.Tensor) -> Layout:
-    order = tuple(sorted(range(tensor.ndim), key=lambda axis: -tensor.stride(axis)))
+    order = tuple(sorted(range(tensor.ndim), key=lambda axis: -tensor.stride()[axis]))
     if tensor.permute(order).is_contiguous():
         return order
     return "padded" if tensor.stride(-1) == 1 else "strided"
