@@ -85,7 +85,7 @@ def _real_size(base: BaseRun, largest: list[int | float | str]) -> Iterator[Move
     if (last := str(largest[-1])) != lead and last in point.dims:
         dims = {**modest.dims, last: with_size(point, last, WIDE_ROW)}
         wide = Formulas(point).applied(replace(modest, dims=dims), [last])
-        if wide and base.reference.scaling(modest, last, modest.dims).largest >= WIDE_ROW:
+        if wide and base.reference.scaling_among(modest, last, modest.dims).largest >= WIDE_ROW:
             modest = wide if base.reference.at(wide) else modest
     if lead not in point.case.dims or point.case.dims[lead].max is None:
         yield Move(name=f"offsets:{lead}", changes=(RealSize(dim=lead),), sizes=dict(modest.dims))

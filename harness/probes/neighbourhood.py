@@ -49,6 +49,10 @@ class Scaling:
     largest: float = math.inf  # that the reference can afford
     background: Mapping[str, Dim] = field(default_factory=dict)
     at_128: Growth = _UNCHANGED  # with the other dimensions at `background`
+    barest: "Scaling | None" = None  # with them as small as they can be
+
+    def affording(self, size: int) -> "Scaling":
+        return self.barest if self.barest and size > self.largest else self
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,10 @@ class Neighbourhood:
         size = with_size(self.limited if repaired else self.point, name, wanted)
         if size == self.point.dims[name]:
             return None
-        scaling, declared = self.scalings[name], max(size_of(self.point.dims[name]), 1)
+        scaling, declared = (
+            self.scalings[name].affording(size_of(size)),
+            max(size_of(self.point.dims[name]), 1),
+        )
         is_large = size_of(size) > LARGEST_IN_PLACE
         start, ratio = (
             (scaling.at_128, size_of(size) / 128) if is_large else (Growth(), size_of(size) / declared)

@@ -104,7 +104,13 @@ class Sampler:
                     break
         return limits
 
-    def scaling(self, limited: Point, name: str, background: Mapping[str, Dim]) -> Scaling:
+    def scaling(self, limited: Point, name: str) -> Scaling:
+        usual, barest = (
+            self.scaling_among(limited, name, _shrunk_dims(limited, size)) for size in (SHRUNK, 1)
+        )
+        return replace(usual, barest=barest) if usual.largest < barest.largest < math.inf else usual
+
+    def scaling_among(self, limited: Point, name: str, background: Mapping[str, Dim]) -> Scaling:
         """Extrapolates from two small sizes, since attention's cost grows with the square of its length."""
         formulas = Formulas(limited)
         sizes = [with_size(limited, name, size) for size in (64, 128)]
@@ -133,8 +139,8 @@ class Sampler:
         )
 
 
-def shrunk_dims(point: Point) -> dict[str, Dim]:
-    return {name: with_size(point, name, min(size_of(size), SHRUNK)) for name, size in point.dims.items()}
+def _shrunk_dims(point: Point, most: int) -> dict[str, Dim]:
+    return {name: with_size(point, name, min(size_of(size), most)) for name, size in point.dims.items()}
 
 
 def input_elements(point: Point) -> int:

@@ -20,7 +20,7 @@ from harness.probes.constants import Constants, constants_of
 from harness.probes.derive import neighbourhood_of
 from harness.probes.neighbourhood import Cost, Neighbourhood, Probing
 from harness.probes.planning import plan
-from harness.probes.work import Sampler, shrunk_dims
+from harness.probes.work import Sampler
 from harness.reference.unread import drawn_floats, unread_elements
 from harness.results.records import FAILING, PointResult
 from harness.trial.kernel_run import KernelRun
@@ -63,9 +63,8 @@ def base_run(trial: Trial, result: PointResult, probing: Probing) -> BaseRun | N
         point, cost, sampler.inferred_limits(), {}, usual_errors, log.steps, grid_dims, math.prod(grid)
     )
     around = replace(around, in_lockstep=_is_in_lockstep(trial.run))
-    small = shrunk_dims(around.limited)
     return BaseRun(
-        replace(around, scalings={name: sampler.scaling(around.limited, name, small) for name in point.dims}),
+        replace(around, scalings={name: sampler.scaling(around.limited, name) for name in point.dims}),
         sampler,
         _constants(point.case, trial.run, DTYPES[point.dtype].bits // 8),
         on_gpu,

@@ -197,3 +197,13 @@ REGISTRY = {"copy": registered}
 )
 def test_a_threshold_is_found_behind_indirection(kernel, size):
     assert f"size:cols={size}" in planned(kernel, shifted, backward=False, probes=["size"])[0]
+
+
+def test_the_other_dimensions_shrink_to_one_for_a_size_that_needs_it():
+    def kernel(x):
+        return x + (x[0].numel() > 65536)
+
+    keys = {"inputs": {"x": {"shape": ["a", "b", "c"]}}, "shape": {"a": 4, "b": 4, "c": 4}, "backward": False}
+    points, _ = planned(kernel, shifted, probes=["size"], **keys)
+    assert points["size:c=65537"].dims == {"a": 1, "b": 1, "c": 65537}
+    assert points["size:c=1025"].dims == {"a": 3, "b": 3, "c": 1025}
