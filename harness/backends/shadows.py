@@ -57,7 +57,7 @@ class ShadowMemory(Observer):
         self.refusal: NoUnroundedForm | None = None  # kept, as a wrapper may catch it and fall back
         self._shadows: WeakKeyDictionary[torch.UntypedStorage, _Shadow] = WeakKeyDictionary()
         self._exact = {tensor.untyped_storage() for tensor in exact}
-        self._store_sizes: list[int] = []
+        self._store_shapes: list[torch.Size] = []
 
     def refuse(self, what: str, line: SourceLine | None = None) -> NoUnroundedForm:
         self.refusal = self.refusal or NoUnroundedForm(what, line)
@@ -114,7 +114,7 @@ class ShadowMemory(Observer):
         for tensor, is_broadcast in read:
             least = tensor.numel() if is_broadcast else 0
             for site, numbers in self._shadow(tensor).stores.items() if has_shadow(tensor) else ():
-                larger = {number for number in numbers if self._store_sizes[number] > least}
+                larger = {number for number in numbers if self._store_shapes[number].numel() > least}
                 passed[site] = passed.get(site, frozenset()) | larger
         if is_product:
             self.has_products = True
@@ -126,16 +126,16 @@ class ShadowMemory(Observer):
             shadow = self._shadows[tensor.untyped_storage()]
             shadow.stores = shadow.stores | passed
             if (number := number_format(tensor.dtype)).is_half:
-                shadow.stores[site] = frozenset([store := len(self._store_sizes)])
-                self._store_sizes.append(tensor.numel())
+                shadow.stores[site] = frozenset([store := len(self._store_shapes)])
+                self._store_shapes.append(tensor.shape)
                 if store in self.rounding.stores and number.eps <= self.rounding.operands:
                     shadow.wide.copy_(shadow.wide.to(tensor.dtype))
 
-    def stores_before(self, results: Iterable[torch.Tensor]) -> dict[int, int]:
-        """Returns the sizes of the narrow stores on the way to a product or to these tensors, by number."""
+    def stores_before(self, results: Iterable[torch.Tensor]) -> dict[int, torch.Size]:
+        """Returns the shapes of the narrow stores on the way to a product or to these tensors, by number."""
         passed = (self._shadow(each).stores.values() for each in results if has_shadow(each))
         numbers = self.on_the_way.union(*(numbers for by_site in passed for numbers in by_site))
-        return {number: self._store_sizes[number] for number in numbers}
+        return {number: self._store_shapes[number] for number in numbers}
 
     @contextmanager
     def staged(self, kernel: Hashable, tensors: Sequence[torch.Tensor]) -> Iterator[Staged]:

@@ -312,7 +312,8 @@ class Interception:
                 if signature.startswith(f"{name}(") and (
                     "torch.Tensor" in signature or "at::Tensor" in signature
                 ):
-                    self._replace(module, name, self._compiled(module, name, function))
+                    # Like the builtin, it must not become a method of a class that holds it.
+                    self._replace(module, name, self._compiled(module, name, function), staticmethod)
                     self._frames.start()
 
         self._replace(ExtensionFileLoader, "exec_module", exec_module)
@@ -326,7 +327,7 @@ class Interception:
 
             def address() -> Address:
                 for variable, value in caller.f_globals.items():
-                    if value is module or value is call:
+                    if value is module or value is vars(module)[name]:
                         return address_in(
                             caller.f_globals, f"{variable}.{name}" if value is module else variable
                         )

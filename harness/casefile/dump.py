@@ -48,6 +48,8 @@ def dump_point(point: Point, directory: str | Path) -> str:
     case = _narrowed(point)
     document = _CaseWriter(Path(directory).resolve()).model(case)
     document = {key: document.pop(key) for key in ("name", "op")} | document
+    if case.is_held_to_itself:
+        document["reference"] = None
     if case.op in NEVER_A_LABEL:
         _cancel(read_op_file(op_path(case.op), Problems()), document)
     header = f"# {point.id}\n# Run it with --seed {point.seed}{' --probe' if point.probe else ''}\n"

@@ -22,6 +22,7 @@ RIVALS_THE_SIGNAL = 4.0  # the true result itself scores no more than this
 MOST_EXCESS_IN_CANCELLATION = 64.0
 TIMES_EAGER = 2.0
 FEW_SAMPLES = 32
+FEW_SAMPLES_OF_ITS_OWN = 6  # with no reference, where narrow steps would explain a narrow accumulator too
 REFERENCE_APART = 8.0  # times the bound, that eager must miss float64 by before the reference is blamed
 
 # The unrounded run

@@ -19,6 +19,7 @@ from harness.verdict.constants import (
     BLAMED_SHARE,
     ELEMENT_BOUND,
     FEW_SAMPLES,
+    FEW_SAMPLES_OF_ITS_OWN,
     GROSS,
     MOST_EXCESS_IN_CANCELLATION,
     REFERENCE_APART,
@@ -342,8 +343,9 @@ def _past_the_bound(comparison: TensorComparison, criteria: Criteria) -> Verdict
             )
         return _blame_reference(comparison, criteria) or as_eager
     # Over a few elements eager's own error is a matter of luck, so its expected error stands in.
+    is_own = comparison.noise.references.oracle == "self"
     if (
-        scores.samples < FEW_SAMPLES
+        scores.samples < (FEW_SAMPLES_OF_ITS_OWN if is_own else FEW_SAMPLES)
         and number_format(comparison.point_dtype).is_half
         and (not comparison.format.is_wide or comparison.noise.references.has_narrow_steps)
     ):

@@ -74,3 +74,9 @@ def test_shipped_cases_load_back(file, tmp_path):
         again = reloaded(point, tmp_path)
         assert essence(again)[:2] == essence(point)[:2]
         assert again.names.items() <= point.names.items()
+
+
+def test_a_case_with_no_reference_loads_back_though_its_name_is_nearly_an_ops(folder):
+    (point,) = folder.points("name: softmaxx\nkernel: torch:sin\ninputs: {x: [4]}")
+    (again,) = folder.points(dump_point(point, folder.path))
+    assert again.case.is_held_to_itself

@@ -62,6 +62,17 @@ def test_a_narrow_accumulator_is_beyond_the_kernels_own_noise(variant, status):
     assert result.status == status, reasons(result)
 
 
+@pytest.mark.parametrize(("variant", "status"), [("plain", "pass"), ("narrow_statistics", "fail")])
+def test_narrow_statistics_of_each_row_are_beyond_it_too(variant, status):
+    inputs = NORM | {"x": {"shape": ["rows", "cols"], "mean": 50}}
+    assert run(norm(variant), None, inputs, {"rows": 16, "cols": 32}, "bfloat16").status == status
+
+
+def test_nan_from_finite_values_is_a_warning():
+    found = probe(lambda x: x / x.amax(-1, keepdim=True), None, probes=["values:x=zero-rows"], backward=False)
+    assert causes(found["values:x=zero-rows"]) == {"non-finite"}
+
+
 def test_state_that_is_kept_between_calls_is_no_noise():
     total = torch.zeros(32, 64)
     result = run(with_backward(torch.clone, lambda x, upstream: total.add_(upstream).clone()), None)

@@ -14,7 +14,7 @@ from harness.results.causes import Cause
 from harness.results.records import FAILING, Row
 from harness.trial.expected import Expected, is_excluded, outside_the_domain
 from harness.trial.itself.derivatives import derivative_rows
-from harness.trial.itself.references import AssumedNoise, OwnNoise, OwnReferences, plain_form
+from harness.trial.itself.references import AssumedNoise, OwnNoise, OwnReferences, movable_inputs, plain_form
 from harness.trial.kernel_run import KernelRun
 from harness.trial.maths import TWIN, UNAIDED, has_smaller_points, prepared_twin
 from harness.trial.preparation import Prepared
@@ -75,9 +75,10 @@ class HeldToItself:
             self._plain = None
             return
         self.expected = expected
-        if not point.probe:
+        is_new = not (point.probe and {family_of(move.name) for move in point.probe.moves} <= _SAME_MATHS)
+        if is_new and all(each.isfinite().all() for each in movable_inputs(plain).values()):
             self.others += _undefined_results(expected)
-        if not (point.probe and {family_of(move.name) for move in point.probe.moves} <= _SAME_MATHS):
+        if is_new:
             self.others += derivative_rows(plain, kernel)
 
     def _at_a_twin(self) -> list[Row]:

@@ -86,9 +86,9 @@ class OwnNoise(Noise):
         }
         matrices = [each for each in inputs.values() if each.ndim > 1]
         rows = {count * each.shape[:-1].numel() for each in matrices for count in STATISTICS_IN_A_ROW}
-        rows -= {each.numel() for each in (*inputs.values(), *kernel.tensors.values())}
+        given = {each.shape for each in (*inputs.values(), *kernel.tensors.values())}
         self._stores = kernel.legal.stores | {
-            store for store, size in kernel.stores.items() if size not in rows
+            store for store, shape in kernel.stores.items() if shape.numel() not in rows or shape in given
         }
 
     def _rerun(self, precision: Precision, index: int) -> Tensors:
