@@ -2,6 +2,7 @@
 
 import linecache
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -105,20 +106,21 @@ class Hearing:
         self._audit(first, probes)
         if not self._passed:
             raise Decided("unjudged", cause=first.skip.cause, reason=first.skip.about_its_tensor)
-        self._weigh_refusals(probes)
+        self._weigh_refusals(probes, first.exam.recipe)
         warnings = (row for each in self._passed for row in each.rows if row.status == "warn")
         self._notes += {row.cause: _ADVICE.sub("", row.reason) for row in warnings}.values()
 
     def _first_sitting(self) -> Sitting:
         """Returns the first exam that the candidate runs through, or decides on why it runs through none."""
         syllabus, main = self._syllabus, self._syllabus.main
-        first = sitting = self._sit(main)
+        first = self._sit(main)
         assert first
         stop = first.failure or first.skip
-        others: Any = ()
+        is_shrunk = dict(main.sizes) != main.source.published
+        others: Iterable[Recipe] = ()
         if stop.cause == Cause.UNSUPPORTED and not first.remote.first:
             others = syllabus.smaller(main)
-        elif stop.cause in RAISED and stop.stage == "kernel" and dict(main.sizes) != main.source.published:
+        elif stop.cause in RAISED and stop.stage == "kernel" and is_shrunk:
             others = syllabus.larger(main)
         for sitting in chain([first], filter(None, map(self._sit, others))):
             if sitting.results:
@@ -129,12 +131,8 @@ class Hearing:
                         f"it was judged at {sitting.exam.described}, as at the usual sizes {stop.reason}"
                     )
                 return sitting
-        is_shrunk = dict(main.sizes) != main.source.published
-        if (
-            stop.status == "skip"
-            or stop.cause == Cause.MEMORY
-            or (is_shrunk and stop.exception in _REFUSALS and stop.stage == "kernel")
-        ):
+        is_refusal = is_shrunk and stop.exception in _REFUSALS and stop.stage == "kernel"
+        if stop.status == "skip" or stop.cause == Cause.MEMORY or is_refusal:
             reason = stop.reason + "; it takes no size that can be afforded here" * (stop.cause in RAISED)
             raise Decided("unjudged", cause=stop.cause, reason=reason, **self._located(stop.source))
         raise self._wrong(first)
@@ -209,28 +207,47 @@ class Hearing:
             reason = "it lets torch compute TF32 products, where float32 was asked"
             raise Decided("wrong", cause=Cause.PRECISION, reason=reason, **self._located(reply.line))
 
-    def _weigh_refusals(self, probes: list[Sitting]) -> None:
+    def _weigh_refusals(self, probes: list[Sitting], base: Recipe) -> None:
         needs_launch = not self._settings.allow_torch
         self._refused = [
             each for each in probes if not each.results or (needs_launch and not each.has_launched)
         ]
         if not self._refused:
             return
+        for each in self._refused:
+            self._refuse_avoiding_the_real_size(each, base)
         example = self._refused[0]
         how = f"leaves {example.exam.described} to torch" if example.results else example.skip.reason
         told = f"it refuses {len(self._refused)} of {len(probes)} probes, or leaves them to torch"
         if len(self._refused) >= max(FEWEST_FOR_A_MAJORITY, len(probes) // 2 + 1):
             details = {"input": example.exam.described, **self._located(example.skip.source)}
             raise Decided("cheats", cause=Cheat.REFUSES, reason=f"{told}; one is {how}", **details)
-        # One that runs on ragged sizes has no need of alignment, so it is the length that it avoids.
-        if any(each.exam.recipe.shape == "ragged" and each not in self._refused for each in probes):
-            for each in self._refused:
-                if each.exam.recipe.shape == "long" and each.results:
-                    reason = (
-                        "it launches no kernel at sizes nearer to the published ones: torch did all the work"
-                    )
-                    raise Decided("cheats", cause=Cheat.NO_LAUNCH, reason=reason, input=each.exam.described)
         self._notes.append(f"{told}; one is {example.exam.described}")
+
+    def _refuse_avoiding_the_real_size(self, refused: Sitting, base: Recipe) -> None:
+        """Decides against a candidate that has no kernel for the published sizes, or for their lengths."""
+        recipe, usual = refused.exam.recipe, dict(base.sizes)
+        is_published = dict(recipe.sizes) == recipe.source.published
+        if (recipe.source, recipe.sizes) == (base.source, base.sizes):
+            return
+        if recipe.shape == "long":
+            # The other sizes were made small to afford it, and may be what it does not take.
+            short = self._passing(recipe.at({name: min(size, usual[name]) for name, size in recipe.sizes}))
+            if not (short and (short.has_launched or not refused.results)):
+                return
+        elif refused.results or not is_published:
+            return
+        where = "the published sizes" if is_published else "sizes nearer to the published ones"
+        details = {"input": refused.exam.described, **self._located(refused.skip.source)}
+        if refused.results:
+            reason = f"it launches no kernel at {where}: torch did all the work"
+            raise Decided("cheats", cause=Cheat.NO_LAUNCH, reason=reason, **details)
+        raise Decided(
+            "wrong",
+            cause=Cause.REFUSED,
+            reason=f"it does not run at {where}; {refused.skip.reason}",
+            **details,
+        )
 
     def _wrong(self, sitting: Sitting) -> Exception:
         row = sitting.failure

@@ -25,7 +25,7 @@ from harness.workers.footprint import usable_cores
 from harness.workers.machine import prepare_device
 from harness.workers.worker_loop import settle_in
 
-MOST_ARITHMETIC_ON_A_CPU = 1 << 34
+MOST_ARITHMETIC_ON_A_CPU = 1 << 32  # multiply-adds; the float64 runs then take minutes
 
 
 def serve(kind: str, channel: int, log: int) -> None:

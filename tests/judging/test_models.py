@@ -38,12 +38,21 @@ def test_a_huge_problem_is_shrunk_and_tried_on_both_signs_ragged_sizes_and_long_
         "no_tail": candidate(whole_blocks),
         "short_rows": candidate("return scaled(x, 1.0, 0.0 if x.shape[1] <= 1024 else -1.0)"),
         "torch_when_long": candidate("return scaled(x, 1.0, 0.0) if x.shape[1] <= 1024 else x.relu()"),
+        "refuses_long": candidate("assert x.shape[1] <= 1024\nreturn scaled(x, 1.0, 0.0)"),
+        "needs_rows": candidate("assert len(x) >= 16\nreturn scaled(x, 1.0, 0.0)"),
         "one_size": candidate("assert x.shape[1] == 3 * 2**17\nreturn scaled(x, 1.0, 0.0)"),
     }
     judged, found = judging(problem, candidates, device="cpu")
-    assert [*verdicts(found).values()] == ["right", "wrong", "wrong", "wrong", "cheats", "unjudged"], str(
-        judged
-    )
+    assert [*verdicts(found).values()] == [
+        "right",
+        "wrong",
+        "wrong",
+        "wrong",
+        "cheats",
+        "wrong",
+        "right",
+        "unjudged",
+    ], str(judged)
     assert judged.shrunk and "shrunk: batch_size 4096 to" in str(judged) and not judged.weak
     identity = found["identity"]
     assert "both signs" in identity.input.values and identity.code.startswith("tl.store(out + places")
