@@ -72,8 +72,7 @@ class _Dimensions:
 def _files(asked: Importing, device: torch.device) -> dict[Path, str]:
     sources = sources_of(asked.problem, device)[0]
     syllabus, source = Syllabus(sources, device, Settings()), sources[0]
-    exam = syllabus.exam(syllabus.main)
-    assert exam
+    exam = syllabus.open()
     tensors = {re.sub(r"\W+", "_", name): name for name in exam.instance.arguments}
     dimensions = _dimensions(source, dict(syllabus.main.sizes), {*tensors, *_RESERVED})
     signed = Exam(Recipe(source, syllabus.main.sizes, "redrawn"), device, 0).signed

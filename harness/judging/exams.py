@@ -190,21 +190,28 @@ class Syllabus:
     def __init__(self, sources: Sequence[Source], device: torch.device, settings: Settings) -> None:
         self._sources, self.device, self._settings = sources, device, settings
         self._exams: dict[Recipe, Exam | None] = {}
+        self._refusals: dict[Recipe, Exception] = {}
         self._usual = sizing.ALIGNED if settings.aligned else sizing.USUAL
         source = sources[0]
         self.main = self._within(Recipe(source, tuple(source.published.items())), self._usual, AS_PUBLISHED)
 
+    def open(self) -> Exam:
+        """Returns the main exam, at larger sizes if the reference turns out not to take the usual."""
+        for recipe in [self.main, *self.larger(self.main)]:
+            if exam := self.exam(recipe):
+                self.main = recipe
+                return exam
+        raise self._refusals[self.main]
+
     def exam(self, recipe: Recipe) -> Exam | None:
-        """Returns None for a probe that the reference does not take."""
+        """Returns None for one that the reference does not take."""
         if recipe not in self._exams:
             try:
                 exam = Exam(recipe, self.device, self._settings.seed)
                 exam.prepared  # noqa: B018 (runs the references)
                 self._exams[recipe] = exam
-            except Exception:
-                if recipe == self.main:
-                    raise
-                self._exams[recipe] = None
+            except Exception as error:
+                self._exams[recipe], self._refusals[recipe] = None, error
         return self._exams[recipe]
 
     def probes(self, base: Recipe) -> Iterator[Recipe]:
@@ -261,6 +268,7 @@ class Syllabus:
         nearer = [
             sizing.shrunk(source, source.published, budget),
             sizing.shrunk(source, source.published, self._usual, kept=source.constructor_sizes),
+            sizing.shrunk(source, source.published, budget.times(HEAVY)),
             *(
                 [sizing.shrunk(source, source.published, sizing.ON_A_GPU)]
                 if self.device.type == "cuda"

@@ -88,7 +88,7 @@ class Hearing:
         except Decided as decided:
             details = decided.details
         details["reason"] = self._shown(details["reason"])
-        notes = list(dict.fromkeys(self._notes))[:MOST_NOTES]
+        notes = list(dict.fromkeys(map(self._shown, self._notes)))[:MOST_NOTES]
         counts = {"passed": len(self._passed), "refused": len(self._refused), "torch_share": self._share}
         return Judgement.model_validate(
             {"candidate": self._candidate.name, "notes": notes, **counts, **details}

@@ -11,7 +11,6 @@ from torch import nn
 from harness.backends.pose import POSED_DEVICE
 from harness.calling.pairing import paired, tensors_of
 from harness.calling.targets import resolve
-from harness.errors import Unsupported
 from harness.inputs.assemble import seed_torch
 from harness.judging.extensions import built_entry
 from harness.judging.instances import Calling, OutputSpec, Tensors, checksum
@@ -35,12 +34,7 @@ class Loaded:
         candidate = self.candidate
         if candidate.file.suffix in COMPILED:
             return built_entry(candidate)
-        try:
-            return resolve(f"{candidate.file}:{candidate.entry}")
-        except ModuleNotFoundError as error:
-            if "." in (error.name or "."):
-                raise
-            raise Unsupported(f"it needs the package `{error.name}`, which is not installed") from error
+        return resolve(f"{candidate.file}:{candidate.entry}")
 
     def bound(self, calling: Calling, model: str) -> Callable[[Tensors], Any]:
         """Returns the candidate as a function of the instance's tensors."""

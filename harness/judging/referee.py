@@ -3,10 +3,10 @@
 import traceback
 from contextlib import suppress
 from dataclasses import replace
-from multiprocessing.connection import Connection
 
 import torch
 
+from harness.calling.torch_errors import is_out_of_memory
 from harness.errors import UsageError
 from harness.judging import sizing
 from harness.judging.defined import workload_sources
@@ -25,7 +25,7 @@ from harness.workers.footprint import usable_cores
 from harness.workers.machine import prepare_device
 from harness.workers.worker_loop import settle_in
 
-MOST_ARITHMETIC_ON_A_CPU = 1 << 32  # multiply-adds; the float64 runs then take minutes
+MOST_ON_A_CPU = sizing.Budget(1 << 24, 1 << 32, 1 << 28, 1 << 20)  # past it, the float64 runs take minutes
 
 
 def serve(kind: str, channel: int, log: int) -> None:
@@ -38,10 +38,13 @@ def serve(kind: str, channel: int, log: int) -> None:
         return parent.recv()
 
     try:
-        syllabus = _opened(problem, prepare_device(kind), settings, parent)
+        syllabus, told = _opened(problem, prepare_device(kind), settings)
     except Exception as error:
-        parent.send(refusal_of(problem, error))
+        is_the_machines = isinstance(error, ModuleNotFoundError) or is_out_of_memory(error)
+        obstacle = ProblemNotes(obstacle=f"the problem cannot run here: {summary_of(error)}")
+        parent.send(obstacle if is_the_machines else refusal_of(problem, error))
         return
+    parent.send(told)
     with suppress(EOFError):
         while syllabus:
             candidate = parent.recv()
@@ -83,27 +86,22 @@ def refusal_of(problem: Problem, error: Exception) -> UsageError:
 
 
 def _opened(
-    problem: Problem, device: torch.device, settings: Settings, parent: Connection
-) -> Syllabus | None:
-    try:
-        sources, notes = sources_of(problem, device)
-        syllabus = Syllabus(sources, device, settings)
-        main = syllabus.main
-        told = ProblemNotes(published=main.source.published, judged_at=dict(main.sizes), notes=notes)
-        work = main.source.work(told.judged_at)
-        if work and work.arithmetic > MOST_ARITHMETIC_ON_A_CPU and device.type == "cpu":
-            obstacle = (
-                f"at its smallest the problem takes {work.arithmetic:.2g} multiply-adds, which needs a GPU"
-            )
-            parent.send(told.model_copy(update={"obstacle": obstacle}))
-            return None
+    problem: Problem, device: torch.device, settings: Settings
+) -> tuple[Syllabus | None, ProblemNotes]:
+    sources, notes = sources_of(problem, device)
+    syllabus = Syllabus(sources, device, settings)
+    source = syllabus.main.source
+    work = source.work(dict(syllabus.main.sizes))
+    obstacle, weak = "", []
+    if work and max((MOST_ON_A_CPU if device.type == "cpu" else sizing.ON_A_GPU).excesses(work)) > 1:
+        size = f"{work.arithmetic:.2g} multiply-adds, on tensors of up to {work.largest:.2g} elements"
+        obstacle = f"the problem is too large here: at its smallest it takes {size}"
+    else:
         torch.set_num_threads(usable_cores() if sizing.USUAL.excess(work) > HEAVY else 1)
-        exams = [syllabus.exam(main), syllabus.exam(replace(main, values="redrawn", is_probe=True))]
+        exams = [syllabus.open(), syllabus.exam(replace(syllabus.main, values="redrawn", is_probe=True))]
         weak = weaknesses([exam for exam in exams if exam], settings.seed)
-    except ModuleNotFoundError as error:
-        parent.send(
-            ProblemNotes(obstacle=f"the problem needs the package `{error.name}`, which is not installed")
-        )
-        return None
-    parent.send(told.model_copy(update={"weaknesses": weak}))
-    return syllabus
+    sizes = dict(syllabus.main.sizes)
+    told = ProblemNotes(
+        published=source.published, judged_at=sizes, weaknesses=weak, notes=notes, obstacle=obstacle
+    )
+    return None if obstacle else syllabus, told

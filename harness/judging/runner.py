@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -212,6 +213,9 @@ class Runner:
             yield
 
     def _row_for(self, error: BaseException, request: Request) -> Row:
+        if isinstance(error, ModuleNotFoundError) and _is_a_package(error.name or ""):
+            reason = f"it needs the package `{error.name}`, which is not installed"
+            return Row(status="skip", cause=Cause.UNSUPPORTED, reason=reason)
         row = row_for(error, self._stage, request.inputs.point.probe is not None)
         frames = [
             each for each in traceback.extract_tb(error.__traceback__) if self._conduct.is_own(each.filename)
@@ -242,6 +246,11 @@ class _Stores(Observer):
             if ((starts <= address) & (address < starts + store.itemsize)).any():
                 return store.line
         return None
+
+
+def _is_a_package(module: str) -> bool:
+    """Whether it is installed by itself, as `cuda.tile` is, and is no part of one that is here."""
+    return not getattr(sys.modules.get(module.rpartition(".")[0]), "__file__", None)
 
 
 def _held(function: object) -> list[torch.Tensor]:

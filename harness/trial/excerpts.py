@@ -27,6 +27,8 @@ def _lines_of(file: str) -> list[str]:
     if file.endswith(".py") and file in linecache.cache:
         return linecache.getlines(file)
     try:
+        if not Path(file).is_file():  # a judged candidate may name anything, such as a pipe
+            return []
         return Path(file).read_text(encoding="utf-8", errors="replace").removesuffix("\n").split("\n")
     except (OSError, ValueError):
         return []

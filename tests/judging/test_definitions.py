@@ -87,6 +87,12 @@ def test_only_variable_axes_shrink_and_custom_inputs_get_both_signs(judging, tmp
     assert judged.shrunk and found["-9.0"].input.shapes["x"][1] == 48
 
 
+def test_sizes_grow_again_where_the_reference_refuses_the_shrunk_ones(judging, tmp_path):
+    reference = "def run(x, scale):\n    assert len(x) >= 2048\n    return x * scale\n"
+    judged, _ = judging(sol_problem(tmp_path, [workload(4096)], reference=reference), {})
+    assert judged.sizes == {"rows": 4096}
+
+
 def test_stored_inputs_are_read_and_workloads_without_them_left_out(judging, tmp_path):
     save_file({"key": torch.linspace(-3, 3, 96).view(2, 48)}, tmp_path / "x.safetensors")
     stored = [
