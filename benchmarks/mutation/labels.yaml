@@ -13,6 +13,7 @@
     - [rms_norm.py, stride, [97, 197, 198]]
     - [fused_add_rms_norm.py, stride, [71, 72, 73, 180, 181, 214]]
     - [rope.py, stride, [58, 59, 63, 64]]
+    - [llama4_rope.py, stride, [56, 72, 85]]
     - [cross_entropy.py, stride, [99]]
     - [kl_div.py, stride, [63, 110, 111, 147, 148]]
     - [jsd.py, stride, [39, 40, 41, 42]]
@@ -57,6 +58,7 @@
 
 - reason: The value next meets a float32 one, and so is promoted to float32 anyway.
   mutants:
+    - [softmax.py, cast, [120]]
     - [layer_norm.py, cast, [56, 57, 131, 148, 149]]
     - [sparsemax.py, cast, [47, 54, 98, 104]]
     - [rms_norm.py, cast, [113, 216, 219]]
@@ -70,7 +72,16 @@
 
 - reason: The lane that it lets in holds the difference of a value from itself.
   mutants:
-    - [softmax.py, mask, [89]]
+    - [softmax.py, mask, [89, 128]]
+
+- reason: The running sum starts by being multiplied by exp(-inf), which is zero.
+  mutants:
+    - [softmax.py, constant, [47]]
+
+- reason: A table's row is twice as long as the half that is used, and the other lanes reach only masked stores.
+  mutants:
+    - [rope.py, bound, [68]]
+    - [rope.py, mask, [69, 70]]
 
 - reason: The block covers the whole row, so the loop runs once.
   mutants:
@@ -123,4 +134,6 @@
   mutants:
     - [sparsemax.py, constant, [41], "< 0.0"]
     - [softmax.py, operator, [86], "y, 1.0"]
+    - [softmax.py, operator, [116], "tl.min("]
+    - [softmax.py, bound, [117]]
     - [jsd.py, constant, [56, 57]]
