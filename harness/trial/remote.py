@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
+import torch
+
 from harness.backends.observers import Schedule
 from harness.backends.rounding import Rounding
 from harness.dtypes import NumberFormat
@@ -23,7 +25,7 @@ class UnroundedRun:
     on_the_way: frozenset[int]
     rounded_lines: list[SourceLine]
     computed_in: frozenset[str]
-    stores: dict[int, int] = field(default_factory=dict)  # the size of each narrow one before a result
+    stores: dict[int, torch.Size] = field(default_factory=dict)  # of each narrow one before a result
 
 
 class Remote(Protocol):
