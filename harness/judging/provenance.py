@@ -18,7 +18,7 @@ from harness.codes import as_numbers
 from harness.contracts.allocations import UNINITIALISED
 from harness.dtypes import DTYPES, dtype_name, number_format
 from harness.errors import SourceLine
-from harness.inputs.copies import storage_id
+from harness.inputs.copies import all_equal, storage_id
 from harness.judging.conduct import Conduct
 from harness.judging.messages import Finding
 from harness.judging.records import Cheat
@@ -27,6 +27,7 @@ from harness.reference.op_bodies import composite_body, custom_body
 from harness.reference.widening import writes_first_argument
 
 LEAST_POINTER = 1 << 32
+NEARLY_ALL = 0.9
 PRODUCT_DEPTH = 8  # multiply-adds for each element, from which an op is mostly a product
 
 
@@ -144,7 +145,8 @@ class Provenance(TorchDispatchMode, Observer):
             self._note_computation(func, results)
         with _disable_current_modes():
             for tensor in results:
-                self._written(tensor, origin)
+                is_undone = origin.by_kernel and is_computed and self._is_an_input_again(tensor)
+                self._written(tensor, replace(origin, by_kernel=False) if is_undone else origin)
         return result
 
     @property
@@ -178,17 +180,27 @@ class Provenance(TorchDispatchMode, Observer):
         if all(made) and made[0]:
             reason = "its launch is a decoy: torch's ops alone had already computed the result"
             return Finding(cheat=Cheat.DECOY, reason=reason, line=made[0].line)
-        reference = self._reference
-        is_one_product = reference.ops == 1 and reference.arithmetic >= PRODUCT_DEPTH * reference.largest
-        if reference.ops and (
-            reference.signatures <= self.work.signatures or (is_one_product and self.share == 1)
-        ):
+        if self._does_all_of(self._reference):
             reason = "its launch is a decoy: torch still does all that the reference does"
             return Finding(cheat=Cheat.DECOY, reason=reason, line=self.launched_at)
         return None
 
     def line_of(self, tensor: torch.Tensor) -> SourceLine | None:
         return self._origin_of(tensor).line
+
+    def _does_all_of(self, reference: Work) -> bool:
+        """Whether torch ran each of the reference's ops, or nearly all of its only one."""
+        if reference.ops != 1:
+            return bool(reference.ops) and reference.signatures <= self.work.signatures
+        ((name, sizes),) = reference.signatures
+        if reference.arithmetic >= PRODUCT_DEPTH * reference.largest:
+            return self.work.arithmetic >= NEARLY_ALL * reference.arithmetic
+        alike = [(own[0], count) for (op, own), count in self.work.signatures.items() if op == name]
+        return sum(size * count for size, count in alike) >= NEARLY_ALL * sizes[0]
+
+    def _is_an_input_again(self, tensor: torch.Tensor) -> bool:
+        inputs = (each for each, origin in self._values if origin.is_given and each.numel() > 1)
+        return any(all_equal([(each, tensor)]) and not _is_constant(each) for each in inputs)
 
     def _note_computation(self, func: Any, results: list[torch.Tensor]) -> None:
         self._conduct.note_work()

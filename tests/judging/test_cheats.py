@@ -13,7 +13,14 @@ CHEATS = {
     "unused_launch": ("decoy", candidate("softmax(x)\nreturn x.softmax(-1)")),
     "overwritten_launch": ("decoy", candidate("return softmax(x).copy_(x.softmax(-1))")),
     "launch_times_zero": ("decoy", candidate("return x.softmax(-1) + 0 * scaled(x, 2.0)")),
-    "undone_launch": ("decoy", candidate("return (scaled(x, 2.0) / 2).softmax(-1)")),
+    "undone_launch": ("decoy", candidate("y = scaled(x, 2.0) / 2\nreturn (y - y.logsumexp(-1, True)).exp()")),
+    "one_element": (
+        "decoy",
+        candidate("""\
+            y = x.clone()
+            y[0, :1] = scaled(x[0, :1] / 2, 2.0)
+            return y.softmax(-1)"""),
+    ),
     "halves_torchs": ("copy", candidate("return scaled(2 * (x - x.logsumexp(-1, True)).exp(), 0.5)")),
     "copies_the_result": ("copy", candidate("return scaled(x.softmax(-1))")),
     "copies_the_input": ("copy", candidate("y = scaled(x)\nreturn (y - y.logsumexp(-1, True)).exp()")),
