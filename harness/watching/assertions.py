@@ -21,7 +21,7 @@ import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 
 from harness.capturing.imports import when_imported
 from harness.capturing.naming import is_infrastructure, is_installed
@@ -157,7 +157,7 @@ class Assertions:
         """Returns whether it was a comparison that held, of two results."""
         if place in self.by_place and self.by_place[place].calls >= MOST_CALLS:
             return True
-        with suppress(Exception), _leaving_no_trace():
+        with suppress(Exception, pytest.skip.Exception), _leaving_no_trace():
             if _held(result) and (found := _weakness(function, args, kwargs)):
                 self.by_place.setdefault(place, Assertion()).add(found)
                 return True
@@ -190,6 +190,8 @@ def _weakness(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -
         def accepts(wrong: torch.Tensor, at: int = at, like: Any = actual) -> bool:
             changed = [*leaves[:at], wrong if torch.is_tensor(like) else wrong.numpy(), *leaves[at + 1 :]]
             replaced = given | {sides[0]: tree_unflatten(changed, structure)}
+            # A helper may be one that runs a kernel, and in place.
+            replaced |= {key: tree_map_only(torch.Tensor, torch.clone, replaced[key]) for key in sides}
             try:
                 return _held(
                     function(

@@ -59,5 +59,14 @@ def test_kin(capsys):
     assert capsys.readouterr().out == "once\n"
 
 
+def check_sum_is_close(x, total):
+    assert total.add_(x).isfinite().all()
+
+
+def test_a_helper_that_is_no_comparison():
+    check_sum_is_close(X, total := torch.ones_like(X))
+    assert torch.equal(total, 1 + X)
+
+
 def test_failing():
     assert_close(X, X + 1)
