@@ -111,6 +111,7 @@
     input: [rows, hidden]
     target: {shape: [rows], dtype: int64, init: randint, high: hidden, sentinel: -100}
     weight: {shape: [hidden], init: uniform, low: 0.5, high: 2, requires_grad: false}
+  kwargs: {return_z_loss: true, return_token_accuracy: true, return_predicted_tokens: true}
   params: {reduction: mean}
   domains: {reduction: [mean, sum, none]}
   mutates: [input]

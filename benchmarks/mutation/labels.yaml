@@ -59,6 +59,7 @@
 - reason: The value next meets a float32 one, and so is promoted to float32 anyway.
   mutants:
     - [softmax.py, cast, [120]]
+    - [cross_entropy.py, cast, [136, 146, 221]]
     - [layer_norm.py, cast, [56, 57, 131, 148, 149]]
     - [sparsemax.py, cast, [47, 54, 98, 104]]
     - [rms_norm.py, cast, [113, 216, 219]]
@@ -77,6 +78,16 @@
 - reason: The running sum starts by being multiplied by exp(-inf), which is zero.
   mutants:
     - [softmax.py, constant, [47]]
+    - [cross_entropy.py, constant, [143, 144]]
+
+- reason: With no smoothing, the terms that it lets in are zero, or are never used.
+  mutants:
+    - [cross_entropy.py, bound, [180, 317]]
+
+- reason: It changes the arm of a `tl.where` only where the other arm is taken.
+  mutants:
+    - [utils.py, mask, [164], "(x / (u - 1.0))"]
+    - [utils.py, constant, [164], "u == 1.0, 2.0"]
 
 - reason: A table's row is twice as long as the half that is used, and the other lanes reach only masked stores.
   mutants:
@@ -118,6 +129,7 @@
     - [llama4_rope.py, cast, [42]]
     - [kl_div.py, cast, [62, 108, 146]]
     - [jsd.py, cast, [38]]
+    - [utils.py, cast, [154]]
 
 - label: rounding
   reason: An intermediate value is rounded to bfloat16 once more, or once less, as eager's may be.

@@ -37,7 +37,9 @@ def relu_squared(x: Tensor) -> Tensor:
 def sparsemax(x: Tensor) -> Tensor:
     wide = x.float() - x.float().amax(-1, keepdim=True).detach()
     ordered, ranks = wide.sort(-1, descending=True).values, torch.arange(1, x.shape[-1] + 1, device=x.device)
-    threshold = ((ordered.cumsum(-1) - 1) / ranks).amax(-1, keepdim=True)
+    # Through the support, as the maximum's own gradient is no gradient of the result where ranks tie.
+    support = wide > ((ordered.cumsum(-1) - 1) / ranks).amax(-1, keepdim=True)
+    threshold = (wide.where(support, 0).sum(-1, keepdim=True) - 1) / support.sum(-1, keepdim=True)
     return (wide - threshold).relu().to(x.dtype)
 
 
@@ -67,14 +69,21 @@ def cross_entropy(
     label_smoothing: float = 0.0,
     lse_square_scale: float = 0.0,
     softcap: float | None = None,
-) -> Tensor:
+) -> dict[str, Tensor]:
     logits = input.float() if softcap is None else softcap * torch.tanh(input.float() / softcap)
     weight = None if weight is None else weight.float()
     loss = F.cross_entropy(logits, target, weight, reduction=reduction, label_smoothing=label_smoothing)
     counts = target != -100
     z = torch.where(counts, lse_square_scale * logits.logsumexp(-1).square(), 0)
     z = z if reduction == "none" else z.sum() / (counts.sum() if reduction == "mean" else 1)
-    return (loss + z).to(input.dtype)
+    predicted = logits.argmax(-1).where(counts, -1)
+    hits = (predicted == target).float()
+    return {
+        "loss": (loss + z).to(input.dtype),
+        "z_loss": z.detach().to(input.dtype),
+        "token_accuracy": hits if reduction == "none" else hits.sum() / counts.sum(),
+        "predicted_tokens": predicted,
+    }
 
 
 def kl_div(

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import islice
+from itertools import islice, product
 from typing import NamedTuple
 
 from harness.case.changes import COMBINED, Move
@@ -14,6 +14,7 @@ from harness.case.point import Point
 from harness.probes.base_run import BaseRun
 from harness.probes.covering import Row, covering_rows
 from harness.probes.neighbourhood import LARGEST_IN_PLACE, Neighbourhood, Probing
+from harness.probes.params import SWITCH_WEIGHT
 from harness.probes.sizes import MOST_CONSTANTS
 from harness.probes.values import unbounded_inputs
 from harness.results.records import ProbesLeftOut
@@ -30,6 +31,7 @@ ODD_SIZES_AND_SHIFTS = (
     # to one value throughout, and its noise would drown the others' errors.
     (129, "+1000"),
 )
+TAIL = 33
 # Past its largest threshold a kernel may take a path of its own, which no other `values` probe reaches.
 ON_ANOTHER_PATH = ("*30", "-200")
 # What a kernel is likeliest to refuse, and so what a refused combination is tried without.
@@ -45,7 +47,8 @@ class Candidate(NamedTuple):
 def plan(base: BaseRun, around: Neighbourhood, probing: Probing) -> tuple[list[Point], ProbesLeftOut]:
     """Returns the probes to run, in order, and the names of those that are left out."""
     singles = [Candidate(move.rank, [move]) for move in around.moves if around.is_wanted(move.name)]
-    listed = [*singles, *_sizes_with_values(base, around), *_combinations(base, around)]
+    paired = [*_sizes_with_values(base, around), *_sizes_with_features(base, around)]
+    listed = [*singles, *paired, *_combinations(base, around)]
     candidates = _interleaved([_later_if_costly(around, each) for each in listed])
     costliest, spent = max(COSTLIEST, 3 * around.cost_of([])), 0.0
     points = {point.id: point for point in _named(around, probing)}
@@ -113,17 +116,38 @@ def _sizes_with_values(base: BaseRun, around: Neighbourhood) -> Iterator[Candida
     """Yields pairs that the combinations leave out, as the size is costly or the values hide other moves."""
     moves = {move.name: move for move in around.moves if around.is_wanted(move.name)}
     is_asked = base.thorough and COMBINED not in base.point.case.probes.skip
-    thresholds = list(base.constants.thresholds)[:MOST_CONSTANTS]
-    past = [size + 1 for size in thresholds if size >= LARGEST_IN_PLACE]
     dims = base.point.dims
     pairs = [(name, size, edit, 1) for name in dims for size, edit in ODD_SIZES_AND_SHIFTS]
-    within_a_program = [name for name in dims if name not in around.grid_dims]
-    pairs += [(name, max(past), edit, 0) for name in within_a_program for edit in ON_ANOTHER_PATH if past]
+    pairs += [
+        (name, size, edit, 0)
+        for name, size, edit in product(_within_a_program(around), _past_thresholds(base), ON_ANOTHER_PATH)
+    ]
     for tensor in unbounded_inputs(base)[:1] if is_asked else ():
         for name, size, edit, rank in pairs:
             sized = around.size_move(name, size)
             if sized and {sized.name, edited := f"values:{tensor}{edit}"} <= moves.keys():
                 yield Candidate(rank, [sized, moves[edited]])
+
+
+def _sizes_with_features(base: BaseRun, around: Neighbourhood) -> Iterator[Candidate]:
+    """Yields all features switched on at a tail and past the thresholds, with and without optional inputs."""
+    switches = [move for move in around.moves if move.weight == SWITCH_WEIGHT and around.is_combinable(move)]
+    features = [move for move in switches if not any(isinstance(each, str) for each in move.params.values())]
+    params = [move for move in features if move.params]
+    for name in _within_a_program(around) if base.thorough else ():
+        for size, chosen in product((TAIL, *_past_thresholds(base)), (params, features)):
+            if chosen and (sized := around.size_move(name, size)) and around.is_combinable(sized):
+                yield Candidate(0, [sized, *chosen])
+
+
+def _within_a_program(around: Neighbourhood) -> list[str]:
+    return [name for name in around.point.dims if name not in around.grid_dims]
+
+
+def _past_thresholds(base: BaseRun) -> list[int]:
+    """Returns the size just past the kernel's largest threshold, if that is large."""
+    largest = max(list(base.constants.thresholds)[:MOST_CONSTANTS], default=0)
+    return [largest + 1] * (largest >= LARGEST_IN_PLACE)
 
 
 def _combinations(base: BaseRun, around: Neighbourhood) -> Iterator[Candidate]:

@@ -207,3 +207,17 @@ def test_the_other_dimensions_shrink_to_one_for_a_size_that_needs_it():
     points, _ = planned(kernel, shifted, probes=["size"], **keys)
     assert points["size:c=65537"].dims == {"a": 1, "b": 1, "c": 65537}
     assert points["size:c=1025"].dims == {"a": 3, "b": 3, "c": 1025}
+
+
+def test_a_feature_meets_a_tail_and_the_path_past_a_threshold():
+    def reference(x, gain=None, shift=0):
+        return (x if gain is None else x * gain) + shift
+
+    def kernel(x, gain=None, shift=0):
+        return reference(x, gain, 0 if gain is None and x.shape[1] > 5000 else shift)
+
+    inputs = {"x": {"shape": ["rows", "cols"]}, "gain": {"shape": ["cols"]}}
+    probes = ["params", "size:cols=5001"]
+    found = failing(probe(kernel, reference, inputs=inputs, probes=probes, **QUICK))
+    assert "params:gain=None+params:shift=1+size:cols=5001" in found
+    assert all("cols=5001" in name for name in found)
