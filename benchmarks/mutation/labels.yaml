@@ -10,13 +10,27 @@
     - [layer_norm.py, stride, [61, 62, 63, 138, 174]]
     - [relu_squared.py, stride, [22, 23, 48, 49, 50]]
     - [sparsemax.py, stride, [24, 25, 26]]
-    - [rms_norm.py, stride, [97, 197, 198]]
+    - [rms_norm.py, stride, [97, 197, 198, 331, 384]]
+    - [tvd.py, stride, [60]]
     - [fused_add_rms_norm.py, stride, [71, 72, 73, 180, 181, 214]]
     - [rope.py, stride, [58, 59, 63, 64]]
     - [llama4_rope.py, stride, [56, 72, 85]]
     - [cross_entropy.py, stride, [99]]
     - [kl_div.py, stride, [63, 110, 111, 147, 148]]
     - [jsd.py, stride, [39, 40, 41, 42]]
+
+- reason: Both are dense vectors, so the two strides are 1.
+  mutants:
+    - [cross_entropy.py, stride, [114, 117, 121, 123, 125, 127]]
+    - [rms_norm.py, stride, [314]]
+
+- reason: The first block's largest element always replaces it.
+  mutants:
+    - [cross_entropy.py, constant, [145]]
+
+- reason: Equal values have been taken by the outer `tl.where`.
+  mutants:
+    - [tvd.py, bound, [98], "p >= q"]
 
 - reason: It changes what a load's masked lanes hold, and those lanes reach only masked stores.
   mutants:
@@ -27,7 +41,8 @@
     - [geglu.py, constant, [35, 36, 61, 62, 63]]
     - [relu_squared.py, constant, [25, 52, 53]]
     - [sparsemax.py, constant, [63, 103, 104]]
-    - [rms_norm.py, constant, [104]]
+    - [rms_norm.py, constant, [104, 288]]
+    - [dyt.py, constant, [43, 45, 50]]
     - [fused_add_rms_norm.py, constant, [82, 215]]
     - [group_norm.py, constant, [193, 198]]
     - [embedding.py, constant, [25, 33, 57, 64]]
@@ -40,7 +55,8 @@
   mutants:
     - [softmax.py, constant, [80, 113, 114, 125]]
     - [layer_norm.py, constant, [130, 142, 143]]
-    - [rms_norm.py, constant, [192, 203, 204]]
+    - [rms_norm.py, constant, [192, 203, 204, 376, 386, 391]]
+    - [dyt.py, constant, [79, 84, 85]]
     - [fused_add_rms_norm.py, constant, [176, 185, 186]]
     - [group_norm.py, constant, [160]]
 
@@ -62,7 +78,8 @@
     - [cross_entropy.py, cast, [136, 146, 221]]
     - [layer_norm.py, cast, [56, 57, 131, 148, 149]]
     - [sparsemax.py, cast, [47, 54, 98, 104]]
-    - [rms_norm.py, cast, [113, 216, 219]]
+    - [rms_norm.py, cast, [113, 216, 219, 297, 404]]
+    - [dyt.py, cast, [41, 43, 77, 79, 84, 85]]
     - [fused_add_rms_norm.py, cast, [90, 189, 203]]
     - [kl_div.py, cast, [79]]
     - [geglu.py, cast, [71], "geglu_a.to(dc_row.dtype)"]
@@ -123,7 +140,9 @@
     - [geglu.py, cast, [26, 51]]
     - [relu_squared.py, cast, [18, 44]]
     - [sparsemax.py, cast, [23, 81]]
-    - [rms_norm.py, cast, [93, 182]]
+    - [rms_norm.py, cast, [93, 182, 276, 366]]
+    - [dyt.py, cast, [35, 37, 73, 75]]
+    - [tvd.py, cast, [59]]
     - [fused_add_rms_norm.py, cast, [67, 167]]
     - [rope.py, cast, [37]]
     - [llama4_rope.py, cast, [42]]
@@ -135,8 +154,8 @@
   reason: An intermediate value is rounded to bfloat16 once more, or once less, as eager's may be.
   mutants:
     - [swiglu.py, cast, [81]]
-    - [rms_norm.py, cast, [140, 148, 237]]
-    - [rms_norm.py, operator, [116, 139, 147, 236]]
+    - [rms_norm.py, cast, [140, 148, 237, 320, 328, 427]]
+    - [rms_norm.py, operator, [116, 139, 147, 236, 300, 319, 327, 425]]
     - [sparsemax.py, cast, [95]]
     - [geglu.py, cast, [35, 45, 62]]
     - [geglu.py, cast, [71], "geglu_a.to(tl.float32)"]
