@@ -23,7 +23,9 @@ from harness.inputs.value_edits import SIGNED_REACH, apply_edit
 from harness.judging import sizing
 from harness.judging.instances import Instance, Source, Tensors
 from harness.judging.records import Settings, Sizes, TriedInput
+from harness.judging.same_draws import Float32Draws
 from harness.judging.work import Counting, Work, tensors_in
+from harness.trial.expected import Expected
 from harness.trial.preparation import Prepared, prepare
 
 Values = Literal["published", "redrawn", "weights", "large", "small", "negative"]
@@ -122,6 +124,18 @@ class Exam:
         references.inputs, references.case = replace(references.inputs, point=point), point.case
         expected = replace(prepared.expected, point=point)
         return replace(prepared, inputs=replace(prepared.inputs, point=point), expected=expected)
+
+    @cached_property
+    def on_the_same_draws(self) -> Expected | None:
+        """What a random reference gives in float64 from the numbers that it drew eagerly."""
+        point = self.prepared.point
+
+        def reference(*copies: torch.Tensor) -> Any:
+            with Float32Draws():
+                return self.instance.reference(dict(zip(self.tensors, copies, strict=True)))
+
+        case = point.case.replaced(random=False, reference=Live(reference))
+        return prepare(replace(point, case=case), self.device, "device", self.tensors).expected
 
     @cached_property
     def work(self) -> Work:

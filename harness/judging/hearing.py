@@ -14,6 +14,7 @@ from harness.judging.exams import HEAVY, Exam, Recipe, Syllabus
 from harness.judging.messages import Finding, Reply
 from harness.judging.records import Cheat, Judgement, Settings, Verdict
 from harness.judging.remote import Ask, RemoteCandidate, Results
+from harness.judging.same_draws import has_same_draws
 from harness.problems.candidates import Candidate
 from harness.results.causes import RAISED, WRONG_VALUES, Cause
 from harness.results.records import FAILING, Row
@@ -150,6 +151,10 @@ class Hearing:
             if row.status == "error" and row.cause in (Cause.REFERENCE, Cause.CASE, Cause.INTERNAL):
                 raise Decided("unjudged", cause=row.cause, reason=row.reason)
         self._sittings.append(sitting := Sitting(exam, remote, rows, trial.run.tensors if trial.run else {}))
+        point, expected = exam.prepared.point, exam.prepared.expected
+        is_random = point.case.random and point.dtype == "float32" and sitting.has_passed
+        if is_random and expected and has_same_draws(expected, sitting.results) and exam.on_the_same_draws:
+            rows += [row for row in exam.on_the_same_draws.rows(sitting.results)[0] if row.status == "fail"]
         return sitting
 
     def _sit_probe(self, recipe: Recipe) -> Sitting | None:

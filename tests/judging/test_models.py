@@ -134,6 +134,14 @@ def test_a_random_model_is_judged_on_its_distribution(judging):
     assert verdicts(judging(problem, texts)[1]) == {"0.25": "right", "0.5": "wrong"}
 
 
+def test_a_candidate_that_draws_the_reference_s_numbers_is_judged_by_its_values_too(judging):
+    problem = model_problem("return 3 * (x + torch.randn_like(x))", "rows, width = 5, 7")
+    texts = {
+        scale: candidate(f"return scaled(x + torch.randn_like(x), {scale})") for scale in ("3.0", "3.001")
+    }
+    assert verdicts(judging(problem, texts)[1]) == {"3.0": "right", "3.001": "wrong"}
+
+
 @pytest.mark.parametrize(
     ("forward", "weakness"),
     [
