@@ -67,6 +67,7 @@ def main() -> int:
         if point.dtype == options.dtype or not options.probe_sound:
             raised = list(findings(point, device, "" if options.probe_sound else None))
             sound, alarms = sound + 1, alarms + any(row.status in FAILING for _, row in raised)
+            print(f"{point.id}: {len(raised)} findings", flush=True)
             for probe, row in raised:
                 print(f"{row.status.upper()} {point.id} {probe}: {row.reason}", flush=True)
     print(f"Caught {caught} of {len(faults)} faults. Failed {alarms} of {sound} sound points.")
