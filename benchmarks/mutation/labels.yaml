@@ -10,7 +10,8 @@
     - [layer_norm.py, stride, [61, 62, 63, 138, 174]]
     - [relu_squared.py, stride, [22, 23, 48, 49, 50]]
     - [sparsemax.py, stride, [24, 25, 26]]
-    - [rms_norm.py, stride, [97, 197, 198, 331, 384]]
+    - [rms_norm.py, stride, [97, 197, 198, 331, 384, 433]]
+    - [poly_norm.py, stride, [53, 148, 150, 151, 199, 200, 201]]
     - [tvd.py, stride, [60]]
     - [fused_add_rms_norm.py, stride, [71, 72, 73, 180, 181, 214]]
     - [rope.py, stride, [58, 59, 63, 64]]
@@ -23,6 +24,7 @@
   mutants:
     - [cross_entropy.py, stride, [114, 117, 121, 123, 125, 127]]
     - [rms_norm.py, stride, [314]]
+    - [fused_add_rms_norm.py, stride, [75]]
 
 - reason: The first block's largest element always replaces it.
   mutants:
@@ -57,6 +59,7 @@
     - [layer_norm.py, constant, [130, 142, 143]]
     - [rms_norm.py, constant, [192, 203, 204, 376, 386, 391]]
     - [dyt.py, constant, [79, 84, 85]]
+    - [poly_norm.py, constant, [154]]
     - [fused_add_rms_norm.py, constant, [176, 185, 186]]
     - [group_norm.py, constant, [160]]
 
@@ -143,6 +146,7 @@
     - [rms_norm.py, cast, [93, 182, 276, 366]]
     - [dyt.py, cast, [35, 37, 73, 75]]
     - [tvd.py, cast, [59]]
+    - [poly_norm.py, cast, [48, 130]]
     - [fused_add_rms_norm.py, cast, [67, 167]]
     - [rope.py, cast, [37]]
     - [llama4_rope.py, cast, [42]]
@@ -157,6 +161,8 @@
     - [rms_norm.py, cast, [140, 148, 237, 320, 328, 427]]
     - [rms_norm.py, operator, [116, 139, 147, 236, 300, 319, 327, 425]]
     - [sparsemax.py, cast, [95]]
+    - [fused_add_rms_norm.py, cast, [113, 118, 194]]
+    - [fused_add_rms_norm.py, operator, [93, 112, 117, 193]]
     - [geglu.py, cast, [35, 45, 62]]
     - [geglu.py, cast, [71], "geglu_a.to(tl.float32)"]
 

@@ -32,6 +32,7 @@ ODD_SIZES_AND_SHIFTS = (
     (129, "+1000"),
 )
 TAIL = 33
+MANY_PROGRAMS = 257  # more than a GPU has processors, so that a persistent program takes a second turn
 # Past its largest threshold a kernel may take a path of its own, which no other `values` probe reaches.
 ON_ANOTHER_PATH = ("*30", "-200")
 # What a kernel is likeliest to refuse, and so what a refused combination is tried without.
@@ -130,14 +131,16 @@ def _sizes_with_values(base: BaseRun, around: Neighbourhood) -> Iterator[Candida
 
 
 def _sizes_with_features(base: BaseRun, around: Neighbourhood) -> Iterator[Candidate]:
-    """Yields all features switched on at a tail and past the thresholds, with and without optional inputs."""
+    """Yields each mode, and all features switched on with and without optional inputs, at telling sizes."""
     switches = [move for move in around.moves if move.weight == SWITCH_WEIGHT and around.is_combinable(move)]
-    features = [move for move in switches if not any(isinstance(each, str) for each in move.params.values())]
-    params = [move for move in features if move.params]
-    for name in _within_a_program(around) if base.thorough else ():
-        for size, chosen in product((TAIL, *_past_thresholds(base)), (params, features)):
-            if chosen and (sized := around.size_move(name, size)) and around.is_combinable(sized):
-                yield Candidate(0, [sized, *chosen])
+    modes = [move for move in switches if any(isinstance(each, str) for each in move.params.values())]
+    features = [move for move in switches if move not in modes]
+    choices = [[move for move in features if move.params], features, *([mode] for mode in modes)]
+    for name in base.point.dims if base.thorough else ():
+        usual, rank = (MANY_PROGRAMS, 1) if name in around.grid_dims else (TAIL, 0)
+        for size, chosen in product((usual, *_past_thresholds(base)), filter(None, choices)):
+            if (sized := around.size_move(name, size)) and around.is_combinable(sized):
+                yield Candidate(rank, [sized, *chosen])
 
 
 def _within_a_program(around: Neighbourhood) -> list[str]:

@@ -221,3 +221,15 @@ def test_a_feature_meets_a_tail_and_the_path_past_a_threshold():
     found = failing(probe(kernel, reference, inputs=inputs, probes=probes, **QUICK))
     assert "params:gain=None+params:shift=1+size:cols=5001" in found
     assert all("cols=5001" in name for name in found)
+
+
+def test_each_mode_meets_the_path_past_a_threshold():
+    def reference(x, mode):
+        return x if mode == "plain" else -x
+
+    def kernel(x, mode):
+        return reference(x, "plain" if x.shape[1] > 5000 else mode)
+
+    keys = {"params": {"mode": "plain"}, "domains": {"mode": ["plain", "negated"]}}
+    found = failing(probe(kernel, reference, probes=["params", "size:cols=5001"], **keys, **QUICK))
+    assert set(found) == {"params:mode=negated+size:cols=5001"}
