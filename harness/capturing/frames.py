@@ -94,6 +94,7 @@ class Frames(threading.local):
             for event, callback in callbacks.items():
                 monitoring.register_callback(_TOOL, event, callback)
             monitoring.set_events(_TOOL, sum(callbacks))
+            atexit.register(monitoring.set_events, _TOOL, 0)  # before this module's globals are cleared
 
     def _enter(self, frame: FrameType) -> bool:
         """Returns whether the function is wanted."""

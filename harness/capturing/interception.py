@@ -152,7 +152,12 @@ class Interception:
     def _hook_operators(self) -> None:
         def recording(real: Callable[..., Any], name_of: Callable[[Any], str]) -> Callable[..., Any]:
             def call(operator: Any, /, *args: Any, **kwargs: Any) -> Any:
-                if torch.compiler.is_compiling() or not self._is_custom(name := name_of(operator)):
+                is_a_query = not (args or kwargs)  # as for a library's version
+                if (
+                    is_a_query
+                    or torch.compiler.is_compiling()
+                    or not self._is_custom(name := name_of(operator))
+                ):
                     return real(operator, *args, **kwargs)
                 address = partial(self._address_of_operator, name, sys._getframe(1))
                 callee = Callee(

@@ -93,7 +93,7 @@ class HeldToItself:
                 rows = [*held.others[1:], *(held.rows(run.tensors)[0] if held.expected else ())]
         shape = twin.point.shape
         if not rows:
-            raise TooLarge(f"it is too large to interpret, and the kernel does not take {shape}")
+            raise TooLarge(f"it is too large to interpret, and at {shape} it still is, or does not run")
         if any(row.status in FAILING and not is_gradient(row.tensor) for row in rows):
             reason = (
                 f"it is wrong at {shape}, the smaller shape that was tried; declare one that it is meant for"
