@@ -42,6 +42,7 @@ class _Call(ctypes.Structure):
 def _on_call(modes: int, domain: int, number: int, call: Any) -> None:
     # A dispatch mode is off while it handles one of torch's ops.
     is_torchs = torch._C._len_torch_dispatch_stack() < modes
+    is_torchs |= torch._C._dispatch_tls_is_dispatch_key_excluded(torch._C.DispatchKey.Python)  # or is hidden
     if domain != _RUNTIME_API or call[0].site != _EXIT or is_torchs or call[0].status[0]:
         return
     if _WAITS.fullmatch(call[0].function):
