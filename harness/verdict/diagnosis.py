@@ -57,7 +57,7 @@ def _likeness(comparison: Measured, wrong: torch.Tensor, is_local: bool) -> str:
     ]
     if isinstance(real := comparison, TensorComparison):  # only that was ever rounded
         patterns[1:1] = [lambda: _narrower_dtype(real, *whole), lambda: _truncated(real)]
-        patterns.insert(0, lambda: _seen_narrowing(real))
+        patterns.insert(0, lambda: _seen_narrowing(real, *whole))
         patterns += [lambda: _narrow_arithmetic(real, *whole), lambda: _narrow_step(real)]
     return next(filter(None, (pattern() for pattern in patterns)), "")
 
@@ -96,7 +96,7 @@ def _factor_per_row(got: torch.Tensor, float64: torch.Tensor) -> str:
     return ""
 
 
-def _seen_narrowing(comparison: TensorComparison) -> str:
+def _seen_narrowing(comparison: TensorComparison, got: torch.Tensor, float64: torch.Tensor) -> str:
     """Names the narrow format that a float32 kernel was seen to use, if it is right without the rounding."""
     kernel, truth = comparison.kernel, comparison.float64
     if not kernel or comparison.point_dtype != "float32" or comparison.noise.declared:
@@ -106,7 +106,7 @@ def _seen_narrowing(comparison: TensorComparison) -> str:
         return ""
     if seen[0] == "tf32":
         return f"it computes TF32 products, as `tl.dot` does by default. {_IEEE_ADVICE}"
-    return f"it computes in {seen[0]}, where float32 was asked"
+    return _narrower_dtype(comparison, got, float64) or f"it computes in {seen[0]}, where float32 was asked"
 
 
 def _narrower_dtype(comparison: TensorComparison, got: torch.Tensor, float64: torch.Tensor) -> str:
