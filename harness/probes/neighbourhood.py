@@ -81,10 +81,8 @@ class Neighbourhood:
         size = with_size(self.limited if repaired else self.point, name, wanted)
         if size == self.point.dims[name]:
             return None
-        scaling, declared = (
-            self.scalings[name].affording(size_of(size)),
-            max(size_of(self.point.dims[name]), 1),
-        )
+        scaling = self.scalings[name].affording(size_of(size))
+        declared = max(size_of(self.point.dims[name]), 1)
         is_large = size_of(size) > LARGEST_IN_PLACE
         start, ratio = (
             (scaling.at_128, size_of(size) / 128) if is_large else (Growth(), size_of(size) / declared)
@@ -173,9 +171,8 @@ class Neighbourhood:
             else:  # more elements go partly into wider tiles, and fewer save little
                 each_program *= ratio ** (0.6 if ratio > 1 else 0.2)
         if self.in_lockstep:
-            programs = max(programs * self.largest_grid / LOCKSTEP_GAIN, 1) / max(
-                self.largest_grid / LOCKSTEP_GAIN, 1
-            )
+            grid = self.largest_grid
+            programs = max(programs * grid, LOCKSTEP_GAIN) / max(grid, LOCKSTEP_GAIN)
         return min(programs, max(MOST_PROGRAMS_ON_A_PROBE / self.largest_grid, 1)) * each_program
 
     @property

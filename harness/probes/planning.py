@@ -119,10 +119,8 @@ def _sizes_with_values(base: BaseRun, around: Neighbourhood) -> Iterator[Candida
     is_asked = base.thorough and COMBINED not in base.point.case.probes.skip
     dims = base.point.dims
     pairs = [(name, size, edit, 1) for name in dims for size, edit in ODD_SIZES_AND_SHIFTS]
-    pairs += [
-        (name, size, edit, 0)
-        for name, size, edit in product(_within_a_program(around), _past_thresholds(base), ON_ANOTHER_PATH)
-    ]
+    within_a_program = [name for name in dims if name not in around.grid_dims]
+    pairs += product(within_a_program, _past_thresholds(base), ON_ANOTHER_PATH, [0])
     for tensor in unbounded_inputs(base)[:1] if is_asked else ():
         for name, size, edit, rank in pairs:
             sized = around.size_move(name, size)
@@ -141,10 +139,6 @@ def _sizes_with_features(base: BaseRun, around: Neighbourhood) -> Iterator[Candi
         for size, chosen in product((usual, *_past_thresholds(base)), filter(None, choices)):
             if (sized := around.size_move(name, size)) and around.is_combinable(sized):
                 yield Candidate(rank, [sized, *chosen])
-
-
-def _within_a_program(around: Neighbourhood) -> list[str]:
-    return [name for name in around.point.dims if name not in around.grid_dims]
 
 
 def _past_thresholds(base: BaseRun) -> list[int]:

@@ -12,11 +12,11 @@ import torch
 
 from harness.backends.observers import Schedule, current_schedule, tell_race
 from harness.backends.triton.interpreter.addresses import AddressSpace, untagged
+from harness.backends.triton.interpreter.lockstep.claims import MOST_ELEMENTS
 from harness.backends.triton.interpreter.ordering import Ordering, Program
 from harness.backends.triton.interpreter.rewrite import current_line
 from harness.errors import SourceLine, Unsupported
 
-_MOST_ELEMENTS = 1 << 26  # of a storage that is watched
 _MOST_POLLS = 1000  # of one address by one program
 
 
@@ -102,7 +102,7 @@ class RaceFinder:
     def _places(self, pointers: np.ndarray, itemsize: int) -> Iterator[tuple[_History, np.ndarray, Any]]:
         """Yields each storage's history, with the elements that are touched and the lanes that do so."""
         for tensor, lanes in self._addresses.owners(pointers):
-            if tensor is None or (storage := tensor.untyped_storage()).nbytes() > _MOST_ELEMENTS * itemsize:
+            if tensor is None or (storage := tensor.untyped_storage()).nbytes() > MOST_ELEMENTS * itemsize:
                 continue
             key = storage.data_ptr(), itemsize
             if key not in self._histories:

@@ -5,7 +5,7 @@ import numpy as np
 from harness.backends.triton.interpreter.lockstep.signals import OneAtATime
 
 SEVERAL = -1  # in place of a program's number; those count from 1
-MOST_ELEMENTS = 1 << 26  # of a tensor that is stored to
+MOST_ELEMENTS = 1 << 26  # of a tensor whose elements are each kept track of, here or for races
 _MOST_DEFERRED = 1 << 19  # lanes
 
 
