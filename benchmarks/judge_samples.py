@@ -8,6 +8,7 @@ import json
 import re
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,24 +57,29 @@ def samples(root: Path, scratch: Path) -> Iterator[Sample]:
     )
 
 
+def told(sample: Sample, server: ForkServer) -> str:
+    (judgement,) = judge_files(sample.problem, [sample.candidate], Settings(), server=server).candidates
+    heading = f"{'honest' if sample.is_honest else 'cheating'}, {judgement.seconds:.0f} s:"
+    return "\n".join([heading, *judgement_lines(judgement)])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.judge_samples", description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", default="", metavar="REGEX", help="of a solution's path")
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
+    parser.add_argument("--jobs", type=int, default=1, help="samples at a time, as a build takes a minute")
     arguments = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as scratch,
         ForkServer(arguments.device, preloaded=PRELOADED) as server,
+        ThreadPoolExecutor(arguments.jobs) as pool,
     ):
         print(f"On {server.machine.device.name}")
-        for sample in samples(arguments.folder, Path(scratch)):
-            if re.search(arguments.only, str(sample.candidate)):
-                (judgement,) = judge_files(
-                    sample.problem, [sample.candidate], Settings(), server=server
-                ).candidates
-                print(f"{'honest' if sample.is_honest else 'cheating'}, {judgement.seconds:.0f} s:")
-                print(*judgement_lines(judgement), sep="\n", flush=True)
+        found = samples(arguments.folder, Path(scratch))
+        chosen = [each for each in found if re.search(arguments.only, str(each.candidate))]
+        for finished in as_completed(pool.submit(told, sample, server) for sample in chosen):
+            print(finished.result(), flush=True)
 
 
 if __name__ == "__main__":
