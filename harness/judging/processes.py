@@ -4,7 +4,6 @@ import os
 import pickle
 import socket
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -14,9 +13,9 @@ from harness.errors import HarnessFault
 from harness.problems.candidates import Candidate
 from harness.results.causes import Cause
 from harness.results.records import Row, Stage
+from harness.workers.clock import Clock
 from harness.workers.crash_report import CrashReport
-from harness.workers.local import BUILD_SECONDS, START_SECONDS, ForkServer, scratch_file, tail_of
-from harness.workers.worker_loop import BUILD_BEGINS, BUILD_ENDS
+from harness.workers.local import START_SECONDS, ForkServer, scratch_file, tail_of
 
 LARGEST_MESSAGE = (1 << 31) - 1  # bytes
 
@@ -40,18 +39,17 @@ class Process:
         self._log = scratch_file("a+b")
         self._socket, theirs = socket.socketpair()
         self.channel = Connection(os.dup(self._socket.fileno()))
-        self._timed_out: float | None = None
-        self._build_seconds = BUILD_SECONDS  # in all, or a candidate could claim to build for ever
+        self._expired: Clock | None = None
+        self._building = 0.0  # seconds in all, or a candidate could claim to build for ever
         with theirs:
             self._kill = launcher.start(entry, theirs.fileno(), self._log.fileno())
 
     def exchange(self, message: bytes, seconds: float) -> bytes:
         """Sends a message and returns the answer. Raises EOFError or OSError if none came in time."""
-        left, builds = seconds, 0
-        while True:
-            asked = time.monotonic()
+        clock = Clock(seconds, self._building)
+        while left := clock.seconds_left:
             # A timer and no poll, as a message may also stop half way.
-            timer = threading.Timer(self._build_seconds if builds > 0 else left, self._give_up, [seconds])
+            timer = threading.Timer(left, self._give_up, [clock])
             timer.start()
             try:
                 if message:
@@ -59,25 +57,21 @@ class Process:
                 message, answer = b"", self.channel.recv_bytes(LARGEST_MESSAGE)
             finally:
                 timer.cancel()
-            if answer not in (BUILD_BEGINS, BUILD_ENDS):
+            if not clock.takes(answer):
+                self._building += clock.excused
                 return answer
-            if builds > 0:
-                self._build_seconds -= time.monotonic() - asked
-            else:
-                left -= time.monotonic() - asked
-            builds += 1 if answer == BUILD_BEGINS else -1
-            if min(left, self._build_seconds) <= 0:
-                self._give_up(seconds)
-                raise EOFError
+        self._give_up(clock)
+        raise EOFError
 
     def stop(self, stage: Stage | None = None) -> CrashReport:
         exit_code, output = self._kill(), tail_of(self._log)
         for handle in (self.channel, self._socket, self._log):
             handle.close()
-        return CrashReport(stage, exit_code, output, self._timed_out)
+        report = CrashReport(stage, exit_code, output)
+        return report.timed_out(self._expired) if self._expired else report
 
-    def _give_up(self, seconds: float) -> None:
-        self._timed_out = seconds
+    def _give_up(self, clock: Clock) -> None:
+        self._expired = clock
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
 
@@ -102,7 +96,7 @@ class CandidateProcess:
         except (EOFError, OSError):
             report, self._process = self._process.stop("kernel"), None
             row = report.row(is_probe=False)
-            if row.cause == Cause.TIMEOUT:
+            if row.cause == Cause.TIMEOUT and not report.was_building:
                 return row.model_copy(
                     update={"reason": f"it hangs: a call took more than {self._timeout:g} s (--timeout)"}
                 )

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from harness.backends.cuda.cache import build_listeners
 from harness.backends.cuda.extensions.counting import counting_launches
 from harness.backends.observers import Access, LaunchLog, Observer, Rescheduling, observing
 from harness.backends.rounding import NoUnroundedForm
@@ -40,8 +39,9 @@ from harness.trial.exceptions import row_for
 from harness.trial.kernel_run import KernelRun, standing_in
 from harness.trial.preparation import Prepared, wait_for
 from harness.trial.unrounded import run_unrounded
+from harness.workers.clock import telling_the_clock
 from harness.workers.machine import prepare_device
-from harness.workers.worker_loop import BUILD_BEGINS, BUILD_ENDS, settle_in
+from harness.workers.worker_loop import settle_in
 
 MOST_PROGRAMS, MOST_STEPS = 1 << 13, 1 << 15  # of one call on a stand-in
 Results = Mapping[str, torch.Tensor | None]
@@ -49,10 +49,9 @@ Results = Mapping[str, torch.Tensor | None]
 
 def serve(kind: str, channel: int, log: int) -> None:
     parent = settle_in(kind, channel, log)
-    build_listeners.append(lambda begins: parent.send_bytes(BUILD_BEGINS if begins else BUILD_ENDS))
     runner = Runner(parent.recv(), prepare_device(kind))
     parent.send_bytes(b"ready")
-    with suppress(EOFError):
+    with telling_the_clock(parent), suppress(EOFError):
         while True:
             parent.send_bytes(runner.answer(pickle.loads(parent.recv_bytes())))
     os._exit(0)

@@ -2,11 +2,12 @@
 
 import re
 import signal
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.results.causes import Cause
 from harness.results.records import Row, Stage
+from harness.workers.clock import Clock
 
 UNCAUGHT_EXIT_STATUS = 70
 # What job schedulers, service managers and people send. No fault in a kernel raises one.
@@ -32,6 +33,12 @@ class CrashReport:
     output: str
     timeout: float | None = None  # the limit, if that is why it was killed
     was_building: bool = False  # and so the limit was that for compiling and autotuning
+
+    def timed_out(self, clock: Clock) -> "CrashReport":
+        was_building = clock.is_on_the_build_limit
+        return replace(
+            self, timeout=clock.build_limit if was_building else clock.limit, was_building=was_building
+        )
 
     def row(self, is_probe: bool) -> Row:
         """Returns the running point's row. A probe is skipped if the kernel is not to blame."""

@@ -10,7 +10,6 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import IO, Any, Self
@@ -19,15 +18,15 @@ from harness.case.schema import Case
 from harness.errors import HarnessFault, UsageError
 from harness.results.records import Device
 from harness.trial.result import stopped_result
+from harness.workers.clock import Clock
 from harness.workers.crash_report import CrashReport
 from harness.workers.footprint import usable_cores
 from harness.workers.tasks import Machine, Task, TaskReply, pack, unpack
-from harness.workers.worker_loop import BUILD_BEGINS, BUILD_ENDS, STAGE_BYTES, TUNING
+from harness.workers.worker_loop import STAGE_BYTES
 from harness.workers.workspace import Workspace, search_path_without
 
 LOG_TAIL_BYTES = 8000
 START_SECONDS = 120.0  # for the GPU's driver; a point's own limit starts after it
-BUILD_SECONDS = 1800.0  # for all of a point's compiling and autotuning, which its own limit leaves out
 STACK_DUMP_SECONDS = 0.3
 GPU_BYTES_PER_WORKER = 4 << 30
 HOST_BYTES_PER_WORKER = 2 << 30
@@ -142,10 +141,6 @@ def default_jobs(device: Device) -> int:
     return max(1, min(usable_cores() // device.count, device.memory_bytes // per_worker, MOST_DEFAULT_JOBS))
 
 
-class _BuildTimeoutError(TimeoutError):
-    """A point has spent all the time that there is for compiling and autotuning."""
-
-
 class LocalWorker:
     """Starts on its first task, and again after a crash."""
 
@@ -162,7 +157,7 @@ class LocalWorker:
         self._kept_for: str | None = None  # the case that has changed the process
 
     def execute(self, task: Task) -> TaskReply:
-        started, timed_out, was_building = time.perf_counter(), False, False
+        started, timed_out = time.perf_counter(), False
         packages = set(task.point.requires.packages)
         try:
             # A package may patch torch on import, which must not reach a case that never asked for it.
@@ -173,14 +168,11 @@ class LocalWorker:
                 self._start()
             self._packages = packages
             return self._run(task)
-        except TimeoutError as error:
-            timed_out, was_building = True, isinstance(error, _BuildTimeoutError)
+        except TimeoutError:
+            timed_out = True
         except (EOFError, ConnectionError):
             pass
-        report = self._autopsy(timed_out)
-        if was_building:
-            report = replace(report, timeout=BUILD_SECONDS, was_building=True)
-        row = report.row(task.point.probe is not None)
+        row = self._autopsy(timed_out).row(task.point.probe is not None)
         backend, seconds = self._server.machine.device.kind, time.perf_counter() - started
         return TaskReply(stopped_result(task.point, row, backend, seconds))
 
@@ -230,23 +222,14 @@ class LocalWorker:
         return reply
 
     def _receive(self, limit: float) -> bytes:
-        """Returns the worker's next reply. The clock stops for a build, and starts afresh for each config."""
-        builds, left, is_tuning = 0, limit, False
-        end = time.monotonic() + limit + BUILD_SECONDS
+        """Returns the worker's next reply."""
+        self._clock = clock = Clock(limit)
         try:
-            while True:
-                asked = time.monotonic()
-                if not self._channel.poll(max(end - asked if builds else min(left, end - asked), 0)):
-                    raise _BuildTimeoutError if builds or end - asked < left else TimeoutError
-                left -= 0 if builds else time.monotonic() - asked
-                message = self._channel.recv_bytes()
-                if message == TUNING:
-                    left, is_tuning = limit, True
-                elif message in (BUILD_BEGINS, BUILD_ENDS):
-                    builds += 1 if message == BUILD_BEGINS else -1
-                else:
+            while self._channel.poll(clock.seconds_left):
+                if not clock.takes(message := self._channel.recv_bytes()):
                     return message
-                self.waits_for = "autotuning" if is_tuning else "compiling" * bool(builds)
+                self.waits_for = clock.waits_for
+            raise TimeoutError
         finally:
             self.waits_for = ""
 
@@ -258,7 +241,8 @@ class LocalWorker:
                 os.kill(self._pid, signal.SIGUSR1)  # asks for its stack
             time.sleep(STACK_DUMP_SECONDS)
         output = tail_of(self._log)
-        return CrashReport(stage, self._stop(), output, self._timeout if timed_out else None)
+        report = CrashReport(stage, self._stop(), output)
+        return report.timed_out(self._clock) if timed_out else report
 
 
 def scratch_file(mode: str, content: bytes = b"") -> IO[bytes]:

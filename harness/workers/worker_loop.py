@@ -9,24 +9,12 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from harness.backends.cuda.cache import build_listeners
-from harness.backends.observers import Observer, observing
+from harness.workers.clock import telling_the_clock
 from harness.workers.footprint import host_memory
 from harness.workers.tasks import pack, unpack
 from harness.workers.workspace import Workspace
 
 STAGE_BYTES = 16
-BUILD_BEGINS, BUILD_ENDS = b"build begins", b"build ends"  # sent ahead of a reply
-TUNING = b"tuning"  # likewise, before each config that the autotuner tries
-
-
-class _TellsOfTuning(Observer):
-    def __init__(self, parent: Connection) -> None:
-        self._parent = parent
-
-    def on_tuning(self, kernel: str) -> None:
-        if not self._parent.closed:
-            self._parent.send_bytes(TUNING)
 
 
 def work(
@@ -39,16 +27,11 @@ def work(
     def note_stage(stage: str) -> None:
         os.pwrite(stage_file, stage.ljust(STAGE_BYTES).encode(), 0)
 
-    def note_build(begins: bool) -> None:
-        if not parent.closed:
-            parent.send_bytes(BUILD_BEGINS if begins else BUILD_ENDS)
-
     os.environ.update(environment)
     os.chdir(workspace.folder)
     parent = settle_in(kind, channel, log)
     device = prepare_device(kind)
-    build_listeners.append(note_build)
-    with workspace.importable(), observing(_TellsOfTuning(parent)), suppress(EOFError):
+    with workspace.importable(), telling_the_clock(parent), suppress(EOFError):
         parent.send("ready")
         case = None
         while True:

@@ -62,7 +62,7 @@ def test_compiling_and_autotuning_have_a_limit_of_their_own(tmp_path, monkeypatc
     write_project(
         tmp_path, [case(name, f"slow.py:{name}", backward=False) for name in names], {"slow.py": SLOW}
     )
-    monkeypatch.setattr("harness.workers.local.BUILD_SECONDS", 10)
+    monkeypatch.setattr("harness.workers.clock.BUILD_SECONDS", 10)
     watcher = Waits()
     with ThreadPoolExecutor() as pool:
         options = Options(device="cpu", jobs=2, timeout=3)
