@@ -2,6 +2,7 @@
 
 import math
 import shlex
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +13,7 @@ from typer import Option
 from harness.cli import run
 from harness.cli.results import present
 from harness.cli.shrink import announce, parse_budget, print_shrunk
+from harness.errors import Exit
 
 _BUDGET = Option(metavar="N|Ns", help="How long to search (60s, 5m), or how many points to try.")
 
@@ -39,12 +41,13 @@ def fuzz(
     limits = parse_budget(budget or ["60s"], Budget(runs=sys.maxsize, seconds=math.inf))
     choices = {"device": device.value, "oracle": oracle.value, "unrounded": unrounded.value}
     options, command = Options.among(context.params | choices), shlex.join(["harness", *sys.argv[1:]])
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as `harness run` does
     with Progress() as progress:
-        failures = fuzz_cases(
+        failures, was_interrupted = fuzz_cases(
             run.case_paths(paths, builtin), out, options, limits, command, progress, announce
         )
     status = present(out, None)
     for shrunk in failures:
         typer.echo()
         print_shrunk(shrunk)
-    raise typer.Exit(status)
+    raise typer.Exit(Exit.INTERRUPTED if was_interrupted else status)

@@ -1,4 +1,5 @@
 import shlex
+import signal
 from random import Random
 
 import pytest
@@ -8,6 +9,7 @@ from support.trials import point_of, trial_of
 from typer.testing import CliRunner
 
 from harness.cli.app import app
+from harness.fuzz import session
 from harness.fuzz.jobs import survey
 from harness.fuzz.proposals import Proposer
 from harness.results.coverage import Coverage, Site
@@ -45,6 +47,38 @@ def test_a_failure_is_shrunk_and_saved_as_a_case_that_reruns_it(project):
         line.removeprefix("Case:") for line in fuzzed.output.splitlines() if line.startswith("Case:")
     ]
     assert harness(*shlex.split(command)[1:], "--in-process").exit_code == 1
+
+
+@pytest.fixture
+def handlers_restored():
+    usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    yield
+    for number, handler in usual.items():
+        signal.signal(number, handler)
+
+
+@pytest.mark.usefixtures("handlers_restored")
+@pytest.mark.parametrize("stage", ["Fuzzer.follow", "shrink_found"])
+def test_a_search_that_is_ended_keeps_its_report_and_its_failure(project, monkeypatch, stage):
+    follow, shrink_found = session.Fuzzer.follow, session.shrink_found
+
+    def ended_once_it_has_failed(fuzzer, *arguments):
+        tasks = follow(fuzzer, *arguments)
+        if fuzzer.failures:
+            signal.raise_signal(signal.SIGTERM)
+        return tasks
+
+    def ended_while_shrinking(*arguments):
+        signal.raise_signal(signal.SIGTERM)  # a repeat is ignored
+        return shrink_found(*arguments)
+
+    ending = ended_while_shrinking if stage == "shrink_found" else ended_once_it_has_failed
+    monkeypatch.setattr(f"harness.fuzz.session.{stage}", ending)
+    monkeypatch.setattr("harness.shrink.session._write_script", lambda *_: "")
+    fuzzed = harness("fuzz", "cases.yaml", "-k", "rare", "--budget", "2000", "--unrounded", "off", "-j", 1)
+    assert fuzzed.exit_code == 130, fuzzed.output
+    assert "Confirmed: it fails in the same way" in fuzzed.output
+    assert (project / "reports/fuzz/report.html").exists()
 
 
 def test_a_sound_kernel_passes_at_the_same_points_with_any_number_of_workers(project):
