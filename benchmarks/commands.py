@@ -43,6 +43,10 @@ def large_reports(bench: Bench) -> Iterator[Figure]:
     name = "50,000 made-up rows"
     yield Figure(f"{name}: writing the reports", seconds, "s", few_seconds, "5,000 rows", Target("ratio", 11))
     yield Figure(f"{name}: peak memory", mib, "MiB", few_mib, "5,000 rows")
+    then, now = report_size.seconds_then_and_now(many, bench.scratch)
+    former = f"commit {report_size.FORMER_COMMIT}"
+    yield Figure(f"{name}: writing the reports", now.wall, "s", then.wall, former, Target("ratio", 1 / 5))
+    yield Figure(f"{name}: writing the reports, on all cores together", now.cpu, "s", then.cpu, former)
     gating = report_size.gate_seconds(many), report_size.gate_seconds(few)
     yield Figure(f"{name}: harness gate", gating[0], "s", gating[1], "5,000 rows", Target("ratio", 11))
     sizes = [(run / HTML).stat().st_size / 1e6 for run in (many, few)]

@@ -5,6 +5,7 @@ python -m benchmarks.report_size [--rows 5000 50000] [--out DIR]
 
 import argparse
 import multiprocessing
+import re
 import resource
 import shutil
 import subprocess
@@ -15,13 +16,14 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from harness.dtypes import FLOATS
 from harness.gate import accept
 from harness.report import write_reports
-from harness.results.files import HTML
+from harness.results.files import HTML, RESULTS, RUN
 from harness.results.records import Device, Element, ErrorMap, PointResult, Row, RunInfo, Stats, TierResult
 from harness.results.store import ResultWriter
 
@@ -31,6 +33,16 @@ CASES = 40
 FAILING_SHARE = 0.05
 MAP_SIDE = 16
 CHROMIUM_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+FORMER_COMMIT = "13c5e6f"  # which read the results four times over, into pydantic's models
+
+_TIME_THE_REPORTS = """
+import os, sys
+from harness.report import write_reports
+before = os.times()
+write_reports(sys.argv[1])
+after = os.times()
+print(after.elapsed - before.elapsed, sum(after[:4]) - sum(before[:4]))
+"""
 
 
 def made_up_row(rng: np.random.Generator, dtype: str, tensor: str, against: str, failing: bool) -> Row:
@@ -98,6 +110,29 @@ def store_and_report(directory: Path, rows: int) -> tuple[float, float]:
     start = time.perf_counter()
     write_reports(directory)
     return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+class Seconds(NamedTuple):
+    wall: float
+    cpu: float
+
+
+def seconds_then_and_now(directory: Path, scratch: Path) -> tuple[Seconds, Seconds]:
+    """Times the reports of one run by FORMER_COMMIT's code and by today's: the better of two turns each."""
+    checkout, former = Path(__file__).parents[1], scratch / FORMER_COMMIT
+    archive = subprocess.check_output(["git", "archive", FORMER_COMMIT, "harness"], cwd=checkout)
+    (run := former / "run").mkdir(parents=True)
+    subprocess.run(["tar", "-x"], input=archive, cwd=former, check=True)
+    for name in (RUN, RESULTS):  # it refuses a later format, though it would pass over the later keys
+        with (directory / name).open("rb") as source, (run / name).open("wb") as copy:
+            copy.writelines(re.sub(rb'^(\s*\{?"format": ?)\d+', rb"\g<1>1", line) for line in source)
+
+    def seconds(code: Path, results: Path) -> Seconds:
+        command: list[str | Path] = [sys.executable, "-c", _TIME_THE_REPORTS, results]
+        return Seconds(*map(float, subprocess.check_output(command, cwd=code).split()))
+
+    then, now = zip(*((seconds(former, run), seconds(checkout, directory)) for _ in range(2)), strict=True)
+    return min(then), min(now)
 
 
 def gate_seconds(directory: Path) -> float:

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -108,16 +109,16 @@ def is_steady(result: PointResult) -> bool:
 def entries_of(result: PointResult, info: RunInfo) -> Entries:
     rows = gated_rows(result)
     waived = waivers.spell(result.waivers)
-    entries = {}
+    entries, key, steady, file = {}, point_key(result), is_steady(result), _plain(result.file)
     for (tensor, against), row in rows.items():
         # Eager's figures vary with the machine, so they are gated only for want of float64's.
         gated = row.status != "skip" and (against != "eager" or (tensor, "host") not in rows)
         gated &= against != "unrounded"  # its verdict is sharper than any growth of float64's own rounding
         stats = row.stats if gated else None
-        is_followed = is_steady(result) or row.status not in ("pass", "warn")
+        is_followed = steady or row.status not in ("pass", "warn")
         error = stats.rel_rms if stats and is_followed else math.nan
         entries[tensor, against] = Entry(
-            *point_key(result),
+            *key,
             tensor=tensor,
             against=against,
             status=row.status,
@@ -126,7 +127,7 @@ def entries_of(result: PointResult, info: RunInfo) -> Entries:
             repeatable=result.repeatable is not False,
             # The letter keeps a spreadsheet from reading a digest such as 1234e567 as a number.
             inputs=f"h{result.inputs_digest[:10]}" if result.inputs_digest else "",
-            file=_plain(result.file),
+            file=file,
             run_seed=info.selection.seed,
             backend=result.backend,
             device=device_label(info.device),
@@ -164,14 +165,18 @@ def _read_entry(cells: dict[str, str], place: str) -> Entry:
             cells.setdefault(name, "")
         if name not in cells:
             raise UsageError(f"{place}: the column `{name}` is missing. Is the line or the file cut short?")
-        read, expected = _READERS.get(name, (_text, ""))
         try:
-            values[name] = read(cells[name])
+            values[name] = _read_cell(name, cells[name])
         except (ValueError, KeyError):
-            raise UsageError(f"{place}: {name} is {cells[name]!r}; expected {expected}.") from None
+            raise UsageError(f"{place}: {name} is {cells[name]!r}; expected {_READERS[name][1]}.") from None
         if name == "format":
             refuse_newer(values[name], FORMAT_VERSION, place)
     return Entry(**values)
+
+
+@lru_cache(256)  # most cells repeat one just above them
+def _read_cell(column: str, cell: str) -> Any:
+    return _READERS[column][0](cell) if column in _READERS else _text(cell)
 
 
 def _plain(text: str) -> str:

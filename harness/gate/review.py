@@ -14,7 +14,7 @@ from harness.results.causes import Cause
 from harness.results.changes import Change, ChangeKind, Changes
 from harness.results.outcome import incompleteness
 from harness.results.records import FAILING, PointResult
-from harness.results.store import read_results, read_run
+from harness.results.store import read_run, skim_results
 from harness.text import encodable
 
 
@@ -83,7 +83,7 @@ class _Review:
         changes = self.changes
         missing = dict(self._baseline.points)
         count = terminated = replanned = 0
-        for result in read_results(self._directory):
+        for result in skim_results(self._directory):
             key = point_key(result)
             missing.pop(key, None)
             self._files[case_of(key[0])] = result.file

@@ -57,6 +57,7 @@ def parse(text: str) -> tuple[BaselineTier, ...]:
     return tuple(rules)
 
 
+@cache
 def is_looser(new: str, old: str) -> bool:
     """Whether some old tier was removed or widened, and no new one makes up for it."""
     return not all(any(rule.implies(former) for rule in parse(new)) for former in parse(old))

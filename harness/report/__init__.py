@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, TYPE_CHECKING, Any
@@ -11,42 +11,41 @@ from typing import IO, TYPE_CHECKING, Any
 from harness.results.changes import Changes
 from harness.results.files import CSV, HTML, JUNIT, MARKDOWN, REPORTS, refuse_foreign, replacing
 from harness.results.records import PointResult
-from harness.results.store import read_results, read_run
+from harness.results.store import read_run, skim_results
 
 if TYPE_CHECKING:
     from harness.report.summary import Summary
 
-_BATCH_POINTS = 50  # more would outlive the young collections, and make each full one slow
-
 
 def write_reports(directory: Path | str, changes: Changes | None = None) -> "Summary":
-    """Writes the four reports from one reading of the results, of which only a batch is in memory at once."""
+    """Writes the four reports from the results, of which only a chunk is in memory at once."""
     # Imported here, so that `harness gate` does not wait for what it never uses.
     from harness.report.changes import with_baseline
     from harness.report.junit import point_tests, write_junit
     from harness.report.markdown import render_summary
     from harness.report.page import write_page
-    from harness.report.page.data import packed_batch
+    from harness.report.page.data import chunks_of, packed_lines
+    from harness.report.page.details import details_of
     from harness.report.summary import Summary
     from harness.report.table import USUAL_TIERS, write_csv, write_rows
 
     def results() -> Iterator[PointResult]:
-        return with_baseline(read_results(directory), changes)
+        return with_baseline(skim_results(directory), changes)
 
     def drafting() -> Iterator[PointResult]:
-        remaining = results()
-        while batch := list(islice(remaining, _BATCH_POINTS)):
-            write_rows(table, batch, USUAL_TIERS)
-            tests.add(point_tests(batch, info.selection.strict))
-            chunks.add(packed_batch(batch, len(batch) / max(info.planned, info.recorded, len(batch))))
-            yield from batch
+        for chunk in chunks_of(results()):
+            write_rows(table, chunk, USUAL_TIERS)
+            tests.add(point_tests(chunk, info.selection.strict))
+            lines.add(packed_lines(chunk))
+            yield from chunk
 
     directory = Path(directory)
     info = read_run(directory)
     refuse_foreign(directory, REPORTS)
     with ExitStack() as stack:
         with replacing(directory / CSV) as table:
-            tests, chunks = (_Spool(stack.enter_context(TemporaryFile(dir=directory))) for _ in range(2))
+            details = stack.enter_context(details_of(directory, changes))
+            tests, lines = (_Spool(stack.enter_context(TemporaryFile(dir=directory))) for _ in range(2))
             write_csv(table, [], USUAL_TIERS)
             summary = Summary(drafting(), info, changes)
             if summary.most_tiers > USUAL_TIERS:
@@ -57,7 +56,7 @@ def write_reports(directory: Path | str, changes: Changes | None = None) -> "Sum
         with replacing(directory / MARKDOWN) as file:
             file.write(render_summary(summary, changes))
         with replacing(directory / HTML) as file:
-            write_page(file, chunks, summary, changes)
+            write_page(file, lines, details, summary, changes)
     return summary
 
 

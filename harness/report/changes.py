@@ -3,6 +3,7 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from copy import copy
 
 from harness.results.changes import KINDS, REGRESSIONS, Change, Changes
 from harness.results.records import PointResult
@@ -28,4 +29,7 @@ def with_baseline(results: Iterable[PointResult], changes: Changes | None) -> It
     """Yields the results with the baseline in their rerun commands. It may come only after the run."""
     flags = f" --baseline {shlex.quote(changes.baseline)}" if changes else ""
     for result in results:
-        yield result.model_copy(update={"rerun": result.rerun + flags}) if flags and result.rerun else result
+        if flags and result.rerun:
+            result = copy(result)
+            result.rerun += flags
+        yield result

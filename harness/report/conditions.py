@@ -7,10 +7,10 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
-from itertools import combinations
-from operator import ge, le, or_
-from typing import TypeVar
+from functools import reduce
+from itertools import accumulate, combinations
+from operator import or_
+from typing import NamedTuple, TypeVar
 
 from harness.case.changes import COMBINED, PROBE_FAMILIES
 from harness.case.ids import family_of, probe_parts
@@ -25,8 +25,7 @@ _MAX_NAMED_PROBES = 3
 _NEARLY_EVERYWHERE = 0.8
 
 
-@dataclass(frozen=True)
-class Traits:
+class Traits(NamedTuple):
     """What tells one point of a case from another."""
 
     dtype: str = ""
@@ -55,7 +54,7 @@ class Condition:
 
 
 def members(points: int) -> list[int]:
-    return [index for index in range(points.bit_length()) if points >> index & 1]
+    return [index for index, bit in enumerate(reversed(f"{points:b}")) if bit == "1"]
 
 
 class Explainer:
@@ -199,12 +198,15 @@ def _move_phrases(move: str) -> Iterator[str]:
 
 def _size_conditions(name: str, sizes: Mapping[int, int]) -> Iterator[Condition]:
     def where(phrase: str, holds: Callable[[int], object]) -> Condition:
+        return worded(phrase, reduce(or_, map(sizes.__getitem__, filter(holds, sizes)), 0))
+
+    def worded(phrase: str, points: int) -> Condition:
         def wording(failing: int) -> str:
             tried = [size for size in ordered if sizes[size] & failing]
             ends = {"least": tried[0], "most": tried[-1]}
             return f"{name} {phrase.format_map(ends)}" if len(tried) > 1 else f"{name} is {tried[0]}"
 
-        return Condition("", reduce(or_, (sizes[n] for n in sizes if holds(n)), 0), wording=wording)
+        return Condition("", points, wording=wording)
 
     ordered = sorted(sizes)
     thresholds = ordered[:: math.ceil(len(ordered) / _MAX_THRESHOLDS)]
@@ -214,6 +216,7 @@ def _size_conditions(name: str, sizes: Mapping[int, int]) -> Iterator[Condition]
     yield where("is not a power of two", lambda size: size & (size - 1))
     for tile in _TILES:
         yield where(f"is not a multiple of {tile}", tile.__rmod__)
+    up_to = dict(zip(ordered, accumulate(map(sizes.__getitem__, ordered), or_), strict=True))
     for size in thresholds:
-        yield where("is {least} or more", partial(le, size))
-        yield where("is {most} or less", partial(ge, size))
+        yield worded("is {least} or more", up_to[ordered[-1]] & ~up_to[size] | sizes[size])
+        yield worded("is {most} or less", up_to[size])

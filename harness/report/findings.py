@@ -101,16 +101,19 @@ class CaseEvidence:
         self._sightings: dict[Traits, _Sighting] = defaultdict(_Sighting)
         self._overflowed = False
 
-    def add(self, result: PointResult) -> None:
+    def add(self, result: PointResult, remarkable: list[Row]) -> None:
+        """`remarkable` has all of the point's rows that did not pass."""
         traits = _traits(result)
         if traits not in self._sightings and len(self._sightings) >= _MAX_EVIDENCE:
             self._overflowed, traits = True, Traits()
         sighting = self._sightings[traits]
         # One move can hide what another would show, so a pass there rules nothing out.
         if len(probe_parts(result.probe)) == 1:
-            sighting.judged.update(row.tensor for row in result.rows if row.stats and row.stats.elements)
+            sighting.judged |= {row.tensor for row in result.rows if row.stats and row.stats.elements}
+        if not remarkable:
+            return
         # Host rows first: where both references disagree with a tensor, float64's reason says more.
-        rows = sorted(result.rows, key=lambda row: row.against != "host")
+        rows = sorted(remarkable, key=lambda row: row.against != "host")
         troubled = [(_symptom(row), row) for row in rows if SEVERITY[row.status] >= SEVERITY["warn"]]
         sighting.counts.update({symptom for symptom, _ in troubled})
         for symptom, row in troubled:

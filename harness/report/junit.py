@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from html import escape
 from itertools import islice
 from typing import TextIO
 from xml.etree.ElementTree import Element, SubElement, tostring
-from xml.sax.saxutils import quoteattr
 
 from harness.report.summary import Summary
 from harness.report.text import blamed_code, one_line, printable
@@ -15,7 +15,7 @@ from harness.results.records import SEVERITY, PointResult, Row, Status
 
 def point_tests(results: Iterable[PointResult], strict: bool) -> list[str]:
     tags = _tags(strict)
-    return [tostring(_point_test(result, tags.get(result.status)), "unicode") + "\n" for result in results]
+    return [_point_test(result, tags) for result in results]
 
 
 def _tags(strict: bool) -> dict[Status, str]:
@@ -32,11 +32,11 @@ def write_junit(file: TextIO, tests: Iterable[str], summary: Summary, changes: C
     def opening(tag: str, name: str, statuses: Counter[Status]) -> str:
         counts = Counter(map(tags.get, statuses.elements()))
         return (
-            f'<{tag} name={quoteattr(one_line(name))} tests="{statuses.total()}" '
+            f'<{tag} name="{_attribute(name)}" tests="{statuses.total()}" '
             f'failures="{counts["failure"]}" errors="{counts["error"]}" skipped="{counts["skipped"]}">\n'
         )
 
-    device = f'<property name="device" value={quoteattr(one_line(summary.device))}/>'
+    device = f'<property name="device" value="{_attribute(summary.device)}"/>'
     file.write('<?xml version="1.0" encoding="utf-8"?>\n')
     file.write(opening("testsuites", "kernel-harness", summary.statuses + run_statuses))
     remaining = iter(tests)
@@ -53,19 +53,25 @@ def write_junit(file: TextIO, tests: Iterable[str], summary: Summary, changes: C
     file.write("</testsuites>\n")
 
 
-def _point_test(result: PointResult, tag: str | None) -> Element:
+def _point_test(result: PointResult, tags: dict[Status, str]) -> str:
     name = f"{result.id} seed {result.seed}" if result.seed else result.id
-    attributes = {"classname": result.case, "name": name, "file": result.file, "line": str(result.line)}
-    test = Element("testcase", {key: one_line(value) for key, value in attributes.items()})
-    test.set("time", f"{result.seconds:.3f}")
+    opening = (
+        f'<testcase classname="{_attribute(result.case)}" name="{_attribute(name)}" '
+        f'file="{_attribute(result.file)}" line="{result.line}" time="{result.seconds:.3f}"'
+    )
     rows = [row for row in result.rows if row.status != "pass"]
-    rows.sort(key=lambda row: (-SEVERITY[row.status], row.against != "host"))  # float64's reason says more
     if not rows:
-        return test
-    story = printable("\n".join([*map(_told, rows), f"rerun: {result.rerun}"]))
-    about = {"message": one_line(rows[0].reason), "type": rows[0].cause or rows[0].status} if tag else {}
-    SubElement(test, tag or "system-out", about).text = story
-    return test
+        return f"{opening} />\n"
+    rows.sort(key=lambda row: (-SEVERITY[row.status], row.against != "host"))  # float64's reason says more
+    story = escape(printable("\n".join([*map(_told, rows), f"rerun: {result.rerun}"])), quote=False)
+    if not (tag := tags.get(result.status)):
+        return f"{opening}><system-out>{story}</system-out></testcase>\n"
+    about = f'message="{_attribute(rows[0].reason)}" type="{rows[0].cause or rows[0].status}"'
+    return f"{opening}><{tag} {about}>{story}</{tag}></testcase>\n"
+
+
+def _attribute(text: str) -> str:
+    return escape(one_line(text), quote=False).replace('"', "&quot;")
 
 
 def _told(row: Row) -> str:

@@ -13,7 +13,7 @@ from harness.report.text import counted, strain, tally, without_numbers
 from harness.report.unreached import Unreached
 from harness.results.causes import Cause
 from harness.results.changes import Changes
-from harness.results.outcome import Refusals, exit_status, gravest, incompleteness
+from harness.results.outcome import Refusals, gravest, incompleteness, row_status
 from harness.results.records import SEVERITY, PointResult, Row, RunInfo, Status, TierResult
 
 _VERDICTS = {
@@ -38,7 +38,8 @@ class Worst:
     auto: TierResult | None = None
 
     def add(self, row: Row) -> None:
-        self.status = max(self.status, row.status, key=SEVERITY.__getitem__)
+        if SEVERITY[row.status] > SEVERITY[self.status]:
+            self.status = row.status
         if stats := row.stats:
             # The RMS covers only finite elements, and would look healthy beside a tensor half full of NaN.
             spoilt = row.status != "pass" and stats.nonfinite > stats.reference_nonfinite
@@ -50,9 +51,9 @@ class Worst:
             if row.status == "pass" and not tier.holds:
                 continue  # broken against eager only, by being more accurate than eager
             if tier.kind == "auto":
-                self.auto = max(self.auto or tier, tier, key=_gravity)
+                self.auto = _graver(self.auto, tier)
             else:
-                self.tier = max(self.tier or tier, tier, key=_gravity)
+                self.tier = _graver(self.tier, tier)
 
 
 @dataclass
@@ -85,14 +86,14 @@ class CaseSummary:
             *self.unreached.notes,
         ]
 
-    def add(self, result: PointResult) -> None:
-        status = result.status
-        loose = dict.fromkeys(row.tensor for row in result.rows if is_noted_for_its_case(row))
-        self.loose_tensors |= loose
-        self.loose_points += bool(loose)
+    def add(self, result: PointResult, status: Status, remarkable: list[Row]) -> None:
+        if remarkable:
+            loose = dict.fromkeys(row.tensor for row in remarkable if is_noted_for_its_case(row))
+            self.loose_tensors |= loose
+            self.loose_points += bool(loose)
+            self.has_no_reference |= any(row.cause == Cause.NO_REFERENCE for row in remarkable)
         (self.probes if result.probe else self.declared)[status] += 1
         self.by_dtype[result.dtype][status] += 1
-        self.has_no_reference |= any(row.cause == Cause.NO_REFERENCE for row in result.rows)
         self.torch_only &= not result.launches
         self.unreached.add(result.coverage)
         self.refusals.add(result)
@@ -137,28 +138,34 @@ class Summary:
             first = next(points)
             case, evidence = CaseSummary(name), CaseEvidence(first)
             for result in chain([first], points):
-                evidence.add(result)
-                case.add(result)
-                self._add(result)
+                status = result.status
+                remarkable = [row for row in result.rows if row.cause or row.status != "pass"]  # few are
+                evidence.add(result, remarkable)
+                case.add(result, status, remarkable)
+                self._add(result, status, remarkable)
             self.cases.append(case)
             if case.refusals.warning and info and info.selection.strict:
                 self.exit = gravest((self.exit, Exit.FAILED))
             self.findings.extend(evidence.findings())
         self.findings.sort(key=lambda finding: finding.status == "warn")
 
-    def _add(self, result: PointResult) -> None:
-        self.statuses[status := result.status] += 1
+    def _add(self, result: PointResult, status: Status, remarkable: list[Row]) -> None:
+        self.statuses[status] += 1
         if result.probe and status == "skip":
             causes = {row.cause for row in result.rows}
             self.probes_not_compared.update(_NOT_COMPARED[cause] for cause in causes & _NOT_COMPARED.keys())
         if result.left_out and result.left_out.dropped:
             self.probes_not_compared[_DROPPED] += len(result.left_out.dropped)
-        strict = bool(self.info and self.info.selection.strict)
-        self.exit = gravest((self.exit, exit_status([result], strict)))
-        self.most_tiers = max([self.most_tiers, *(len(row.tiers) for row in result.rows)])
+        for row in result.rows:
+            if len(row.tiers) > self.most_tiers:
+                self.most_tiers = len(row.tiers)
         if status != "skip":
             self.backends.update(result.backend.split("+"))
-        excused = [row for row in result.rows if row.status in ("skip", "xfail")]
+        if not remarkable and self.exit != Exit.NOTHING_COMPARED:
+            return
+        strict = bool(self.info and self.info.selection.strict)
+        self.exit = gravest([self.exit, *(row_status(row, strict) for row in result.rows)])
+        excused = [row for row in remarkable if row.status in ("skip", "xfail")]
         for key, row in {(row.status, _part(result, row), _gist(row)): row for row in excused}.items():
             excuse = self._excuses.setdefault(key, Excuse(row.status, key[1], _why(row)))
             excuse.points += 1
@@ -244,5 +251,8 @@ def _larger(known: float | None, value: float) -> float:
     return value if known is None or value > known or math.isnan(value) else known
 
 
-def _gravity(tier: TierResult) -> tuple[bool, float, float]:
-    return not tier.holds, strain(tier), tier.limit
+def _graver(known: TierResult | None, tier: TierResult) -> TierResult:
+    if known is None:
+        return tier
+    is_graver = (not tier.holds, strain(tier), tier.limit) > (not known.holds, strain(known), known.limit)
+    return tier if is_graver else known

@@ -23,8 +23,10 @@ class Refusals:
     refused: int = 0
 
     def add(self, result: PointResult) -> None:
-        is_refused = any(row.cause == Cause.REFUSED for row in result.rows)
-        if result.probe and (is_refused or result.status != "skip"):
+        if not result.probe:
+            return
+        is_refused = Cause.REFUSED in [row.cause for row in result.rows]
+        if is_refused or result.status != "skip":
             self.probes += 1
             self.refused += is_refused
 

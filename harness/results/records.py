@@ -175,7 +175,11 @@ class PointResult(Record):
 
     @property
     def status(self) -> Status:
-        return max((row.status for row in self.rows), key=SEVERITY.__getitem__, default="skip")
+        status: Status = "skip"
+        for row in self.rows:
+            if SEVERITY[row.status] > SEVERITY[status]:
+                status = row.status
+        return status
 
 
 class Selection(Record):

@@ -6,6 +6,7 @@ import re
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, Self, TypeVar
@@ -20,6 +21,7 @@ from harness.text import encodable
 Stored = TypeVar("Stored", PointResult, RunInfo)
 
 _MAX_LINES = 1 << 32
+_BUFFER_BYTES = 1 << 16  # several lines
 _FORMAT = re.compile(rb'\s*\{\s*"format":\s*(\d+)')
 _LABEL = re.compile(r"([A-Za-z_][\w.]*)=(.*?)(?=-[A-Za-z_][\w.]*=|\]$)")
 _ORDER = re.compile(rb'"order":\s*(\d+)')
@@ -123,15 +125,38 @@ def point_key(point_id: str, seed: int) -> bytes:
 
 def read_results(directory: Path | str) -> Iterator[PointResult]:
     """Yields the results in declared order, each point before its probes, however they finished."""
-    path = Path(directory) / RESULTS
+    return _in_order(Path(directory) / RESULTS, partial(_parse, PointResult))
+
+
+def skim_results(directory: Path | str, with_maps: bool = False) -> Iterator[PointResult]:
+    """Yields what `read_results` does, sooner. Only fields and properties can be used: see `structs`."""
+    import msgspec  # here, so that workers and `harness.check` do not wait for it
+
+    from harness.results.structs import struct_like
+
+    decode: Callable[[bytes], PointResult] = msgspec.json.Decoder(struct_like(PointResult, with_maps)).decode
+
+    def parse(data: bytes, place: str) -> PointResult:
+        try:
+            if (result := decode(data)).format == FORMAT_VERSION:
+                return result
+        except ValueError:
+            pass
+        # Only the model reads other formats and non-finite figures, and says what is wrong with a line.
+        return _parse(PointResult, data, place)
+
+    return _in_order(Path(directory) / RESULTS, parse)
+
+
+def _in_order(path: Path, parse: Callable[[bytes, str], PointResult]) -> Iterator[PointResult]:
     with _open(path) as file:
         offsets, places = _index(file)
         for _, family in groupby(places, key=lambda place: place // _MAX_LINES):
             results = []
             for place in family:
                 line = place % _MAX_LINES
-                file.seek(offsets[line])
-                results.append(_parse(PointResult, file.readline(), f"{path}:{line + 1}"))
+                data = os.pread(file.fileno(), offsets[line + 1] - offsets[line], offsets[line])
+                results.append(parse(data, f"{path}:{line + 1}"))
             yield from sorted(results, key=lambda result: (result.probe, result.id, result.seed))
 
 
@@ -149,7 +174,7 @@ def _index(file: BinaryIO) -> tuple[Sequence[int], list[int]]:
 
 def _open(path: Path) -> BinaryIO:
     try:
-        return path.open("rb")
+        return path.open("rb", buffering=_BUFFER_BYTES)
     except OSError as error:
         advice = f" Did you mean {near}?" if (near := _run_near(path.parent)) else ""
         expected = "Expected a folder that `harness run --out` wrote."

@@ -15,7 +15,8 @@ from harness.report.github import publish
 from harness.report.junit import point_tests, write_junit
 from harness.report.markdown import render_summary
 from harness.report.page import write_page
-from harness.report.page.data import packed_batch
+from harness.report.page.data import packed_lines
+from harness.report.page.details import packed_details
 from harness.report.summary import Summary
 from harness.report.table import to_frame, write_csv
 from harness.report.terminal import print_changes, print_report
@@ -132,7 +133,7 @@ def test_any_text_in_a_name_or_an_exception_gives_complete_reports(monkeypatch):
     table, junit, page, screen = (io.StringIO() for _ in range(4))
     write_csv(table, results, summary.most_tiers)
     write_junit(junit, point_tests(results, False), summary, changes)
-    write_page(page, [packed_batch(results, 1)], summary, changes)
+    write_page(page, [packed_lines(results)], [packed_details(results, 1)], summary, changes)
     print_report(summary, Console(file=screen))
     print_changes(changes, Console(file=screen))
     monkeypatch.setenv("GITHUB_ACTIONS", "true")

@@ -7,7 +7,7 @@ from support.results import auto, point, row, skipped, tier, write_run
 
 from harness.gate import accept, compare
 from harness.report import write_reports
-from harness.report.page import data
+from harness.report.page import details
 from harness.report.terminal import render_text
 from harness.results.changes import Change, Changes
 from harness.results.files import CSV, HTML
@@ -42,7 +42,7 @@ def report(tmp_path_factory):
     accept(write_run(root, [*SOUND, point(row(), UNROUNDED, case="tail")]), root / "baseline.csv")
     write_run(root, [*SOUND, FAILING, CRASHING, skipped(case="big")])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(data, "_CELL_BUDGET", 100)  # which leaves the last batch 4 by 4 cells
+        patch.setattr(details, "_CELL_BUDGET", 100)  # which leaves the last batch 4 by 4 cells
         write_reports(root, compare(root, root / "baseline.csv"))
     return (root / HTML).as_uri()
 

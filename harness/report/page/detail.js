@@ -1,12 +1,12 @@
 // The panel for one tensor of one point.
 
 const STATISTICS = [
-  ["Relative RMS", (stats) => stats.rel_rms],
-  ["Largest absolute", (stats) => stats.max_abs],
-  ["Largest relative", (stats) => stats.max_rel],
-  ["Largest in ulps", (stats) => stats.max_ulp],
-  ["Non-finite values", (stats) => whole(stats.nonfinite)],
-  ["Elements", (stats) => whole(stats.elements)], // the unrounded run may be of a smaller shape
+  "Relative RMS",
+  "Largest absolute",
+  "Largest relative",
+  "Largest in ulps",
+  "Non-finite values",
+  "Elements", // the unrounded run may be of a smaller shape
 ];
 const unpackedDetails = new Map();
 
@@ -27,12 +27,13 @@ function referenceName({ against, oracle }) {
 function statistics(compared) {
   const own = compared.find((row) => row.own)?.own;
   const columns = compared.map((row) => [referenceName(row), row.stats, badge(row.status)]);
+  const shown = (figure) => (typeof figure === "number" ? whole(figure) : figure);
   if (own) columns.push(["eager's own", own, ""]);
   return figureTable(
     [compared[0].dtype, ...columns.map(([title]) => title)],
     [
       ["Status", ...columns.map(([, , status]) => status)],
-      ...STATISTICS.map(([name, read]) => [name, ...columns.map(([, figures]) => read(figures))]),
+      ...STATISTICS.map((name, at) => [name, ...columns.map(([, { figures }]) => shown(figures[at]))]),
     ],
   );
 }
@@ -48,7 +49,7 @@ function tiers(row) {
 }
 
 function worstElements(row) {
-  const rows = row.stats.worst.map(([index, ...values]) => [`[${index.join(", ")}]`, ...values]);
+  const rows = row.stats.worst.map(([index, values]) => [`[${index.join(", ")}]`, ...values.split(" ")]);
   const table = figureTable(["Index", "Got", "Expected", "Off by"], rows);
   return html("section", {}, heading("Worst elements", referenceName(row)), table);
 }
