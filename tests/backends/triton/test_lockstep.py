@@ -127,6 +127,16 @@ def accumulates(x, out):
 
 
 @triton.jit
+def overlapping_tiles(x, out):
+    tl.store(tile(out) - tl.program_id(0), tl.load(tile(x)))
+
+
+@triton.jit
+def reads_the_next_tile(x, out):
+    tl.store(tile(x), tl.load(tile(x) + 255, tl.program_id(0) < tl.num_programs(0) - 1))
+
+
+@triton.jit
 def by_grid(out):
     place = (tl.program_id(2) * tl.num_programs(1) + tl.program_id(1)) * tl.num_programs(0) + tl.program_id(0)
     tl.store(out + place, place)
@@ -142,6 +152,7 @@ def launched(kernel, dtype, *observers):
 
 APART = [product, reductions, shapes, ragged_masks, branches, uneven_loops, in_place]
 RACING = [reads_the_previous, reads_the_first_pass, overwrites_what_all_read, shares_an_element]
+RACING += [overlapping_tiles, reads_the_next_tile]
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
@@ -166,6 +177,54 @@ def test_each_program_knows_its_place_in_the_grid():
 def test_a_fault_names_its_program(limit):
     with limit(), pytest.raises(OutOfBounds, match=r"1 element past the end .* in program \(199, 0, 0\)"):
         by_grid[(200,)](torch.zeros(199))
+
+
+@triton.jit
+def through_a_table(x, out, table):
+    offsets = tl.load(tile(table))
+    tl.store(out + offsets, tl.load(x + offsets) + tl.arange(0, 16)[None, :])
+
+
+def offsets_of(program, row, column):
+    places = torch.arange(PROGRAMS * 256).view(PROGRAMS, 16, 16)
+    return (places // 256 * program + places // 16 % 16 * row + places % 16 * column).contiguous()
+
+
+@pytest.mark.parametrize("strides", [(256, 1, 16), (1, 640, 40), (256, 16, 0), (256, 8, 1)], ids=str)
+@pytest.mark.parametrize("is_bent", [False, True])
+def test_tiles_of_any_strides_and_near_misses_leave_the_same_bits(strides, is_bent):
+    x, table = torch.randn(PROGRAMS * 256), offsets_of(*strides).flip(0)
+    if is_bent:
+        table[9, 5, [6, 7]] = table[9, 5, [7, 6]]
+    outs = torch.zeros_like(x), torch.zeros_like(x)
+    for out, observers in zip(outs, ([log := Log()], [Alone()]), strict=True):
+        with observing(*observers):
+            through_a_table[(PROGRAMS,)](x, out, table)
+    assert log.was_in_lockstep and torch.equal(*outs)
+
+
+@pytest.mark.parametrize(("lanes", "by"), [((9, 5, 6), 10**6), ((31,), 2049), ((0,), -1)])
+def test_a_lane_or_a_tile_that_strays_is_caught(lanes, by):
+    x, table = torch.zeros(PROGRAMS * 256), offsets_of(256, 16, 1)
+    table[lanes] += by
+    with pytest.raises(OutOfBounds, match=rf"in program \({lanes[0]}, 0, 0\)"):
+        through_a_table[(PROGRAMS,)](x, x.clone(), table)
+
+
+@triton.jit
+def extremes(x, out):
+    row = tl.load(line(x))
+    tl.store(out + 2 * tl.program_id(0), tl.max(row, 0))
+    tl.store(out + 2 * tl.program_id(0) + 1, tl.min(row, 0))
+
+
+@pytest.mark.parametrize(
+    ("row", "expected"),
+    [([2.0, -3.0], [2.0, -3.0]), ([torch.nan, 1.0], [1.0, 1.0]), ([0.0, -0.0], [0.0, -0.0])],
+)
+def test_extremes_pass_over_nans_and_order_zeros(row, expected):
+    extremes[(4,)](torch.tensor(row).repeat(512), out := torch.ones(8))
+    assert torch.equal(out.view(torch.int32), torch.tensor(expected).repeat(4).view(torch.int32))
 
 
 def test_only_lockstep_may_pass_the_limit_on_programs():

@@ -9,6 +9,7 @@ import numpy as np
 
 from harness.backends.observers import Schedule, current_schedule, most_programs, too_many_programs
 from harness.backends.triton.interpreter.coverage import CoveringRuntime
+from harness.backends.triton.interpreter.lockstep.builder import LockstepBuilder
 from harness.backends.triton.interpreter.lockstep.passes import run_in_lockstep
 from harness.backends.triton.interpreter.ordering import Program
 
@@ -18,12 +19,13 @@ def run_grid(
     values: dict[str, Any],
     sizes: tuple[int, ...],
     alone: CoveringRuntime,
-    together: CoveringRuntime | None,
+    builder: LockstepBuilder | None,
 ) -> None:
     stopped = None
-    if together:
-        together.builder.set_grid_dim(*sizes)
-        stopped = run_in_lockstep(together.builder, lambda: together.call_JitFunction(kernel, (), values))
+    if builder:
+        builder.set_grid_dim(*sizes)
+        together = alone.with_builder(builder)
+        stopped = run_in_lockstep(builder, lambda: together.call_JitFunction(kernel, (), values))
         if stopped is None:
             together.tell_coverage()
             return

@@ -94,8 +94,7 @@ def interpret(
         before_running(sizes)
         together = None
         if math.prod(sizes) >= FEWEST_PROGRAMS and not runtime.product_sums and not access_watchers():
-            builder = (UnroundedLockstepBuilder if memory else LockstepBuilder)(*parts)
-            together = CoveringRuntime(builder, recordings, SUBSTITUTES)
+            together = (UnroundedLockstepBuilder if memory else LockstepBuilder)(*parts)
         if memory is None and max(sizes) > 1:
             runtime.builder.races = RaceFinder(addresses)
         run_grid(kernel, values, sizes, runtime, together)

@@ -25,6 +25,7 @@ _KNOWN_COMBINATIONS: dict[Any, arithmetic.Binary] = {
     tl.standard._elementwise_max.fn: arithmetic.larger,
     tl.standard._elementwise_min.fn: arithmetic.smaller,
 }
+_EXTREMES = {tl.standard._elementwise_max.fn: np.maximum, tl.standard._elementwise_min.fn: np.minimum}
 
 
 def reduce(runtime: Runtime, input: Any, axis: Any, combine_fn: Any, keep_dims: Any = False) -> Any:
@@ -35,6 +36,8 @@ def reduce(runtime: Runtime, input: Any, axis: Any, combine_fn: Any, keep_dims: 
     if axis is None:
         arrays, axis = [array.reshape(*array.shape[:leading], -1) for array in arrays], leading
     arrays = [np.moveaxis(array, axis, 0) for array in arrays]
+    if (extremes := _extremes(runtime.constant(combine_fn), arrays[0])) is not None:
+        arrays = [extremes]
     while len(arrays[0]) > 1:  # block sizes are powers of two
         arrays = combine([array[0::2] for array in arrays] + [array[1::2] for array in arrays])
     arrays = [array.reshape(array.shape[1:]) for array in arrays]
@@ -75,6 +78,14 @@ def map_elementwise(runtime: Runtime, scalar_fn: Any, *args: tl.tensor, pack: An
         _tensor(runtime, np.stack([h.data for h in hs], -1).reshape(shape), hs[0].dtype) for hs in packs
     ]
     return results[0] if len(results) == 1 else tuple(results)
+
+
+def _extremes(function: Any, values: np.ndarray) -> np.ndarray | None:
+    """Returns a maximum or minimum along the first axis, where one step gives the tree's own bits."""
+    if function.fn not in _EXTREMES or values.dtype != np.float32:  # the unrounded run rounds each step
+        return None
+    extremes = _EXTREMES[function.fn].reduce(values, 0, keepdims=True)
+    return extremes if (np.abs(extremes) > 0).all() else None  # the tree orders zeros and passes over NaNs
 
 
 def _combiner(runtime: Runtime, function: Any, tensors: Sequence[tl.tensor]) -> Callable[[Arrays], Arrays]:

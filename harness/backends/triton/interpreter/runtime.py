@@ -8,7 +8,7 @@ import inspect
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial, reduce
-from typing import Any
+from typing import Any, Self
 
 import triton.language as tl
 from triton.compiler.code_generator import CodeGenerator
@@ -59,6 +59,10 @@ class Runtime:
         self.builder, self._recordings, self._substitutes = builder, recordings, substitutes
         self.semantic = TritonSemantic(builder)
         self.product_sums: ProductSums | None = None
+
+    def with_builder(self, builder: Builder) -> Self:
+        """Returns a fresh runtime for the same launch."""
+        return type(self)(builder, self._recordings, self._substitutes)
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         function = _constant(function)

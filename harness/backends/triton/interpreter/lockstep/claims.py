@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from harness.backends.triton.interpreter.lockstep.elements import Elements
 from harness.backends.triton.interpreter.lockstep.signals import OneAtATime
 
 SEVERAL = -1  # in place of a program's number; those count from 1
@@ -14,7 +15,7 @@ class Claims:
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._deferred: list[tuple[np.ndarray, np.ndarray]] = []
+        self._deferred: list[tuple[Elements, np.ndarray]] = []
         self._deferred_lanes = 0
         self._loaders: np.ndarray | None = None
         self._storers: np.ndarray | None = None
@@ -23,15 +24,15 @@ class Claims:
     def is_stored(self) -> bool:
         return self._storers is not None
 
-    def load(self, elements: np.ndarray, programs: np.ndarray) -> None:
+    def load(self, elements: Elements, programs: np.ndarray) -> None:
         if self._storers is not None:
-            _expect_free(self._storers.take(elements), programs)
+            _expect_free(elements.read(self._storers), programs)
             self._mark_loaded(elements, programs)
         elif self._deferred_lanes <= _MOST_DEFERRED:
             self._deferred_lanes += elements.size
             self._deferred.append((elements, programs))
 
-    def store(self, elements: np.ndarray, programs: np.ndarray) -> None:
+    def store(self, elements: Elements, programs: np.ndarray) -> None:
         if self._storers is None:
             if self._size > MOST_ELEMENTS or self._deferred_lanes > _MOST_DEFERRED:
                 raise OneAtATime
@@ -39,20 +40,21 @@ class Claims:
             while self._deferred:
                 self._mark_loaded(*self._deferred.pop())
         else:
-            _expect_free(self._storers.take(elements), programs)
+            _expect_free(elements.read(self._storers), programs)
         if self._loaders is not None:
-            _expect_free(self._loaders.take(elements), programs)
-        self._storers[elements] = programs
-        if (programs == SEVERAL).any() or (self._storers.take(elements) != programs).any():
+            _expect_free(elements.read(self._loaders), programs)
+        elements.write(self._storers, programs)
+        if (programs == SEVERAL).any() or (elements.read(self._storers) != programs).any():
             raise OneAtATime
 
-    def _mark_loaded(self, elements: np.ndarray, programs: np.ndarray) -> None:
+    def _mark_loaded(self, elements: Elements, programs: np.ndarray) -> None:
         if self._loaders is None:
             self._loaders = np.zeros(self._size, np.int32)
-        before = self._loaders.take(elements)
-        self._loaders[elements] = programs
-        shared = ((before != 0) & (before != programs)) | (self._loaders.take(elements) != programs)
-        self._loaders[elements[shared]] = SEVERAL
+        before = elements.read(self._loaders)
+        elements.write(self._loaders, programs)
+        shared = ((before != 0) & (before != programs)) | (elements.read(self._loaders) != programs)
+        if shared.any():
+            self._loaders[elements.indices[shared]] = SEVERAL
 
 
 def _expect_free(holders: np.ndarray, programs: np.ndarray) -> None:

@@ -8,10 +8,11 @@ import numpy as np
 from triton.runtime.interpreter import TensorHandle
 
 from harness.backends.observers import tell_steps
-from harness.backends.triton.interpreter.addresses import Argument, untagged
+from harness.backends.triton.interpreter.addresses import untagged
 from harness.backends.triton.interpreter.builder import Builder
 from harness.backends.triton.interpreter.formats import numpy_type
 from harness.backends.triton.interpreter.lockstep.claims import SEVERAL, Claims
+from harness.backends.triton.interpreter.lockstep.elements import Elements, elements_at
 from harness.backends.triton.interpreter.lockstep.signals import OneAtATime
 
 _MOST_STEPS = 10_000  # of a pass, in which a program may be waiting for another
@@ -43,7 +44,7 @@ class LockstepMemory(Builder):
     def __init__(self, *parts: Any) -> None:
         super().__init__(*parts)
         self._claims: dict[tuple[int, int, int], Claims] = {}  # by first address, end and item size
-        self.overwritten: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []  # memory, elements and values
+        self.overwritten: list[tuple[np.ndarray, Elements, np.ndarray]] = []  # memory, elements and values
 
     def start(self, programs: np.ndarray) -> None:
         """Begins a pass over the programs at these places in the grid, where x varies fastest."""
@@ -54,7 +55,7 @@ class LockstepMemory(Builder):
         """Undoes the launch's stores, but for the first `kept`."""
         while len(self.overwritten) > kept:
             memory, elements, values = self.overwritten.pop()
-            memory[elements] = values
+            elements.write(memory, values)
 
     def create_addptr(self, pointers: TensorHandle, offsets: TensorHandle) -> TensorHandle:
         itemsize = max(pointers.get_element_ty().primitive_bitwidth // 8, 1)
@@ -71,19 +72,18 @@ class LockstepMemory(Builder):
         if lanes.count:
             memory, elements = self._claimed("load", pointers, lanes)
             if lanes.count == lanes.size:
-                return TensorHandle(memory.take(elements), dtype)
+                return TensorHandle(elements.read(memory), dtype)
         result = np.empty(lanes.shape, self.numpy_type(dtype))
         result[...] = 0 if other is None else other.data
         if lanes.count:
-            result[lanes.index] = memory.take(elements)
+            result[lanes.index] = elements.read(memory)
         return TensorHandle(result, dtype)
 
     def create_masked_store(self, pointers: TensorHandle, values: TensorHandle, mask: Any, *_: Any) -> None:
         if (lanes := self._lanes(pointers, mask, values)).count:
             memory, elements = self._claimed("store", pointers, lanes)
-            self.overwritten.append((memory, elements.astype(np.int32), memory.take(elements)))
-            # Flat, so that the last of a program's lanes at one address wins.
-            memory[elements.ravel()] = lanes.of(values.data).ravel()
+            self.overwritten.append((memory, elements.compact(), elements.read(memory)))
+            elements.write(memory, lanes.of(values.data))
 
     def _lanes(self, pointers: TensorHandle, mask: TensorHandle, operand: TensorHandle | None) -> _Lanes:
         count = max(len(handle.data) for handle in (pointers, mask, operand) if handle is not None)
@@ -95,13 +95,13 @@ class LockstepMemory(Builder):
         tell_steps(0, effort=1 + lanes.size / _LANES_IN_A_STEP)
         return lanes
 
-    def _claimed(self, kind: str, pointers: TensorHandle, lanes: _Lanes) -> tuple[np.ndarray, np.ndarray]:
+    def _claimed(self, kind: str, pointers: TensorHandle, lanes: _Lanes) -> tuple[np.ndarray, Elements]:
         """Checks an access, and returns the legal part of its tensor, and the elements that it touches."""
         dtype, tagged = pointers.get_element_ty(), lanes.of(pointers.data)
         itemsize = numpy_type(dtype).itemsize
         if not (argument := self._addresses.argument_at(tagged.item(0))):
             raise OneAtATime
-        size, elements = (argument.end - argument.first) // itemsize, _elements_at(tagged, argument, itemsize)
+        size, elements = (argument.end - argument.first) // itemsize, elements_at(tagged, argument, itemsize)
 
         first = untagged(np.array([argument.first], np.uint64))
         claims = self._claims_on(kind, int(first[0]), size, itemsize)
@@ -122,15 +122,6 @@ class LockstepMemory(Builder):
             if other != key and other[0] < end and first < other[1] and (kind == "store" or claims.is_stored):
                 raise OneAtATime
         return self._claims.setdefault(key, Claims(size))
-
-
-def _elements_at(pointers: np.ndarray, argument: Argument, itemsize: int) -> np.ndarray:
-    """Returns indices into an argument's legal part, which must hold every pointer, aligned."""
-    offsets = pointers - np.uint64(argument.first)  # one before the start wraps around to a huge one
-    is_outside = int(offsets.max()) + itemsize > argument.end - argument.first
-    if is_outside or (int(np.bitwise_or.reduce(offsets, None)) | argument.first) % itemsize:
-        raise OneAtATime
-    return np.right_shift(offsets, np.uint64(itemsize.bit_length() - 1), out=offsets).view(np.int64)
 
 
 def with_rank(values: np.ndarray, rank: int) -> np.ndarray:

@@ -6,18 +6,16 @@ from collections.abc import Callable
 import numpy as np
 
 from harness.backends.observers import most_programs, tell_steps
-from harness.backends.triton.interpreter.builder import Builder
 from harness.backends.triton.interpreter.lockstep.builder import LockstepBuilder
 from harness.backends.triton.interpreter.lockstep.signals import Diverged
 
 FEWEST_PROGRAMS = 3  # below which lockstep saves nothing
 _FIRST_PASS, _LARGEST_PASS = 32, 256  # in programs
-_LANES = 1 << 16  # of a value over a whole pass, which then stays in the processor's cache
+_LANES = 1 << 17  # of a value over a whole pass, which then stays in the processor's cache
 
 
-def run_in_lockstep(builder: Builder, run_pass: Callable[[], object]) -> np.ndarray | None:
+def run_in_lockstep(builder: LockstepBuilder, run_pass: Callable[[], object]) -> np.ndarray | None:
     """Runs the whole grid. If it cannot, it undoes every store, and returns the programs that stopped it."""
-    assert isinstance(builder, LockstepBuilder)
     started = passes = steps = 0
     total, groups = math.prod(builder.grid_dim), list[np.ndarray]()
     while groups or started < total:
