@@ -35,12 +35,13 @@ class Comparison:
     def operands(self) -> list[torch.Tensor]:
         """Returns got, float64 and any eager, once they are checked to share a shape and a device."""
         tensors = [tensor for tensor in (self.got, self.float64, self.eager) if tensor is not None]
+        shape, device = self.got.shape, self.got.device
         for tensor in tensors:
             format_of(tensor.dtype)
-            if tensor.shape != self.got.shape or tensor.device != self.got.device:
+            if tensor.shape != shape or tensor.device != device:
                 got, other = (f"{list(each.shape)} on {each.device}" for each in (self.got, tensor))
                 raise ValueError(f"cannot compare {got} with {other}")
-        return [tensor.detach().resolve_neg() for tensor in tensors]
+        return [tensor.resolve_neg() for tensor in tensors]
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,9 @@ from harness.results.records import Element, ErrorMap, Stats
 WORST_ELEMENTS = 5
 # Positions in (got, float64, eager) of each pair's tensor and reference. Without eager there is one pair.
 PAIRS = ((0, 1), (0, 2), (2, 1))
+# SCALES brings a cell between two DECADES to three whole digits, and is NaN where no exact power of ten does.
+DECADES = np.array([math.ulp(0), *(10.0**power for power in range(-20, 4))])
+SCALES = np.array([1, math.nan, *(float(10 ** (2 - power)) for power in range(-20, 3)), math.nan])
 
 
 class Candidate(NamedTuple):
@@ -27,8 +30,11 @@ class Candidate(NamedTuple):
     expected: float
 
     def as_element(self, shape: tuple[int, ...]) -> Element:
-        index = list(map(int, np.unravel_index(self.position, shape)))
-        return Element(index=index, got=self.got, expected=self.expected)
+        index, rest = [], self.position
+        for size in reversed(shape):
+            rest, place = divmod(rest, size)
+            index.append(place)
+        return Element(index=index[::-1], got=self.got, expected=self.expected)
 
 
 class PairTotals(NamedTuple):
@@ -66,17 +72,12 @@ class Totals(NamedTuple):
 
 def summarize(comparison: Comparison, totals: Totals) -> Measurement:
     shape = tuple(comparison.got.shape)
-    float64, *others = (_errors(pair, shape) for pair in totals.pairs)
-    eager, eager_own = others or (None, None)
-
-    broken = float64.unexpected_nonfinite + float64.missing_nonfinite
-    above = [float64.stats.elements, *(int(count) + broken for count in totals.float64.beyond_edges), 0]
-    float64.stats.ulp_histogram = [more - fewer for more, fewer in itertools.pairwise(above)]
-    if float64.stats.elements:
-        rows, columns = map_axes(shape)
-        cells = _three_digits(totals.float64.cells).reshape(rows.cells, columns.cells).tolist()
-        spans = {"cell_rows": rows.cell_size, "cell_columns": columns.cell_size}
-        float64.stats.error_map = ErrorMap(rows=rows.size, columns=columns.size, cells=cells, **spans)
+    elements, first = math.prod(shape), totals.pairs[0]
+    broken = int(first.unexpected + first.missing)
+    above = [elements, *(int(count) + broken for count in totals.float64.beyond_edges), 0]
+    histogram = [more - fewer for more, fewer in itertools.pairwise(above)]
+    float64 = _errors(first, shape, histogram, _error_map(totals.float64.cells, shape) if elements else None)
+    eager, eager_own = [_errors(pair, shape) for pair in totals.pairs[1:]] or (None, None)
     return Measurement(
         float64=float64,
         eager=eager,
@@ -89,7 +90,12 @@ def summarize(comparison: Comparison, totals: Totals) -> Measurement:
     )
 
 
-def _errors(pair: PairTotals, shape: tuple[int, ...]) -> Errors:
+def _errors(
+    pair: PairTotals,
+    shape: tuple[int, ...],
+    histogram: list[int] | None = None,
+    error_map: ErrorMap | None = None,
+) -> Errors:
     elements = math.prod(shape)
     broken = int(pair.unexpected + pair.missing)
     stats = Stats(
@@ -101,6 +107,8 @@ def _errors(pair: PairTotals, shape: tuple[int, ...]) -> Errors:
         nonfinite=int(pair.nonfinite),
         reference_nonfinite=int(pair.reference_nonfinite),
         worst=[each.as_element(shape) for each in pair.worst],
+        ulp_histogram=histogram,
+        error_map=error_map,
     )
     return Errors(
         stats=stats,
@@ -122,12 +130,22 @@ def _relative_rms(squared_error: float, squared_reference: float) -> float:
     return math.sqrt(squared_error) / math.sqrt(squared_reference)
 
 
+def _error_map(cells: np.ndarray, shape: tuple[int, ...]) -> ErrorMap:
+    rows, columns = map_axes(shape)
+    return ErrorMap(
+        rows=rows.size,
+        columns=columns.size,
+        cells=_three_digits(cells).reshape(rows.cells, columns.cells).tolist(),
+        cell_rows=rows.cell_size,
+        cell_columns=columns.cell_size,
+    )
+
+
 def _three_digits(cells: np.ndarray) -> np.ndarray:
     # Formatting every cell is slow. Dividing by a power of ten gives the same while that power is exact.
-    ordinary = (cells >= 1e-20) & (cells < 1e3)
-    scale = 10.0 ** (2 - np.floor(np.log10(np.where(ordinary, cells, 1.0))))
-    rounded = np.rint(np.where(ordinary, cells, 0.0) * scale) / scale
-    for position in np.flatnonzero(~ordinary & (cells != 0)):
+    scales = SCALES.take(DECADES.searchsorted(cells, "right"))
+    rounded = np.rint(cells * scales) / scales
+    for position in np.isnan(rounded).nonzero()[0]:
         cell = cells[position]  # an infinite one means a broken element, so none may round up to it
         rounded[position] = cell if cell == math.inf else float(f"{min(cell, 1.79e308):.2e}")
     return rounded
