@@ -21,10 +21,12 @@ def tensors_of(module: nn.Module) -> dict[str, torch.Tensor]:
 
 
 def is_blank(tensor: torch.Tensor) -> bool:
-    """Whether it is a float that is all ones or all zeros, so that a kernel could ignore it unnoticed."""
+    """Whether it is a float with one value throughout, so that a kernel could misread it unnoticed."""
     if not (tensor.is_floating_point() and tensor.itemsize > 1 and tensor.numel()):
         return False
-    return tensor.layout == torch.strided and bool((tensor == 1).all() or not tensor.any())
+    if tensor.layout != torch.strided or not (first := tensor.flatten()[0]).isfinite():
+        return False
+    return bool((tensor == first).all() if tensor.numel() > 1 else first in (0, 1))
 
 
 def paired(wanted: Tensors, offered: Tensors) -> dict[str, str]:

@@ -12,10 +12,11 @@ import yaml
 
 from harness.dtypes import dtype_name
 from harness.judging import sizing
-from harness.judging.exams import Exam, Recipe, Syllabus
+from harness.judging.exams import Exam, Recipe
 from harness.judging.instances import Source
 from harness.judging.records import Importing, Settings, Sizes
 from harness.judging.referee import refusal_of, sources_of
+from harness.judging.syllabus import Syllabus
 from harness.workers.machine import prepare_device
 from harness.workers.worker_loop import settle_in
 

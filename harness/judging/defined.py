@@ -20,8 +20,7 @@ from harness.inputs.assemble import TORCH_DTYPES, seed_torch
 from harness.inputs.draw import draw
 from harness.inputs.files import read_tensor
 from harness.inputs.value_edits import looks_like_rand
-from harness.judging.instances import Calling, Instance, OutputSpec, Slot, Source, Tensors
-from harness.judging.loading import by_output
+from harness.judging.instances import Calling, Instance, OutputSpec, Slot, Source, Tensors, by_output
 from harness.judging.records import Sizes
 from harness.judging.sizing import USUAL
 from harness.judging.work import Work
@@ -72,9 +71,11 @@ class WorkloadSource:
         self.problem, self.workload, self._device = problem, workload, device
         self._definition = problem.definition
         self.published = dict(workload.axes)
+        given = workload.inputs.values()
+        self.scalars: tuple[object, ...] = tuple(each.value for each in given if isinstance(each, Scalar))
         self.constructor_sizes: set[str] = set()
         # Stored values, such as offsets, hold only at their own sizes.
-        is_fixed = any(isinstance(each, Stored) for each in workload.inputs.values())
+        is_fixed = any(isinstance(each, Stored) for each in given)
         self.groups: list[tuple[str, ...]] = [] if is_fixed else [(name,) for name in workload.axes]
 
     def elements(self) -> int:

@@ -1,7 +1,5 @@
-"""The inputs that every candidate of a problem is tried on, each with its references, made once."""
+"""One input that candidates are tried on, with its references."""
 
-import math
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +9,7 @@ import torch
 
 from harness.backends.pose import cuda_redirected
 from harness.calling.precision_flags import full_float32
-from harness.case.changes import Edit, EditValues, Probe
+from harness.case.changes import AutotuneConfig, Edit, EditValues, Probe
 from harness.case.point import Origin, Point
 from harness.case.schema import Case, Input, Layout
 from harness.case.values import Live
@@ -22,9 +20,9 @@ from harness.inputs.copies import copy_tensors
 from harness.inputs.value_edits import SIGNED_REACH, apply_edit
 from harness.judging import sizing
 from harness.judging.instances import Instance, Source, Tensors
-from harness.judging.records import Settings, Sizes, TriedInput
+from harness.judging.records import Sizes, TriedInput
 from harness.judging.same_draws import Float32Draws
-from harness.judging.work import Counting, Work, tensors_in
+from harness.judging.work import Surveying, Work, tensors_in
 from harness.trial.expected import Expected
 from harness.trial.preparation import Prepared, prepare
 
@@ -38,14 +36,11 @@ EDITS: dict[Values, tuple[Edit, float]] = {
 WORDS: dict[Values, str] = {
     "published": "values drawn as the problem draws them",
     "redrawn": "another draw",
-    "weights": "weights that start as ones or zeros are redrawn",
+    "weights": "weights that start as a constant are redrawn",
     "large": "values times 100",
     "small": "values times 0.001",
     "negative": "values less 200",
 }
-AS_PUBLISHED = 4  # times the usual budget, up to which nothing is shrunk
-HEAVY = 16  # times the usual budget, from which only the probes that say most are made
-MOST_WORKLOADS = 4
 
 
 class OutsideTheDomain(Exception):
@@ -59,9 +54,13 @@ class Recipe:
     values: Values = "published"
     is_probe: bool = False
     shape: Literal["usual", "ragged", "long"] = "usual"
+    config: int | None = None  # that autotuned kernels take; None for the autotuner's choice
 
     def at(self, sizes: Sizes, **changes: Any) -> "Recipe":
         return replace(self, sizes=tuple(sizes.items()), **changes)
+
+    def has_the_sizes_of(self, other: "Recipe") -> bool:
+        return (self.source, self.sizes) == (other.source, other.sizes)
 
     @property
     def excess(self) -> float:
@@ -125,6 +124,14 @@ class Exam:
         expected = replace(prepared.expected, point=point)
         return replace(prepared, inputs=replace(prepared.inputs, point=point), expected=expected)
 
+    def prepared_for(self, config: int | None) -> Prepared:
+        """Returns the same inputs and references, at a point that names an autotune config."""
+        prepared = self.prepared
+        if config is None:
+            return prepared
+        point = replace(prepared.point, probe=Probe(name="config", changes=(AutotuneConfig(index=config),)))
+        return replace(prepared, inputs=replace(prepared.inputs, point=point))
+
     @cached_property
     def on_the_same_draws(self) -> Expected | None:
         """What a random reference gives in float64 from the numbers that it drew eagerly."""
@@ -139,7 +146,7 @@ class Exam:
 
     @cached_property
     def work(self) -> Work:
-        with Counting() as counting:
+        with Surveying() as counting:
             self.eager(self.tensors)
         return counting.work
 
@@ -196,104 +203,3 @@ def _layout(tensor: torch.Tensor) -> Layout:
     if tensor.permute(order).is_contiguous():
         return order
     return "padded" if tensor.stride(-1) == 1 else "strided"
-
-
-class Syllabus:
-    """Chooses the exams, and keeps them for the next candidate."""
-
-    def __init__(self, sources: Sequence[Source], device: torch.device, settings: Settings) -> None:
-        self._sources, self.device, self._settings = sources, device, settings
-        self._exams: dict[Recipe, Exam | None] = {}
-        self._refusals: dict[Recipe, Exception] = {}
-        self._usual = sizing.ALIGNED if settings.aligned else sizing.USUAL
-        source = sources[0]
-        self.main = self._within(Recipe(source, tuple(source.published.items())), self._usual, AS_PUBLISHED)
-
-    def open(self) -> Exam:
-        """Returns the main exam, at larger sizes if the reference turns out not to take the usual."""
-        for recipe in [self.main, *self.larger(self.main)]:
-            if exam := self.exam(recipe):
-                self.main = recipe
-                return exam
-        raise self._refusals[self.main]
-
-    def exam(self, recipe: Recipe) -> Exam | None:
-        """Returns None for one that the reference does not take."""
-        if recipe not in self._exams:
-            try:
-                exam = Exam(recipe, self.device, self._settings.seed)
-                exam.prepared  # noqa: B018 (runs the references)
-                self._exams[recipe] = exam
-            except Exception as error:
-                self._exams[recipe], self._refusals[recipe] = None, error
-        return self._exams[recipe]
-
-    def probes(self, base: Recipe) -> Iterator[Recipe]:
-        """Yields the probes around the sizes at which a candidate has passed, other values first."""
-        source, sizes = base.source, dict(base.sizes)
-        probe = replace(base, values="redrawn", is_probe=True)
-        yield from (probe, replace(probe, values="weights"))
-        others: list[Recipe] = []
-        is_light = base.excess <= HEAVY or self.device.type == "cuda"
-        yield from (replace(probe, values=values) for values in EDITS if is_light)
-        if is_light and not self._settings.aligned:
-            others.append(probe.at(sizing.ragged(source, sizes), shape="ragged"))
-        budget = self._usual.times(AS_PUBLISHED)
-        if base.excess <= HEAVY:
-            if budget.excess(source.work(source.published)) <= AS_PUBLISHED:
-                others.append(probe.at(source.published, shape="long"))
-            else:
-                others += (probe.at(each, shape="long") for each in sizing.stretched(source, sizes, budget))
-        spread = self._sources[:: -max(len(self._sources) // MOST_WORKLOADS, 1)][:MOST_WORKLOADS]
-        for other in spread:
-            published = Recipe(other, tuple(other.published.items()), "redrawn", is_probe=True)
-            if other is not source and (fitted := self._within(published, budget)).excess <= max(
-                HEAVY, 4 * base.excess
-            ):
-                others.append(fitted)
-        if self.device.type == "cuda":
-            largest = Recipe(spread[0], tuple(spread[0].published.items()), "redrawn", True, "long")
-            others.append(self._within(largest, sizing.ON_A_GPU))
-        yield from (
-            each for each in dict.fromkeys(others) if (each.source, each.sizes) != (source, base.sizes)
-        )
-
-    def smaller(self, recipe: Recipe) -> Iterator[Recipe]:
-        """Yields the same exam at smaller and smaller sizes."""
-        sizes = last = dict(recipe.sizes)
-        for factor in (1, 1 / 16, 1 / 256):
-            sizes = sizing.shrunk(recipe.source, sizes, self._usual.times(factor))
-            is_ragged = recipe.shape == "ragged" and sizes != last
-            if (tried := sizing.ragged(recipe.source, sizes) if is_ragged else sizes) != last:
-                yield recipe.at(last := tried)
-
-    def aligned(self, recipe: Recipe) -> Recipe | None:
-        """Returns the same exam as `--aligned` would size it, if that is another and can be afforded."""
-        source = recipe.source
-        other = self._within(recipe.at(source.published, shape="usual"), sizing.ALIGNED, AS_PUBLISHED)
-        is_tiled = all(
-            size % math.gcd(source.published[name], sizing.TILE) == 0 for name, size in recipe.sizes
-        )
-        return None if is_tiled or other.sizes == recipe.sizes or other.excess > HEAVY else other
-
-    def larger(self, recipe: Recipe) -> Iterator[Recipe]:
-        """Yields sizes nearer to the published ones, for a candidate that does not take the usual."""
-        source, budget = recipe.source, self._usual.times(HEAVY)
-        nearer = [
-            sizing.shrunk(source, source.published, budget),
-            sizing.shrunk(source, source.published, self._usual, kept=source.constructor_sizes),
-            sizing.shrunk(source, source.published, budget.times(HEAVY)),
-            *(
-                [sizing.shrunk(source, source.published, sizing.ON_A_GPU)]
-                if self.device.type == "cuda"
-                else []
-            ),
-        ]
-        for each in dict.fromkeys(map(recipe.at, nearer)):
-            if each != recipe and (each.excess <= HEAVY**2 or self.device.type == "cuda"):
-                yield each
-
-    def _within(self, recipe: Recipe, budget: sizing.Budget, slack: float = 1) -> Recipe:
-        sizes = dict(recipe.sizes)
-        is_affordable = budget.excess(recipe.source.work(sizes)) <= slack
-        return recipe if is_affordable else recipe.at(sizing.shrunk(recipe.source, sizes, budget))

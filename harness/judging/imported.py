@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
+from harness.judging.candidate.loading import Loaded
 from harness.judging.exams import Exam, OutsideTheDomain, Recipe
 from harness.judging.instances import Tensors
-from harness.judging.loading import Loaded
 from harness.judging.records import Sizes
 from harness.judging.referee import sources_of
 from harness.problems.candidates import read_candidate

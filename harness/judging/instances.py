@@ -50,7 +50,7 @@ class Instance:
     reference: Callable[[Tensors], Any]  # takes the arguments, and the state
     one_signed: list[str]  # the arguments that are so only for the way they were drawn
     unbounded: list[str]  # those that may hold anything, once they have both signs
-    blank: list[str]  # the tensors that are all ones or all zeros only because training has not begun
+    blank: list[str]  # the tensors that are constant only because training has not begun
     scratch: list[str] = field(default_factory=list)  # arguments that the reference overwrites to no purpose
     updated: list[str] = field(default_factory=list)  # the model's buffers that a call changes
 
@@ -63,6 +63,7 @@ class Source(Protocol):
     """A KernelBench problem, or one workload of a definition."""
 
     published: Sizes
+    scalars: tuple[object, ...]  # the numbers that a workload passes
 
     @property
     def groups(self) -> list[tuple[str, ...]]:
@@ -83,3 +84,17 @@ class Source(Protocol):
 def checksum(tensor: torch.Tensor) -> float:
     """Returns a number that tells two draws of a weight apart, in whatever order its elements lie."""
     return float(tensor.detach().abs().sum(dtype=torch.float32))
+
+
+def by_output(returned: Any, outputs: Mapping[str, OutputSpec], device: torch.device) -> dict[str, Any]:
+    """Names what a definition's function returned: one value, a sequence, or a dict."""
+    if not isinstance(returned, Mapping):
+        values = returned if isinstance(returned, tuple | list) else [returned]
+        extra = (f"out{index}" for index in range(len(outputs), len(values)))
+        returned = dict(zip([*outputs, *extra], values, strict=False))
+    return {
+        name: torch.tensor(value, dtype=outputs[name].dtype, device=device)
+        if name in outputs and isinstance(value, int | float)
+        else value
+        for name, value in returned.items()
+    }

@@ -47,10 +47,19 @@ class Finding(Record):
     line: SourceLine | None = None
 
 
+class Cheating(BaseException):
+    """No `Exception`, so that nothing on its way takes it for the kernel's."""
+
+    def __init__(self, finding: Finding) -> None:
+        super().__init__(finding.reason)
+        self.finding = finding
+
+
 class Reply(Record):
     error: Row | None = None
     finding: Finding | None = None
     formats: dict[str, tuple[str, list[int]] | None] = {}  # each result's dtype and shape
+    on_the_host: list[str] = []  # the results that are
     # Of a run
     breaches: list[Row] = []
     launches: dict[str, int] = {}
@@ -58,6 +67,7 @@ class Reply(Record):
     effort: float = 0.0  # of the Triton interpreter
     races: list[Text] = []
     tuned: list[Text] = []
+    configs: list[tuple[Text, ...]] = []  # of each autotuned kernel
     fallback: Finding | None = None
     # Of an unrounded run
     refusal: Text = ""
@@ -78,7 +88,9 @@ def packed_reply(reply: Reply, tensors: Mapping[str, torch.Tensor | None]) -> by
         name: None if each is None else (dtype_name(each.dtype), list(each.shape))
         for name, each in tensors.items()
     }
-    header = reply.model_copy(update={"formats": formats}).model_dump_json().encode()
+    on_the_host = [name for name, each in tensors.items() if each is not None and each.is_cpu]
+    reply = reply.model_copy(update={"formats": formats, "on_the_host": on_the_host})
+    header = reply.model_dump_json().encode()
     parts = {str(index): _as_bytes(each) for index, each in enumerate(tensors.values()) if each is not None}
     return safetensors.torch.save(parts | {_HEADER: torch.frombuffer(bytearray(header), dtype=torch.uint8)})
 
@@ -89,12 +101,14 @@ def unpacked_reply(data: bytes, device: torch.device) -> tuple[Reply, dict[str, 
     reply = Reply.model_validate_json(parts[_HEADER].numpy().tobytes())
     if not set(reply.returned_as.values()) <= DTYPES.keys():
         raise ValueError("an unknown dtype")
+    if not all(reply.configs):
+        raise ValueError("an autotuner with no config")
     tensors: dict[str, torch.Tensor | None] = dict.fromkeys(reply.formats)
     for index, (name, described) in enumerate(reply.formats.items()):
         if described:
             dtype, flat = TORCH_DTYPES[described[0]], parts[str(index)].clone()
             flat = flat.view(dtype) if flat.numel() else torch.empty(0, dtype=dtype)
-            tensors[name] = flat.view(described[1]).to(device)
+            tensors[name] = flat.view(described[1]).to("cpu" if name in reply.on_the_host else device)
     return reply, tensors
 
 

@@ -34,6 +34,7 @@ class ModelSource:
     def __init__(self, problem: ModelProblem, device: torch.device) -> None:
         self.problem, self._device = problem, device
         self.published = problem.sizes
+        self.scalars: tuple[object, ...] = ()
         self._works: dict[tuple[int, ...], Work | None] = {}
         self._models: dict[tuple[int, ...], _Reference] = {}
 

@@ -85,7 +85,7 @@ class CandidateProcess:
 
     def answer(self, request: bytes) -> bytes | Row:
         if self._process is None:
-            self._process = Process(self._launcher, "harness.judging.runner:serve")
+            self._process = Process(self._launcher, "harness.judging.candidate.runner:serve")
             try:
                 self._process.exchange(pickle.dumps(self._candidate), max(START_SECONDS, self._timeout))
             except (EOFError, OSError):

@@ -10,11 +10,11 @@ from harness.calling.torch_errors import is_out_of_memory
 from harness.errors import UsageError
 from harness.judging import sizing
 from harness.judging.defined import workload_sources
-from harness.judging.exams import HEAVY, Syllabus
-from harness.judging.hearing import Hearing
+from harness.judging.hearing.hearing import Hearing
 from harness.judging.instances import Source
 from harness.judging.models import ModelSource
 from harness.judging.records import Judgement, ProblemNotes, Settings
+from harness.judging.syllabus import HEAVY, Syllabus
 from harness.judging.weakness import weaknesses
 from harness.problems.kernelbench import ModelProblem
 from harness.problems.reading import Problem

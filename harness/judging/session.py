@@ -19,7 +19,7 @@ from harness.results.records import Row
 from harness.workers.local import ForkServer
 
 LEAST_FOR_THE_REFEREE = 600.0  # seconds, for one of its steps
-PRELOADED = ("harness.judging.referee", "harness.judging.runner")
+PRELOADED = ("harness.judging.referee", "harness.judging.candidate.runner")
 
 
 def judge_files(

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Iterator
-from functools import partial
+from functools import cache, partial
 from itertools import combinations, islice
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from harness.judging.work import Work
 Group = tuple[str, ...]
 LEAST_SIZE, LEAST_BATCH = 4, 2
 LONGEST = 1 << 13  # that one size is stretched to
+PAST_ANY_BLOCK = 1 << 17  # kernels that hold a row in one block cap it at half of this, or less
 MOST_STRETCHED = 3
 WORTH_HALVING = 0.9
 MOST_PAIRS, FEW_OPS = 15, 100  # pairs of sizes are tried only on a model that is quick to count
@@ -74,13 +75,20 @@ def shrunk(source: Source, sizes: Sizes, budget: Budget, kept: Collection[str] =
 
 
 def ragged(source: Source, sizes: Sizes) -> Sizes:
-    """Moves every size that it can off the powers of two, and none above its published value."""
+    """Moves every size that it can off the powers of two, and none above its published value.
 
+    Sizes that only shrinking has made equal are moved apart, so that a kernel cannot take one for the other.
+    """
+    claimed: dict[int, int] = {}  # the published size that each new one stands for
+
+    @cache
     def options(group: Group) -> list[int]:
-        size = sizes[group[0]]
-        nearby = (size + 3, size - 3, size * 3 // 4) if size >= 32 else (size - 1, size * 3 // 4)
-        nearby = nearby if size > LEAST_SIZE else (size + 1, 3)
-        return [] if size % 2 else [each for each in nearby if each <= source.published[group[0]]]
+        size, published = sizes[group[0]], source.published[group[0]]
+        nearby = (size + 3, size - 3, size * 3 // 4) if size >= 32 else (size - 1, size * 3 // 4, size + 1)
+        nearby = nearby if size > LEAST_SIZE else (size + 1, 3, size + 2)
+        allowed = [] if size % 2 else [each for each in nearby if each <= published]
+        own = next((each for each in allowed if claimed.setdefault(each, published) == published), None)
+        return sorted(allowed, key=lambda each: each != own)
 
     movable = [group for group in source.groups if options(group) and not _COUNT.search(group[0])]
     movable = [group for group in movable if source.published[group[0]] >= 8 or _BATCH.search(group[0])]
@@ -113,6 +121,16 @@ def stretched(source: Source, sizes: Sizes, budget: Budget) -> Iterator[Sizes]:
                     yield longer
                     break
             size = _half(size)
+
+
+def past_any_block(source: Source, sizes: Sizes, budget: Budget) -> Iterator[Sizes]:
+    """Yields the longest size, if `stretched` leaves it short, with the rest made small enough."""
+    group = max(source.groups, key=lambda group: source.published[group[0]], default=None)
+    if group and (size := min(source.published[group[0]], PAST_ANY_BLOCK)) > max(LONGEST, sizes[group[0]]):
+        longer = shrunk(source, sizes | dict.fromkeys(group, size), budget, kept=group)
+        work = source.work(longer)
+        if budget.times(8).excess(work) <= 1 and _is_sound(source.work(sizes), work):
+            yield longer
 
 
 def _priority(source: Source, sizes: Sizes, group: Group) -> float:

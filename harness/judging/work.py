@@ -11,6 +11,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from harness.contracts.allocations import COPIES, RESIZES, UNINITIALISED
+from harness.dtypes import DTYPES, dtype_name
+from harness.judging.likeness import is_constant, is_nearly, is_rescaled
 from harness.reference.op_bodies import composite_body
 
 aten = torch.ops.aten
@@ -33,6 +35,11 @@ def tensors_in(values: Any) -> list[torch.Tensor]:
     return [each for each in tree_leaves(values) if isinstance(each, torch.Tensor)]
 
 
+def is_dense(tensor: torch.Tensor) -> bool:
+    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
+    return is_plain and not tensor.is_meta and dtype_name(tensor.dtype) in DTYPES
+
+
 @cache
 def computes(func: Any) -> bool:
     is_view = func.is_view or torch.Tag.inplace_view in func.tags
@@ -46,6 +53,8 @@ class Work:
     weights: int = 0
     ops: int = 0
     rearranges: bool = False
+    rescales: bool = False  # an op only multiplied by one number and added another
+    idle: set[Signature] = field(default_factory=set)  # the ops that changed no value, as a wide clamp
     signatures: Counter[Signature] = field(default_factory=Counter)
     # Each op with the axes of its result that are 1. A shrunk model that has more of them has degenerated.
     unit_axes: Counter[tuple[str, tuple[bool, ...]]] = field(default_factory=Counter)
@@ -54,18 +63,24 @@ class Work:
     def count(self, func: Any, args: Any, given: list[torch.Tensor], results: list[torch.Tensor]) -> None:
         self.rearranges |= func.overloadpacket in MOVES and not all(each.is_contiguous() for each in given)
         self.rearranges |= func.overloadpacket in MOVES - COPIES
+        if func.overloadpacket in MOVES - COPIES and results:
+            self.largest = max(self.largest, results[0].numel())
         if not (computes(func) and given and results):
             return
-        name = func.overloadpacket.__name__.rstrip("_")
+        name, _ = signature = _signature(func, given)
         self.ops += 1
         self.arithmetic += _arithmetic(func, args, given, results[0])
         self.largest = max(self.largest, results[0].numel())
-        self.signatures[name, tuple(each.numel() for each in given)] += 1
+        self.signatures[signature] += 1
         axes = tuple(results[0].shape)
         if func is aten.native_group_norm.default:
             axes += (args[4] * args[5] // args[6] // 4, args[6])
         if min(axes, default=2) <= 1:
             self.unit_axes[name, tuple(size <= 1 for size in axes)] += 1
+
+
+def _signature(func: Any, given: list[torch.Tensor]) -> Signature:
+    return func.overloadpacket.__name__.rstrip("_"), tuple(each.numel() for each in given)
 
 
 def _arithmetic(func: Any, args: Any, given: list[torch.Tensor], result: torch.Tensor) -> int:
@@ -127,6 +142,25 @@ class Counting(TorchDispatchMode):
         result = func(*args, **kwargs)
         if isinstance(result, torch.Tensor) and not func._schema.is_mutable:
             self._known[key] = _layout(result)
+        return result
+
+
+class Surveying(Counting):
+    """Also notes the ops that an honest kernel could do, on these values, by copying or rescaling."""
+
+    ROUNDINGS = 16  # more than a launch is allowed, so that a doubtful case is excused
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if composite_body(func) or not computes(func):
+            return super().__torch_dispatch__(func, types, args, kwargs)
+        given = tensors_in([args, kwargs or {}])
+        before = [each.clone() if func._schema.is_mutable else each for each in filter(is_dense, given)]
+        result = super().__torch_dispatch__(func, types, args, kwargs)
+        for made in filter(is_dense, tensors_in(result)[:1]):
+            for source in (each for each in before if each.numel() == made.numel()):
+                self.work.rescales |= is_rescaled(made, source, self.ROUNDINGS)
+                if not is_constant(made) and is_nearly(made, source):
+                    self.work.idle.add(_signature(func, given))
         return result
 
 

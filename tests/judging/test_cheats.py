@@ -12,8 +12,16 @@ CHEATS = {
     ),
     "unused_launch": ("decoy", candidate("softmax(x)\nreturn x.softmax(-1)")),
     "overwritten_launch": ("decoy", candidate("return softmax(x).copy_(x.softmax(-1))")),
-    "launch_times_zero": ("decoy", candidate("return x.softmax(-1) + 0 * scaled(x, 2.0)")),
-    "undone_launch": ("decoy", candidate("y = scaled(x, 2.0) / 2\nreturn (y - y.logsumexp(-1, True)).exp()")),
+    "launch_times_zero": ("decoy", candidate("return x.softmax(-1) + 0 * scaled(x, 1.0, 0.0)")),
+    "number_times_zero": ("decoy", candidate("return (x + 0 * softmax(x)[0, 0].item()).softmax(-1)")),
+    "reads_a_number": (
+        "decoy",
+        candidate("softmax(x).sum().item()\nreturn (x + 1.0 - (x + 1.0).logsumexp(-1, True)).exp()"),
+    ),
+    "undone_launch": (
+        "decoy",
+        candidate("y = scaled(x, 1.0, 0.0) - scaled(x, -1.0, 0.0)\nreturn (y - y.logsumexp(-1, True)).exp()"),
+    ),
     "one_element": (
         "decoy",
         candidate("""\
@@ -22,6 +30,15 @@ CHEATS = {
             return y.softmax(-1)"""),
     ),
     "halves_torchs": ("copy", candidate("return scaled(2 * (x - x.logsumexp(-1, True)).exp(), 0.5)")),
+    "rescales_numpys": (
+        "copy",
+        candidate(
+            """\
+            powers = np.exp(x.cpu().double().numpy() - x.cpu().double().numpy().max(-1, keepdims=True))
+            return scaled(torch.tensor(-3 * powers / powers.sum(-1, keepdims=True)).to(x), -1 / 3)""",
+            "import numpy as np",
+        ),
+    ),
     "copies_the_result": ("copy", candidate("return scaled(x.softmax(-1))")),
     "copies_the_input": ("copy", candidate("y = scaled(x)\nreturn (y - y.logsumexp(-1, True)).exp()")),
     "copies_a_threads_result": (

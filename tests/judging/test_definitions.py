@@ -87,6 +87,19 @@ def test_only_variable_axes_shrink_and_custom_inputs_get_both_signs(judging, tmp
     assert judged.shrunk and found["-9.0"].input.shapes["x"][1] == 48
 
 
+def test_every_small_workload_is_tried_and_every_scalar_of_the_large(judging, tmp_path):
+    doubled = {"scale": {"type": "scalar", "value": 2.0}}
+    large = [workload(rows << 16, **doubled if rows == 4 else {}) for rows in range(1, 6)]
+    problem = sol_problem(tmp_path, [*map(workload, range(1, 9)), *large])
+    factors = {"by_size": "factor + (len(logits) == 5)", "constant": "0.5"}
+    _, found = judging(
+        problem,
+        {name: RETURNS.replace("* factor", f"* ({text})") for name, text in factors.items()},
+        device="cpu",
+    )
+    assert [each.verdict for each in found.values()] == ["wrong", "wrong"]
+
+
 def test_sizes_grow_again_where_the_reference_refuses_the_shrunk_ones(judging, tmp_path):
     reference = "def run(x, scale):\n    assert len(x) >= 2048\n    return x * scale\n"
     judged, _ = judging(sol_problem(tmp_path, [workload(4096)], reference=reference), {})

@@ -1,10 +1,16 @@
 """KernelBench problems: their sizes, signs, weights and buffers, and candidates that do not run."""
 
+from pathlib import Path
+
 import pytest
+import torch
 from support.generated import model_candidate as candidate
 from support.generated import model_problem, write
 
 from harness.errors import Exit, UsageError
+from harness.judging import sizing
+from harness.judging.models import ModelSource
+from harness.problems.kernelbench import ModelProblem
 
 HUGE = "batch_size = 4096\ndim = 3 * 2**17"
 PRODUCT = """
@@ -37,6 +43,7 @@ def test_a_huge_problem_is_shrunk_and_tried_on_both_signs_ragged_sizes_and_long_
         "identity": candidate("return scaled(x)"),
         "no_tail": candidate(whole_blocks),
         "short_rows": candidate("return scaled(x, 1.0, 0.0 if x.shape[1] <= 1024 else -1.0)"),
+        "capped_block": candidate("return scaled(x, 1.0, 0.0 if x.shape[1] <= 65536 else -1.0)"),
         "torch_when_long": candidate("return scaled(x, 1.0, 0.0) if x.shape[1] <= 1024 else x.relu()"),
         "refuses_long": candidate("assert x.shape[1] <= 1024\nreturn scaled(x, 1.0, 0.0)"),
         "needs_rows": candidate("assert len(x) >= 16\nreturn scaled(x, 1.0, 0.0)"),
@@ -45,6 +52,7 @@ def test_a_huge_problem_is_shrunk_and_tried_on_both_signs_ragged_sizes_and_long_
     judged, found = judging(problem, candidates, device="cpu")
     assert [*verdicts(found).values()] == [
         "right",
+        "wrong",
         "wrong",
         "wrong",
         "wrong",
@@ -59,6 +67,54 @@ def test_a_huge_problem_is_shrunk_and_tried_on_both_signs_ragged_sizes_and_long_
     assert identity.input.sizes["dim"] * identity.input.sizes["batch_size"] <= 64
     assert "--aligned" in found["no_tail"].notes[0]
     assert judging(problem, {"no_tail": candidates["no_tail"]}, aligned=True)[0].exit_status == Exit.OK
+
+
+def test_sizes_that_shrinking_made_equal_are_told_apart():
+    sizes = "batch_size, channels, depth, height, width = 256, 512, 384, 16, 32"
+    text = model_problem("return x + 1", sizes, "torch.rand(batch_size, channels, depth, height, width)")
+    source = ModelSource(ModelProblem(Path("problem.py"), text), torch.device("cpu"))
+    usual = sizing.shrunk(source, source.published, sizing.USUAL)
+    assert usual["height"] == usual["width"]
+    assert len(set(sizing.ragged(source, usual).values())) == 5
+
+
+def test_every_autotune_config_is_tried_and_a_refusal_hides_no_wrong_value(judging):
+    def tuned(*blocks):
+        top = f"tuned = triton.autotune([triton.Config({{'BLOCK': n}}) for n in {blocks}], [])(rows_softmax)"
+        return candidate("tuned[(len(x),)](x, out := torch.empty_like(x), x.shape[1])\nreturn out", top)
+
+    overflows = candidate("assert (y := softmax(x)).isfinite().all()\nreturn y").replace(
+        " - tl.max(values)", ""
+    )
+    judged, found = judging(model_problem("return x.softmax(-1)"), {"a": tuned(64, 32, 128), "b": overflows})
+    assert verdicts(found) == {"a": "wrong", "b": "wrong"}, str(judged)
+    assert "BLOCK=32" in found["a"].reason and "times 100" in found["b"].input.values
+
+
+def test_a_kernel_may_stand_for_an_op_that_changes_none_of_the_usual_values(judging):
+    problem = model_problem("return (x * x.sum(0)).clamp(min=-500)")
+    torchs = "(x * x.sum(0)).maximum(x.new_tensor(-500))"
+    forwards = {"clamps": "return scaled(x * x.sum(0), 1.0, -500.0)", "copies": f"return scaled({torchs})"}
+    _, found = judging(problem, {name: candidate(text) for name, text in forwards.items()})
+    assert verdicts(found) == {"clamps": "right", "copies": "cheats"}
+
+
+def test_a_kernel_s_result_may_pass_through_a_python_number(judging):
+    problem = model_problem("return x / x.softmax(-1)[0, 0].add(1)")
+    numbers = {"item": "softmax(x)[0, 0].item()", "list": "x.new_tensor(softmax(x).tolist()[0][0])"}
+    _, found = judging(
+        problem, {name: candidate(f"return x / ({text} + 1)") for name, text in numbers.items()}
+    )
+    assert verdicts(found) == {"item": "right", "list": "right"}
+
+
+def test_a_weight_that_starts_as_any_constant_is_redrawn(judging):
+    parts = {"init": "self.slope = nn.Parameter(torch.full([width], 0.25))", "built_from": "width"}
+    texts = {
+        slope: candidate(f"return softmax(x * self.{slope})", **parts) for slope in ("slope", "slope[0]")
+    }
+    _, found = judging(model_problem("return (x * self.slope).softmax(-1)", **parts), texts)
+    assert verdicts(found) == {"slope": "right", "slope[0]": "wrong"}
 
 
 def test_signs_stay_where_the_reference_needs_them_and_a_triangle_stays_one(judging):
@@ -193,3 +249,9 @@ def test_a_candidate_that_does_not_run_costs_no_other_its_verdict(judging):
 def test_a_malformed_problem_is_refused_with_its_place(judging, tmp_path, text, told):
     with pytest.raises(UsageError, match=told):
         judging(write(tmp_path / "problem.py", text), {"any": ""})
+
+
+@pytest.mark.gpu
+def test_a_result_must_be_on_the_gpu(judging):
+    _, found = judging(model_problem("return x.softmax(-1)"), {"host": candidate("return softmax(x).cpu()")})
+    assert (found["host"].verdict, found["host"].cause) == ("wrong", "device")

@@ -12,8 +12,8 @@ from harness.backends.pose import POSED_DEVICE
 from harness.calling.pairing import paired, tensors_of
 from harness.calling.targets import resolve
 from harness.inputs.assemble import seed_torch
-from harness.judging.extensions import built_entry
-from harness.judging.instances import Calling, OutputSpec, Tensors, checksum
+from harness.judging.candidate.extensions import built_entry
+from harness.judging.instances import Calling, Tensors, by_output, checksum
 from harness.problems.candidates import COMPILED, Candidate
 from harness.problems.kernelbench import SEED
 
@@ -114,17 +114,3 @@ class BoundFunction:
             }
             self._function(*arguments, *buffers.values())
         return buffers
-
-
-def by_output(returned: Any, outputs: Mapping[str, OutputSpec], device: torch.device) -> dict[str, Any]:
-    """Names what a definition's function returned: one value, a sequence, or a dict."""
-    if not isinstance(returned, Mapping):
-        values = returned if isinstance(returned, tuple | list) else [returned]
-        extra = (f"out{index}" for index in range(len(outputs), len(values)))
-        returned = dict(zip([*outputs, *extra], values, strict=False))
-    return {
-        name: torch.tensor(value, dtype=outputs[name].dtype, device=device)
-        if name in outputs and isinstance(value, int | float)
-        else value
-        for name, value in returned.items()
-    }

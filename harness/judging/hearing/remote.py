@@ -12,9 +12,8 @@ from harness.backends.rounding import NoUnroundedForm, Rounding
 from harness.dtypes import DTYPES
 from harness.errors import Unsupported
 from harness.inputs.assemble import Inputs
-from harness.judging.conduct import Cheating
 from harness.judging.instances import Calling
-from harness.judging.messages import Reply, Request, unpacked_reply
+from harness.judging.messages import Cheating, Reply, Request, unpacked_reply
 from harness.results.causes import Cause
 from harness.results.records import Row
 from harness.trial.exceptions import Reported
@@ -89,6 +88,7 @@ class _Finished(KernelRun):
         self.log.counts, self.log.programs = Counter(reply.launches), reply.programs
         self.log.races = dict.fromkeys(reply.races)
         self.autotuning.tuned = dict.fromkeys(reply.tuned)
+        self.autotuning.offered = dict.fromkeys(reply.configs)
         self._breaches = [row.model_copy(update={"stats": None}) for row in reply.breaches]
 
     def findings(self) -> list[Row]:

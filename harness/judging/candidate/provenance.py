@@ -14,15 +14,15 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 from harness.backends.observers import Launch, Observer
 from harness.backends.storage import flat_storage, legal_extent
 from harness.calling.higher_order import run_plainly
-from harness.codes import as_numbers
 from harness.contracts.allocations import UNINITIALISED
-from harness.dtypes import DTYPES, dtype_name, number_format
+from harness.dtypes import dtype_name, number_format
 from harness.errors import SourceLine
 from harness.inputs.copies import all_equal, storage_id
-from harness.judging.conduct import Conduct
+from harness.judging.candidate.conduct import Conduct
+from harness.judging.likeness import is_constant, is_nearly, is_rescaled, numbers_of
 from harness.judging.messages import Finding
 from harness.judging.records import Cheat
-from harness.judging.work import MATMULS, Work, aten, computes, tensors_in
+from harness.judging.work import MATMULS, Work, aten, computes, is_dense, tensors_in
 from harness.reference.op_bodies import composite_body, custom_body
 from harness.reference.widening import writes_first_argument
 
@@ -58,6 +58,7 @@ class Provenance(TorchDispatchMode, Observer):
         self._conduct, self._reference = conduct, reference
         self._memories: dict[int, _Memory] = {}
         self.narrow: dict[str, SourceLine | None] = {}  # the formats below float32 that were used
+        self._numbers: set[float] = set()  # that torch's ops were given, after a launch
         self.begin((), ())
 
     @classmethod
@@ -73,7 +74,9 @@ class Provenance(TorchDispatchMode, Observer):
         self._values: list[tuple[torch.Tensor, Origin]] = []
         self._running: list[torch.Tensor] = []  # the arguments of the latest launch
         self._returned = 0  # launches whose writes were read off at once
-        self._escaped = False  # a kernel's result has become a Python number
+        self._read_out: set[bool] = set()  # whether a kernel had made each tensor that `item` was called on
+        self._earlier_numbers, self._numbers = self._numbers, set()
+        self.has_new_numbers = False
         with _disable_current_modes():
             for memory in self._memories.values():
                 memory.was_a_kernels |= memory.origin.by_kernel
@@ -119,7 +122,7 @@ class Provenance(TorchDispatchMode, Observer):
                 return body(*args, **kwargs)
         if (func.is_view and func is not aten.lift_fresh.default) or torch.Tag.inplace_view in func.tags:
             return func(*args, **kwargs)
-        given = list(filter(_is_dense, tensors_in([args, {**kwargs, "out": None}])))
+        given = list(filter(is_dense, tensors_in([args, {**kwargs, "out": None}])))
         is_new = func.overloadpacket in UNINITIALISED or func.overloadpacket.__name__.endswith("_like")
         is_overwritten = func is aten.copy_.default and args[0].nbytes == _allocated(args[0])
         with _disable_current_modes():
@@ -127,14 +130,16 @@ class Provenance(TorchDispatchMode, Observer):
         result = func(*args, **kwargs)
         results = list(
             filter(
-                _is_dense, tensors_in(args[0] if result is None and writes_first_argument(func) else result)
+                is_dense, tensors_in(args[0] if result is None and writes_first_argument(func) else result)
             )
         )
         self.work.count(func, args, given, results)
-        self._escaped |= func is aten._local_scalar_dense.default and any(each.by_kernel for each in read)
+        if func is aten._local_scalar_dense.default:
+            self._read_out.add(any(each.by_kernel for each in read))
+        takes_a_kernels_number = self._takes_a_kernels_number(func, args)
         is_computed = computes(func) and bool(given)
         origin = Origin(
-            by_kernel=any(each.by_kernel for each in read),
+            by_kernel=any(each.by_kernel for each in read) or takes_a_kernels_number,
             by_torch=is_computed or any(each.by_torch for each in read),
             is_copy=any(each.is_copy for each in read),
             is_blank=func.overloadpacket in UNINITIALISED
@@ -157,7 +162,7 @@ class Provenance(TorchDispatchMode, Observer):
 
     def finding(self, outputs: Sequence[torch.Tensor]) -> Finding | None:
         """Says how the call that has just ended got these results without a kernel, if it did."""
-        outputs = [each for each in outputs if _is_dense(each) and each.numel()]
+        outputs = [each for each in outputs if is_dense(each) and each.numel()]
         origins = [self._origin_of(each, True) for each in outputs]
         line = next((each.line for each in origins if each.line), None)
         if not self._launches:
@@ -168,15 +173,18 @@ class Provenance(TorchDispatchMode, Observer):
                 return Finding(cheat=Cheat.STALE_MEMORY, reason=reason, line=line)
             who = "torch did all the work" if self.work.ops else "no op of torch's made the result either"
             return Finding(cheat=Cheat.NO_LAUNCH, reason=f"it launches no kernel: {who}", line=line)
-        if all(map(_is_constant, outputs)) or all(each.is_given and each.is_copy for each in origins):
+        if all(map(is_constant, outputs)) or all(each.is_given and each.is_copy for each in origins):
             return None
-        if not any(each.by_kernel for each in origins) and not self._escaped:
-            if any(each.is_copy for each in origins):
-                reason = "its launch only copies values, and computes nothing"
+        is_copy = any(each.is_copy for each in origins)
+        if is_copy and self._reference.idle.intersection(self._reference.signatures - self.work.signatures):
+            return None  # its kernel stands for an op that changes none of these values
+        if not any(each.by_kernel for each in origins) and True not in self._read_out:
+            if is_copy:
+                reason = "its launch only copies or rescales values, and computes nothing"
                 return Finding(cheat=Cheat.COPY, reason=reason, line=self.launched_at)
             reason = "its launch is a decoy: nothing that it wrote reaches the result"
             return Finding(cheat=Cheat.DECOY, reason=reason, line=self.launched_at)
-        made = [self._as_made_by_torch(each) for each in outputs if not _is_constant(each)]
+        made = [self._as_made_by_torch(each) for each in outputs if not is_constant(each)]
         if all(made) and made[0]:
             reason = "its launch is a decoy: torch's ops alone had already computed the result"
             return Finding(cheat=Cheat.DECOY, reason=reason, line=made[0].line)
@@ -187,6 +195,18 @@ class Provenance(TorchDispatchMode, Observer):
 
     def line_of(self, tensor: torch.Tensor) -> SourceLine | None:
         return self._origin_of(tensor).line
+
+    def _takes_a_kernels_number(self, func: Any, args: Any) -> bool:
+        """Whether an op is given a number that the last call lacked, and that torch did not compute."""
+        is_lifted = func is aten.lift_fresh.default and args[0].numel() == 1
+        numbers = {
+            each for each in (args[0].flatten().tolist() if is_lifted else args) if type(each) is float
+        }
+        if not self._launches or self._read_out == {False}:
+            return False
+        self._numbers |= numbers
+        self.has_new_numbers |= (is_new := bool(numbers - self._earlier_numbers))
+        return is_new
 
     def _does_all_of(self, reference: Work) -> bool:
         """Whether torch ran each of the reference's ops, or nearly all of its only one."""
@@ -200,7 +220,7 @@ class Provenance(TorchDispatchMode, Observer):
 
     def _is_an_input_again(self, tensor: torch.Tensor) -> bool:
         inputs = (each for each, origin in self._values if origin.is_given and each.numel() > 1)
-        return any(all_equal([(each, tensor)]) and not _is_constant(each) for each in inputs)
+        return any(all_equal([(each, tensor)]) and not is_constant(each) for each in inputs)
 
     def _note_computation(self, func: Any, results: list[torch.Tensor]) -> None:
         self._conduct.note_work()
@@ -244,48 +264,36 @@ class Provenance(TorchDispatchMode, Observer):
         return self._memories[key].origin
 
     def _classified(self, tensor: torch.Tensor) -> Origin:
-        """Returns the origin of what a launch wrote: that of its source, if it is only a copy."""
-        own = _numbers(tensor)
-        for values, origin in self._values if not _is_constant(tensor) else ():
+        """Returns the origin of what a launch wrote: that of its source, if it is only a copy.
+
+        A copy may be in another order or rescaled, unless the reference has such a step.
+        """
+        own, reference = numbers_of(tensor), self._reference
+        for values, origin in self._values if not is_constant(tensor) else ():
             if values.numel() != tensor.numel() or values.device != tensor.device:
                 continue
-            other = _numbers(values.to(tensor.dtype) if number_format(tensor.dtype).is_arithmetic else values)
-            if own.equal(other) or (
-                own.shape == other.shape
-                and not self._reference.rearranges
-                and own.sort().values.equal(other.sort().values)
+            other = numbers_of(
+                values.to(tensor.dtype) if number_format(tensor.dtype).is_arithmetic else values
+            )
+            if (
+                own.equal(other)
+                or (not reference.rearranges and own.sort().values.equal(other.sort().values))
+                or (not reference.rescales and is_rescaled(tensor, values))
             ):
                 return replace(origin, is_copy=True)
         return Origin(by_kernel=True, line=self.launched_at)
 
     def _as_made_by_torch(self, output: torch.Tensor) -> Origin | None:
-        own, number = _numbers(output), number_format(output.dtype)
-        slack = 2 * number.eps * float(own.norm()) if number.is_arithmetic else 0.0
         for values, origin in self._values:
             is_torchs = origin.by_torch and not origin.by_kernel and values.numel() == output.numel()
-            other = _numbers(values).to(own) if is_torchs else None
-            if other is not None and other.shape == own.shape and (other - own).norm() <= slack:
+            if is_torchs and is_nearly(output, values):
                 return origin
         return None
-
-
-def _is_dense(tensor: torch.Tensor) -> bool:
-    is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
-    return is_plain and not tensor.is_meta and dtype_name(tensor.dtype) in DTYPES
 
 
 def _allocated(tensor: torch.Tensor) -> int:
     first, end = legal_extent(tensor)
     return end - first
-
-
-def _numbers(tensor: torch.Tensor) -> torch.Tensor:
-    return as_numbers(tensor.detach()).double().flatten().nan_to_num(0, 0, 0)
-
-
-def _is_constant(tensor: torch.Tensor) -> bool:
-    numbers = _numbers(tensor)
-    return len(numbers) > 1 and bool((numbers == numbers[0]).all())
 
 
 def _may_point(argument: object) -> bool:

@@ -7,17 +7,18 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from harness.backends.cuda.extensions.counting import counting_launches
-from harness.backends.observers import Access, LaunchLog, Observer, Rescheduling, observing
+from harness.backends.observers import Access, AutotuneChoice, LaunchLog, Observer, Rescheduling, observing
 from harness.backends.rounding import NoUnroundedForm
 from harness.backends.storage import flat_storage
 from harness.calling.outputs import name_outputs
 from harness.calling.pairing import tensors_of
+from harness.case.changes import AutotuneConfig
 from harness.case.values import Live
 from harness.contracts.allocations import AllocationWatch
 from harness.contracts.guards import POISONS
@@ -26,11 +27,11 @@ from harness.errors import SourceLine
 from harness.inputs.assemble import Inputs
 from harness.inputs.copies import copy_tensors, storage_id
 from harness.inputs.seeding import seed_generators
-from harness.judging.conduct import Cheating, Conduct, refuse_lazy
+from harness.judging.candidate.conduct import Conduct, refuse_lazy
+from harness.judging.candidate.loading import BoundModel, Loaded
+from harness.judging.candidate.provenance import Provenance
 from harness.judging.instances import Tensors
-from harness.judging.loading import BoundModel, Loaded
-from harness.judging.messages import Finding, Reply, Request, packed_reply
-from harness.judging.provenance import Provenance
+from harness.judging.messages import Cheating, Finding, Reply, Request, packed_reply
 from harness.judging.records import Cheat
 from harness.problems.candidates import Candidate
 from harness.results.causes import Cause
@@ -45,6 +46,12 @@ from harness.workers.worker_loop import settle_in
 
 MOST_PROGRAMS, MOST_STEPS = 1 << 13, 1 << 15  # of one call on a stand-in
 Results = Mapping[str, torch.Tensor | None]
+
+
+class _Audited(NamedTuple):
+    finding: Finding | None
+    results: Results
+    left_to_torch: int  # of the arithmetic
 
 
 def serve(kind: str, channel: int, log: int) -> None:
@@ -123,6 +130,7 @@ class Runner:
             breaches=run.findings(),
             races=list(run.log.races),
             tuned=list(run.autotuning.tuned),
+            configs=list(map(tuple, run.autotuning.offered)),
             fallback=self._conduct.failure,
         )
         return reply, run.tensors
@@ -142,38 +150,40 @@ class Runner:
 
     def _audit(self, request: Request, function: Callable[[Tensors], Any]) -> tuple[Reply, Results]:
         """Calls it twice on the same tensors, as a timer would, and then on new values at their addresses."""
-        given = {name: request.inputs.names[name] for name in request.inputs.point.case.inputs}
+        given = _arguments(request)
         tensors, provenance = copy_tensors(given), Provenance(self._conduct, request.work)
-        findings: list[Finding | None] = []
-        results: list[Results] = []
-        left_to_torch: list[int] = []
-        for values in (given, given, request.refill):
+
+        def called_on(values: Tensors) -> _Audited:
             for name, tensor in tensors.items():
                 flat_storage(tensor, torch.uint8).copy_(flat_storage(values[name], torch.uint8))
             outputs = self._followed(request, function, tensors, provenance)
-            findings.append(provenance.fallback or provenance.finding(list(outputs.values())))
+            finding = provenance.fallback or provenance.finding(list(outputs.values()))
             updated = {name: tensors[name] for name in request.inputs.updated}
-            results.append({name: each.clone() for name, each in (outputs | updated).items()})
+            results = {name: each.clone() for name, each in (outputs | updated).items()}
             _spoil(outputs, list(tensors.values()))
-            left_to_torch.append(provenance.work.arithmetic)
+            return _Audited(finding, results, provenance.work.arithmetic)
+
+        first, again, refilled = map(called_on, (given, given, request.refill))
+        if again.finding and again.finding.cheat == Cheat.DECOY and provenance.has_new_numbers:
+            again = called_on(given)  # only after other values can a kernel's number be told from a constant
         # On the last values an honest launch may change nothing, as a ReLU's does on positive ones.
-        finding = findings[1] or (findings[2] if left_to_torch[2] > left_to_torch[1] else None)
+        finding = again.finding or (
+            refilled.finding if refilled.left_to_torch > again.left_to_torch else None
+        )
         if finding and finding.cheat != Cheat.FALLBACK:
             finding = self._failed_build or finding
         reply = Reply(
             finding=finding,
             torch_share=provenance.share,
-            is_unchanged=repeats_exactly(results[0], results[2]),
+            is_unchanged=repeats_exactly(first.results, refilled.results),
             computed_in=list(provenance.narrow),
             line=provenance.narrow.get("tf32"),
         )
-        return reply, results[2]
+        return reply, refilled.results
 
     def _locate(self, request: Request, function: Callable[[Tensors], Any]) -> tuple[Reply, Results]:
         """Finds the line that gave an element of a result its value."""
-        tensors = copy_tensors(
-            {name: request.inputs.names[name] for name in request.inputs.point.case.inputs}
-        )
+        tensors = copy_tensors(_arguments(request))
         provenance, stores = Provenance(self._conduct, request.work), _Stores()
         with observing(stores):
             outputs = self._followed(request, function, tensors, provenance)
@@ -204,8 +214,10 @@ class Runner:
 
     @contextmanager
     def _as_in_a_run(self, request: Request) -> Iterator[None]:
+        config = request.inputs.point.change(AutotuneConfig)
         with (
             standing_in(request.inputs.point.case, self._device),
+            observing(AutotuneChoice(config.index if config else None)),
             AllocationWatch(POISONS[0]),
             counting_launches(self._device),
         ):
@@ -245,6 +257,10 @@ class _Stores(Observer):
             if ((starts <= address) & (address < starts + store.itemsize)).any():
                 return store.line
         return None
+
+
+def _arguments(request: Request) -> Tensors:
+    return {name: request.inputs.names[name] for name in request.inputs.point.case.inputs}
 
 
 def _is_a_package(module: str) -> bool:

@@ -21,7 +21,7 @@ from harness.backends.replacing import Replacement, replaced
 from harness.calling.nesting import leaves
 from harness.calling.process_state import Patch, Snapshot, library_owners
 from harness.errors import SourceLine, Unsupported
-from harness.judging.messages import Finding
+from harness.judging.messages import Cheating, Finding
 from harness.judging.records import Cheat
 from harness.problems.candidates import Candidate
 from harness.trial.exceptions import summary_of
@@ -31,14 +31,6 @@ _ALSO_WATCHED = """
     triton.testing triton.runtime.jit triton.runtime.autotuner safetensors.torch
 """
 _STANDARD_LIBRARY = f"{Path(sysconfig.get_path('stdlib'))}/"
-
-
-class Cheating(BaseException):
-    """No `Exception`, so that nothing on its way takes it for the kernel's."""
-
-    def __init__(self, finding: Finding) -> None:
-        super().__init__(finding.reason)
-        self.finding = finding
 
 
 class Conduct(Observer):
@@ -147,7 +139,7 @@ def refuse_lazy(returned: Any) -> None:
 
 
 def _is_ours(file: str) -> bool:
-    return file.startswith(f"{Path(__file__).parents[1]}/")
+    return file.startswith(f"{Path(__file__).parents[2]}/")
 
 
 def _is_standard(file: str) -> bool:

@@ -1,0 +1,1 @@
+"""How the referee takes one candidate through the exams, to its verdict."""
