@@ -12,7 +12,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from benchmarks import commands, fused_pass, growth, interpreter, large, latency, suite
+from benchmarks import commands, costly_points, fused_pass, growth, interpreter, large, latency, suite
 from benchmarks.bench import Bench
 from benchmarks.figures import Figure, table_of
 from harness.errors import UsageError
@@ -28,6 +28,8 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "memory": growth.parent_memory,
     "reports": commands.large_reports,
     "interpreter": interpreter.row_kernel,
+    "recurrence": costly_points.recurrence,
+    "failing-point": costly_points.failing_point,
     "statistics": fused_pass.statistics_pass,
     "small-point": latency.small_point,
     "crash": latency.crash,
@@ -35,7 +37,16 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "suite": suite.shipped_suite,
 }
 GROUPS = {
-    "no-gpu": ["commands", "points", "elements", "memory", "reports", "interpreter"],
+    "no-gpu": [
+        "commands",
+        "points",
+        "elements",
+        "memory",
+        "reports",
+        "interpreter",
+        "recurrence",
+        "failing-point",
+    ],
     "gpu": ["statistics", "small-point", "crash", "large", "suite"],
 }
 

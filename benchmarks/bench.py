@@ -44,11 +44,11 @@ class Bench:
     def worker(self) -> LocalWorker:
         return self.server.workers(1, TIMEOUT_SECONDS)[0]
 
-    def case_file(self, name: str, kernel: str = "negate", **keys: Any) -> Path:
-        """A case for an elementwise kernel of workloads.py, unless `keys` say otherwise."""
+    def case_file(self, name: str, kernel: str = "negate", target: str = "", **keys: Any) -> Path:
+        """A case for an elementwise kernel of workloads.py, unless `target` and `keys` say otherwise."""
         case = {
             "op": "negate",
-            "kernel": f"{WORKLOADS}:{kernel}",
+            "kernel": target or f"{WORKLOADS}:{kernel}",
             "reference": f"{WORKLOADS}:negate",
             "inputs": {"x": {"shape": ["rows", "columns"]}},
             "shapes": [{"rows": 1, "columns": 8}],

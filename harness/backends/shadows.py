@@ -16,6 +16,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from harness.backends.observers import Observer, observers
 from harness.backends.rounding import NoUnroundedForm, Rounding
 from harness.backends.storage import flat_storage, same_view, without_repeats
+from harness.backends.transfers import fetching
 from harness.dtypes import number_format
 from harness.errors import SourceLine
 
@@ -58,6 +59,7 @@ class ShadowMemory(Observer):
         self._shadows: WeakKeyDictionary[torch.UntypedStorage, _Shadow] = WeakKeyDictionary()
         self._exact = {tensor.untyped_storage() for tensor in exact}
         self._store_shapes: list[torch.Size] = []
+        self._stayed_blank: list[torch.Tensor] = []  # whether each fresh tensor had, when it was first used
 
     def refuse(self, what: str, line: SourceLine | None = None) -> NoUnroundedForm:
         self.refusal = self.refusal or NoUnroundedForm(what, line)
@@ -81,6 +83,7 @@ class ShadowMemory(Observer):
     def result(self, tensor: torch.Tensor) -> torch.Tensor:
         if has_shadow(tensor) and tensor.numel() and self._shadow(tensor).is_foreign:
             raise self.refuse("its result comes from code that cannot be seen into")
+        self._check_blanks()
         return self.wide(tensor) if has_shadow(tensor) else tensor
 
     def allocated(self, tensor: torch.Tensor) -> None:
@@ -146,14 +149,17 @@ class ShadowMemory(Observer):
                 self._shadow(each).wide if has_shadow(each) else _flat(each, torch.uint8) for each in tensors
             ]
             copies = {home.data_ptr(): home for home in homes}
-            copies = {address: home.cpu() for address, home in copies.items()}
+            with fetching() as fetch:
+                copies = {address: fetch(home) for address, home in copies.items()}
+                self._stayed_blank[:] = map(fetch, self._stayed_blank)
+            self._check_blanks()
             twins = [
                 same_view(copies[home.data_ptr()], tensor, _twin_dtype(tensor))
                 for home, tensor in zip(homes, tensors, strict=True)
             ]
             yield (staged := Staged(twins, set(), set()))
             for index in staged.written:
-                homes[index].copy_(copies[homes[index].data_ptr()])
+                homes[index].copy_(copies[homes[index].data_ptr()], non_blocking=True)
                 if has_shadow(tensors[index]):
                     _flat(tensors[index]).copy_(homes[index])
                     self._shadows[tensors[index].untyped_storage()].is_foreign = False
@@ -176,9 +182,15 @@ class ShadowMemory(Observer):
             raise self.refuse("it reads one tensor's memory as two kinds of float")
         if shadow.is_blank:
             shadow.is_blank = False
-            if not _flat(tensor).isnan().all():
-                raise self.refuse("compiled code wrote one of its tensors")
+            self._stayed_blank.append(_flat(tensor).isnan().all())
+            if not tensor.is_cuda:  # a GPU is asked at the next wait
+                self._check_blanks()
         return shadow
+
+    def _check_blanks(self) -> None:
+        answers, self._stayed_blank = self._stayed_blank, []
+        if not all(answers):
+            raise self.refuse("compiled code wrote one of its tensors")
 
     def _found(self, tensor: torch.Tensor) -> _Shadow:
         """Widens a tensor that was made elsewhere. A cached table was rounded, so it moves as literals do."""

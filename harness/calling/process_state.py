@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
-from operator import is_
 from pathlib import Path
 from typing import Any
 
@@ -98,8 +97,11 @@ class Snapshot:
 def _patched(owner: Any, before: dict[str, Any]) -> list[str]:
     """Returns the names of the functions and classes that were replaced, removed or overridden."""
     now = vars(owner)
-    if len(now) == len(before) and all(map(is_, now.values(), before.values())):
-        return []
+    try:
+        if now == before:
+            return []
+    except Exception:  # a new value, such as an array, that cannot be compared
+        pass
     bases = owner.__mro__[1:] if isinstance(owner, type) else ()
     names = []
     for name in before.keys() | now.keys():

@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from harness.backends.storage import flat_storage, mark_guarded, same_view
 from harness.calling.higher_order import run_plainly
 from harness.contracts.guards import BAND, POISONS, band, out_of_bounds
-from harness.inputs.copies import all_equal, storage_id
+from harness.inputs.copies import storage_id
 from harness.reference.op_bodies import custom_body
 from harness.results.records import Row
 
@@ -79,10 +79,14 @@ class AllocationWatch(TorchDispatchMode):
             self.computed_on_gpu |= any(getattr(arg, "is_cuda", False) for arg in args)
         return result
 
-    def findings(self) -> list[Row]:
+    def must_match(self) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        """Returns each band with what it was filled with."""
         whole = [each for each in self._banded.values() if each.is_whole]
-        pairs = [(each.behind, band(self.poison, each.memory.device)) for each in whole]
-        overrun = [] if all_equal(pairs) else [each for each in whole if not self._is_intact(each.behind)]
+        return [(each.behind, band(self.poison, each.memory.device)) for each in whole]
+
+    def findings(self, bands_are_intact: bool = False) -> list[Row]:
+        suspects = [] if bands_are_intact else self._banded.values()
+        overrun = [each for each in suspects if each.is_whole and not self._is_intact(each.behind)]
         return [
             out_of_bounds("", f"wrote past the end of a {each.described} that it allocated")
             for each in (*self._overrun, *overrun)

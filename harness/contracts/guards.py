@@ -57,11 +57,13 @@ class Guards:
         self._guarded += by_storage.values()
         return copies
 
+    def must_match(self) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        """Returns pairs whose being equal shows that there are no findings, at less cost."""
+        return [pair for guarded in self._guarded for pair in self._must_match(guarded)]
+
     def findings(self) -> list[Row]:
-        pairs = [pair for guarded in self._guarded for pair in self._must_match(guarded)]
-        return (
-            [] if all_equal(pairs) else [row for guarded in self._guarded for row in self._inspect(guarded)]
-        )
+        touched = (guarded for guarded in self._guarded if not all_equal(self._must_match(guarded)))
+        return [row for guarded in touched for row in self._inspect(guarded)]
 
     def _guard(self, value: torch.Tensor, blank: bool) -> _Guarded:
         original, filler = flat_storage(value, torch.uint8), band(self._poison, value.device)

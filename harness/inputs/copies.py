@@ -49,8 +49,9 @@ def as_bits(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def all_equal(pairs: Iterable[tuple[torch.Tensor, torch.Tensor]]) -> bool:
-    """Whether each pair has the same bits. Small tensors are joined first, as each test waits for the GPU."""
+    """Whether each pair has the same bits. It waits once for a GPU, where small tensors are joined first."""
     joined: dict[torch.device, list[list[torch.Tensor]]] = {}
+    differing: dict[torch.device, list[torch.Tensor]] = {}
     for first, second in pairs:
         if (first.dtype, first.shape, first.device) != (second.dtype, second.shape, second.device):
             return False
@@ -63,9 +64,13 @@ def all_equal(pairs: Iterable[tuple[torch.Tensor, torch.Tensor]]) -> bool:
                 continue
             if all(side.storage_offset() % 8 == 0 for side in sides) and first.nbytes % 8 == 0 < first.nbytes:
                 sides = [side.view(torch.int64) for side in sides]  # an eighth of the temporary
-        if not torch.equal(*sides):
+        if first.is_cuda:
+            differing.setdefault(first.device, []).append(torch.ne(*sides).any())
+        elif not torch.equal(*sides):
             return False
-    return all(torch.equal(*map(torch.cat, zip(*group, strict=True))) for group in joined.values())
+    for device, group in joined.items():
+        differing.setdefault(device, []).append(torch.ne(*map(torch.cat, zip(*group, strict=True))).any())
+    return not any(torch.stack(flags).any() if flags[1:] else flags[0] for flags in differing.values())
 
 
 def _as_bytes(tensor: torch.Tensor) -> torch.Tensor:

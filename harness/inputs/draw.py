@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from harness.backends.transfers import sent_to
 from harness.case.changes import SetLength
 from harness.case.inits import (
     Distinct,
@@ -106,7 +107,7 @@ def _outliers(chunk: Chunk, init: Outliers) -> torch.Tensor:
     count = max(1, int(columns * fraction)) if fraction else 0
     chosen = uniform_from(torch.arange(columns), chunk.key + 1).argsort()[:count]
     values = _normal(chunk, init)
-    is_outlier = torch.isin(chunk.positions() % columns, chosen.to(values.device))
+    is_outlier = torch.isin(chunk.positions() % columns, sent_to(values.device, chosen))
     return values.masked_fill_(is_outlier, chunk.point.number(init.value))
 
 
@@ -151,7 +152,7 @@ def draw(
             values = _by_element(name, Normal(std=std), shape, torch.float64, point, device).softmax(-1)
         case _:
             return _by_element(name, init, shape, dtype, point, device)
-    return narrow(values, dtype).to(device)
+    return sent_to(device, narrow(values, dtype))
 
 
 def _by_element(
@@ -160,7 +161,7 @@ def _by_element(
     elements = math.prod(shape)
     on_device = device.type == "cuda" and elements > LARGEST_DRAWN_ON_HOST
     generator = None if on_device else generator_for(name, point)
-    values = torch.empty(elements, dtype=dtype, device=device)
+    values = torch.empty(elements, dtype=dtype, device=device if on_device else "cpu")
     for start in range(0, elements, CHUNK):
         stop = min(start + CHUNK, elements)
         chunk = Chunk(point, shape, key_of(name, point.draw_seed), generator, device, start, stop)
@@ -168,7 +169,7 @@ def _by_element(
         if dtype == torch.bool and drawn.is_floating_point():
             drawn = drawn > (0.5 if isinstance(init, Uniform) else 0)
         values[start:stop] = narrow(drawn, dtype)
-    return values.view(shape)
+    return sent_to(device, values).view(shape)
 
 
 def narrow(values: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:

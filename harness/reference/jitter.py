@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch._decomp import decomposition_table
 from torch._ops import OpOverload
@@ -14,7 +15,7 @@ from harness.backends.rounding import Rounding
 from harness.calling.higher_order import InliningMode
 from harness.codes import as_numbers
 from harness.dtypes import FLOATS, number_format
-from harness.inputs.bits import uniform_from
+from harness.inputs.bits import Array, as_array, scale_by_centred, uniform_from
 from harness.reference.recomputed import log_sum_error_width, row_sum_error_width, underflow_error_width
 from harness.reference.rounding import nearest
 from harness.reference.widening import WIDER, WIDEST, Widening, aten
@@ -58,6 +59,7 @@ DECOMPOSED_OPS = _ops(
     "silu_backward tanh_backward sigmoid_backward mish mish_backward glu_backward"
 )
 SMALLEST_NORMAL_FLOAT32 = 2.0**-126
+LARGEST_MOVED = 2.0**900  # larger values move as this does, so that an infinity stays one
 LARGEST_LABEL = 16.0  # among other values, whole numbers up to this are taken to be exact
 
 
@@ -104,10 +106,14 @@ class Jitter(Widening):
             return self._by_modulus(values, eps, absolute)
         if values.dtype != torch.float64 or values._is_zerotensor() or not (eps or absolute):
             return values
-        reach = values.abs().mul_(eps).add_(absolute).nan_to_num_(0, 0, 0)
         # A saturated tanh is a whole number only by accident, and its fast form is not one.
         largest_exact = 0 if absolute > SMALLEST_NORMAL_FLOAT32 else 1 / eps
-        return values + self._within(reach.mul_(_may_move(values, largest_exact)), values)
+        with np.errstate(all="ignore"), torch._C.DisableTorchFunction():
+            reach = abs(array := as_array(values)).clip(max=LARGEST_MOVED)
+            reach *= eps
+            reach += absolute
+            reach *= _may_move(array, largest_exact)
+            return values + self._noise(reach, values, array)
 
     def _by_modulus(self, values: torch.Tensor, eps: float, absolute: float) -> torch.Tensor:
         """Moves both parts by a share of the modulus: inside a complex product, either may cancel."""
@@ -202,11 +208,16 @@ class Jitter(Widening):
 
     def _within(self, reach: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
         """Returns noise that follows `values`, and so is equal where they are."""
-        # A pair of runs must agree on the noise of values that each has already moved a little.
-        bits = (values.float().double() if self.precision.literals else values.resolve_neg()).view(
-            torch.int64
-        )
-        return uniform_from(bits ^ (bits >> 32), self.key).sub_(0.5).mul_(reach).mul_(self._sign)
+        return self._noise(as_array(torch.ones_like(values)), values, as_array(values)).mul_(reach)
+
+    def _noise(self, reach: Array, values: torch.Tensor, array: Array) -> torch.Tensor:
+        """The same from arrays, of which `reach` is used up."""
+        if self.precision.literals:
+            # A pair of runs must agree on the noise of values that each has already moved a little.
+            array = as_array(values.float().double())
+        bits = array.view(np.int64 if values.is_cpu else torch.int64)
+        noise = torch.as_tensor(scale_by_centred(reach, bits ^ (bits >> 32), self.key), device=values.device)
+        return (noise.neg_() if self._sign < 0 else noise).view(values.shape)
 
     def _each(self, value: Any, eps: float, absolute: float) -> Any:
         if isinstance(value, torch.Tensor):
@@ -243,9 +254,9 @@ def _picks(op: Any, args: list[Any]) -> bool:
     )
 
 
-def _may_move(values: torch.Tensor, largest_exact: float) -> torch.Tensor:
+def _may_move(values: Array, largest_exact: float) -> Array:
     """Marks the inexact values. Moving a label would turn `== 1` into noise that hides any fault."""
-    return (values != values.round()) | (values.abs() > largest_exact)
+    return (values != values.round()) | (abs(values) > largest_exact)
 
 
 @cache

@@ -1,8 +1,9 @@
 """How much of a tensor's error rounding explains, estimated from jittered float64 runs on demand."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -68,6 +69,14 @@ def precision_for(dtype: str, arithmetic: Arithmetic) -> Precision:
     return usual
 
 
+@dataclass
+class _Sample:
+    """The reruns made so far under one arithmetic."""
+
+    reruns: int = 0
+    squared_changes: Tensors = field(default_factory=dict)  # summed over them
+
+
 class Noise:
     sample_size = RERUNS
 
@@ -77,16 +86,22 @@ class Noise:
         self.reruns = 0
         self.has_products = self.has_sums = False
         self._float64 = float64
-        self._centre: Tensors | None = None
-        self._variances: dict[Arithmetic, Tensors] = {}
+        self._samples: dict[Arithmetic, _Sample] = defaultdict(_Sample)
 
-    def variance(self, name: str, arithmetic: Arithmetic = None) -> torch.Tensor:
-        """Returns each element's mean squared change, under the case's arithmetic or the one given."""
-        arithmetic = arithmetic or self.declared
-        if arithmetic not in self._variances:
-            self._variances[arithmetic] = self._estimate(arithmetic)
-        found = self._variances[arithmetic].get(name)
-        return torch.zeros_like(self._float64[name]) if found is None else found
+    def variance(self, name: str, arithmetic: Arithmetic = None, reruns: int | None = None) -> torch.Tensor:
+        """Returns each element's mean squared change, under the case's arithmetic or the one given.
+
+        With fewer `reruns` than a whole sample it is a rougher estimate.
+        """
+        sample = self._sample(arithmetic, reruns or self.sample_size)
+        return self._shared_out(name, arithmetic, sample, sample.reruns)
+
+    def least_variances(self, name: str, arithmetic: Arithmetic = None) -> Iterator[torch.Tensor]:
+        """Yields lower bounds of `variance`, each from twice the reruns, until the sample would be whole."""
+        sample = self._sample(arithmetic, 1)
+        while sample.reruns < self.sample_size:
+            yield self._shared_out(name, arithmetic, sample, self.sample_size)
+            self._sample(arithmetic, min(2 * sample.reruns, self.sample_size))
 
     def unexplained(self, name: str, got: torch.Tensor) -> torch.Tensor:
         """Marks the elements of an integer result that equal neither float64's nor any jittered run's."""
@@ -101,30 +116,36 @@ class Noise:
                 break
         return wrong
 
-    def _estimate(self, arithmetic: Arithmetic) -> Tensors:
-        if self._centre is None:
-            case = self.references.case
-            self._centre = (
-                self.references.widened() if case.reference and case.host_reference else self._float64
-            )
-        centre = {name: value for name, value in self._centre.items() if value.is_floating_point()}
-        totals = {name: torch.zeros_like(value, dtype=torch.float64) for name, value in centre.items()}
-        for index in range(self.sample_size):
-            for name, moved in self._rerun(self._precision(arithmetic), index).items():
-                if name in centre and moved.shape == centre[name].shape:
-                    change = (moved - centre[name]).nan_to_num(0, 0, 0)
-                    totals[name].addcmul_(change, change, value=1 / self.sample_size)
-        for name, moved in self._with_float32_params.items() if arithmetic != "literals" else ():
-            if name in centre and moved.shape == centre[name].shape:
-                change = (moved - centre[name]).nan_to_num(0, 0, 0)
-                # A larger change is a jump, as when a count is `int(0.7 * n)`, and would hide any fault.
-                if change.norm() <= MOST_FROM_PARAMS * centre[name].nan_to_num(0, 0, 0).norm():
-                    totals[name].addcmul_(change, change)
-        return totals
+    def _sample(self, arithmetic: Arithmetic, reruns: int) -> _Sample:
+        """Returns an arithmetic's sample, grown to at least this many reruns."""
+        sample = self._samples[arithmetic := arithmetic or self.declared]
+        while sample.reruns < reruns:
+            totals = sample.squared_changes
+            for name, change in self._changes(self._rerun(self._precision(arithmetic), sample.reruns)):
+                totals[name] = totals[name].addcmul_(change, change) if name in totals else change.square_()
+            sample.reruns += 1
+        return sample
+
+    def _shared_out(self, name: str, arithmetic: Arithmetic, sample: _Sample, reruns: int) -> torch.Tensor:
+        if (total := sample.squared_changes.get(name)) is None:
+            total = torch.zeros_like(self._float64[name], dtype=torch.float64)
+        from_params = None if (arithmetic or self.declared) == "literals" else self._from_params.get(name)
+        return total / reruns if from_params is None else from_params.add(total, alpha=1 / reruns)
+
+    def _changes(self, moved: Tensors) -> Iterator[tuple[str, torch.Tensor]]:
+        for name, centre in self._centre.items():
+            if name in moved and moved[name].shape == centre.shape:
+                yield name, (moved[name] - centre).nan_to_num_(0, 0, 0).double()
 
     @cached_property
-    def _with_float32_params(self) -> Tensors:
-        """The results with params in float32, as a kernel gets them: its `1 - beta` has few right digits."""
+    def _centre(self) -> Tensors:
+        case = self.references.case
+        centre = self.references.widened() if case.reference and case.host_reference else self._float64
+        return {name: value for name, value in centre.items() if value.is_floating_point()}
+
+    @cached_property
+    def _from_params(self) -> Tensors:
+        """The squared changes from params in float32: a kernel's `1 - beta` has few right digits."""
         inputs, case = self.references.inputs, self.references.case
         rounded = {
             name: narrow
@@ -136,7 +157,12 @@ class Noise:
         if rounded and case.reference and number_format(inputs.point.dtype).real.name != "float64":
             with _unless_refused():
                 tensors = self.references.widened(**rounded)
-        return tensors
+        # A larger change is a jump, as when a count is `int(0.7 * n)`, and would hide any fault.
+        return {
+            name: change.square()
+            for name, change in self._changes(tensors)
+            if change.norm() <= MOST_FROM_PARAMS * self._centre[name].nan_to_num(0, 0, 0).norm()
+        }
 
     def _precision(self, arithmetic: Arithmetic) -> Precision:
         return precision_for(self.references.inputs.point.dtype, arithmetic)

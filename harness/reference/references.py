@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from harness.backends.pose import cuda_redirected
+from harness.backends.transfers import fetching, sent_to
 from harness.calling.calls import out_of_the_kernels_reach
 from harness.calling.gradients import backpropagate, track, writable_names
 from harness.calling.outputs import check_selectors, compared_outputs, name_outputs
@@ -53,6 +54,7 @@ class References:
         self.ties: TieBreakMode | None = None
         self._dtype = TORCH_DTYPES[inputs.point.dtype]
         self._queries = DtypeQueries(self._dtype)
+        self._fetched: dict[tuple[torch.UntypedStorage, torch.dtype], torch.Tensor] = {}
 
     @property
     def oracle(self) -> Literal["host", "device", "self"]:
@@ -61,7 +63,10 @@ class References:
 
     def eager(self) -> Tensors:
         with full_float32(), self._queries.recording():
-            return self._differentiate(copy_tensors(self._names()), copy_tensors)
+            return self._differentiate(
+                copy_tensors(self._names()),
+                lambda upstream: copy_tensors(self._dense(upstream, Role.UPSTREAM)),
+            )
 
     def float64(self) -> Tensors:
         calls = MEANT_ROUNDING.calls
@@ -117,10 +122,26 @@ class References:
         with torch.autograd.graph.saved_tensors_hooks(mode.saved, lambda saved: saved):
             return self.under(mode, move), mode
 
-    def _names(self) -> dict[str, Any]:
+    def _names(self, device: torch.device | None = None) -> dict[str, Any]:
+        device = device or self.inputs.device
         taken = names_taken(resolve(self.case.reference or self.case.host_reference or ""))
-        buffers = blank_buffers(self.case, self.inputs.point, self.inputs.device, only=taken)
-        return self._dense(self.inputs.names) | {name: buffer.zero_() for name, buffer in buffers.items()}
+        buffers = blank_buffers(self.case, self.inputs.point, device, only=taken)
+        names = self._on(device, self.inputs.names)
+        return self._dense(names) | {name: buffer.zero_() for name, buffer in buffers.items()}
+
+    def _on(self, device: torch.device, values: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Returns inputs or upstream gradients there, to be read. The host's are kept for the reruns."""
+        if device.type == self.inputs.device.type:
+            return values
+        with fetching() as fetch:
+
+            def on_the_host(name: str, flat: torch.Tensor) -> torch.Tensor:
+                if (key := (flat.untyped_storage(), flat.dtype)) not in self._fetched:
+                    self._fetched[key] = fetch(flat)
+                return self._fetched[key]
+
+            copy_tensors(self.upstream or {}, on_the_host)  # in the same wait
+            return copy_tensors(values, on_the_host)
 
     def _dense(self, values: Mapping[str, Any], role: Role = Role.FORWARD) -> dict[str, Any]:
         """Undoes a probe's layouts, which are meant for the kernel: torch's own ops have such faults too."""
@@ -146,13 +167,14 @@ class References:
         def wide_upstream(upstream: Mapping[str, torch.Tensor]) -> Tensors:
             return {
                 name: move(Role.UPSTREAM.name_for(name), widened(value, device))
-                for name, value in upstream.items()
+                for name, value in self._dense(self._on(device, upstream), Role.UPSTREAM).items()
             }
 
-        names = copy_tensors(self._names(), lambda name, flat: move(name, mode.given(flat)))
+        names = copy_tensors(self._names(device), lambda name, flat: move(name, mode.given(flat)))
         tensors = self._differentiate({**names, **(replaced or {}), "device": device}, wide_upstream, mode)
         return {
-            name: as_numbers(mode.unrounded(value)).to(self.inputs.device) for name, value in tensors.items()
+            name: sent_to(self.inputs.device, as_numbers(mode.unrounded(value)))
+            for name, value in tensors.items()
         }
 
     def _differentiate(
@@ -172,7 +194,7 @@ class References:
             self.upstream = draw_upstream(
                 self.inputs, {name: out for name, out in outputs.items() if out.requires_grad}
             )
-        upstream = copy_upstream(self._dense(self.upstream, Role.UPSTREAM))
+        upstream = copy_upstream(self.upstream)
         # Waking the GPU's autograd thread takes longer than a small backward pass.
         with self._context(mode), torch.autograd.set_multithreading_enabled(False):
             gradients = backpropagate(outputs, upstream, leaves)
@@ -219,7 +241,7 @@ class References:
     def _numpy(self, move: Callable[[str, torch.Tensor], torch.Tensor]) -> Tensors:
         case, target, cpu = self.case, self.case.host_reference or "", torch.device("cpu")
         function = resolve(target)
-        wide = copy_tensors(self._names(), lambda name, flat: move(name, widened(flat, cpu))) | {
+        wide = copy_tensors(self._names(cpu), lambda name, flat: move(name, widened(flat, cpu))) | {
             "device": cpu
         }
 
@@ -244,14 +266,17 @@ class References:
             gradient = gradients.get(name, gradients.get(Role.GRADIENT.name_for(name)))
             if gradient is not None and self.upstream:
                 outputs[Role.GRADIENT.name_for(name)] = torch.from_numpy(np.array(gradient))
-        return {name: widened(as_numbers(value), self.inputs.device) for name, value in outputs.items()}
+        return {
+            name: sent_to(self.inputs.device, widened(as_numbers(value), cpu))
+            for name, value in outputs.items()
+        }
 
     def _numpy_with_gradients(
         self, call: Callable[[Any], Any], move: Callable[[str, torch.Tensor], torch.Tensor]
     ) -> tuple[Any, Mapping[str, Any]]:
         upstream = {
             name: move(Role.UPSTREAM.name_for(name), widened(value, torch.device("cpu"))).numpy()
-            for name, value in (self.upstream or {}).items()
+            for name, value in self._on(torch.device("cpu"), self.upstream or {}).items()
         }
         several = len([entry for entry in self.case.outputs if entry]) > 1 and len(upstream) != 1
         result = call(upstream if several else next(iter(upstream.values()), np.zeros(())))

@@ -66,6 +66,11 @@ class Widening(InliningMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if _is_ordinary(func):
+            with torch._C.DisableTorchFunction():  # a function mode has seen the call that led here
+                if func.is_view:
+                    return func(*args, **kwargs)
+                return self.compute(func, *self._wide(func, args, kwargs))
         if body := composite_body(func):
             with self:
                 return body(*args, **kwargs)
@@ -81,9 +86,7 @@ class Widening(InliningMode):
         if is_draw := draws_numbers(func, args, kwargs):
             self.suspects.add("the reference draws random numbers, so the case may need `random: true`")
             self.draws_numbers, self.is_exact = True, False
-        kept = writes_first_argument(func)
-        wide_args = [*args[:kept], *map(self._widen, args[kept:])]
-        wide_kwargs = {name: value if name == "out" else self._widen(value) for name, value in kwargs.items()}
+        wide_args, wide_kwargs = self._wide(func, args, kwargs)
         if body := custom_body(func, wide_args, wide_kwargs):
             with self:
                 result = body(*wide_args, **wide_kwargs)
@@ -101,7 +104,14 @@ class Widening(InliningMode):
     def captured(self, tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
         return widened(tensor, device)
 
+    def _wide(self, func: Any, args: Any, kwargs: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+        kept = writes_first_argument(func)
+        wide_kwargs = {name: value if name == "out" else self._widen(value) for name, value in kwargs.items()}
+        return [*args[:kept], *map(self._widen, args[kept:])], wide_kwargs
+
     def _widen(self, value: Any) -> Any:
+        if type(value) is int:
+            return value
         if isinstance(value, torch.Tensor):
             if value.dtype in WIDER and value.numel() > 1:
                 self.suspects.add(
@@ -199,6 +209,17 @@ def _scaled_product(
         raise NotImplementedError("torch._scaled_mm can be widened only with a 16-bit or float32 out_dtype")
     product = a.mm(b) * scale_a * scale_b
     return product if bias is None else product + bias
+
+
+@cache
+def _is_ordinary(func: Any) -> bool:
+    """Whether widening its arguments is all that an op can need."""
+    return (
+        func.namespace == "aten"
+        and func not in (aten.view.dtype, aten._to_copy.default, aten._scaled_mm.default)
+        and torch.Tag.nondeterministic_seeded not in func.tags
+        and not composite_body(func)
+    )
 
 
 @cache

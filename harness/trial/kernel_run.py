@@ -23,7 +23,7 @@ from harness.codes import is_inexact
 from harness.contracts.allocations import AllocationWatch
 from harness.contracts.guards import POISONS, Guards, overwritten
 from harness.inputs.assemble import Inputs, blank_buffers, initialised_buffers
-from harness.inputs.copies import as_bits, copy_tensors, storage_id
+from harness.inputs.copies import all_equal, as_bits, copy_tensors, storage_id
 from harness.inputs.layouts import spread_past_int32
 from harness.inputs.seeding import seed_generators
 from harness.probes.neighbourhood import MOST_PROGRAMS_ON_A_PROBE
@@ -127,7 +127,14 @@ class KernelRun:
         return self._explicit is not None or getattr(self._outputs.get(output), "requires_grad", False)
 
     def findings(self) -> list[Row]:
-        rows = [*self._guards.findings(), *self.watch.findings(), *self._overwritten_outputs()]
+        outputs = self._outputs_around_the_backward_pass()
+        is_intact = all_equal([*self._guards.must_match(), *self.watch.must_match(), *outputs.values()])
+        rows = [] if is_intact else self._guards.findings()
+        rows += self.watch.findings(is_intact)
+        for name, (after, before) in () if is_intact else outputs.items():
+            if count := int((as_bits(after) != as_bits(before)).count_nonzero()):
+                row = overwritten(name, count, after.numel())
+                rows.append(row.model_copy(update={"reason": f"in the backward pass, {row.reason}"}))
         rows += [
             Row(status="fail", cause=Cause.RACE, reason=race, source=str(line or ""))
             for race, line in self.log.races.items()
@@ -182,7 +189,8 @@ class KernelRun:
             gradients = call_kernel(kernel, call, self.case, names, [*first, *self.case.inputs, *buffers])
         return {name: _unflattened(gradients.get(name), self.inputs.names[owner_of(name)]) for name in wanted}
 
-    def _overwritten_outputs(self) -> list[Row]:
+    def _outputs_around_the_backward_pass(self) -> dict[str, tuple[torch.Tensor, torch.Tensor]]:
+        """Returns each output that it must leave alone, as it is now and as it was before."""
         declared = {name for call in (self.call, self._explicit) if call for name in call.mutates}
         declared |= {
             spec.source or name
@@ -193,20 +201,14 @@ class KernelRun:
             for name in declared
             if isinstance(self._names.get(name), torch.Tensor)
         }
-        rows = []
-        for name, output in self._outputs.items():
-            before = self.tensors.get(name)
-            if (
-                output is None
-                or before is None
-                or name in declared
-                or storage_id(output) in (*scratch, storage_id(before))
-            ):
-                continue
-            if count := int((as_bits(output) != as_bits(before)).count_nonzero()):
-                row = overwritten(name, count, output.numel())
-                rows.append(row.model_copy(update={"reason": f"in the backward pass, {row.reason}"}))
-        return rows
+        return {
+            name: (output, before)
+            for name, output in self._outputs.items()
+            if output is not None
+            and (before := self.tensors.get(name)) is not None
+            and name not in declared
+            and storage_id(output) not in (*scratch, storage_id(before))
+        }
 
     @contextmanager
     def _watched(self) -> Iterator[None]:

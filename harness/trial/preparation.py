@@ -78,7 +78,8 @@ def prepare(
     references = References(inputs, device if on_device else torch.device("cpu"))
     references.upstream = upstream
     expected = _run_references(references)
-    wait_for(device)
+    if on_device:  # else float64 has waited for eager, to fetch the inputs
+        wait_for(device)
     if change := point.change(RealSize):
         expected = replace(expected, float64=independent_tensors(references, expected.float64, change.dim))
     inputs = replace(inputs, updated=references.updated)

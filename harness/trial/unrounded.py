@@ -64,6 +64,7 @@ class UnroundedRuns:
         )
         self._others: dict[Rounding, Tensors] = {}
         self._lines: list[SourceLine] = []
+        self._blamed: list[SourceLine] = []
 
     def exact(self, name: str) -> torch.Tensor:
         return self.tensors[name]
@@ -109,6 +110,10 @@ class UnroundedRuns:
             return 0.0 if result is None else excess(result)
 
         whole = part = excess_with(Rounding(everywhere=True))
+        # The other tensors of a point are mostly wrong for the same line.
+        for line in self._blamed:
+            if excess_with(Rounding(lines=frozenset([line]))) > whole * math.sqrt(0.5):
+                return line
         lines = self._lines
         while len(lines) > 1:
             first, second = lines[: len(lines) // 2], lines[len(lines) // 2 :]
@@ -120,7 +125,10 @@ class UnroundedRuns:
             ):
                 lines, own = second, other
             part = own
-        return lines[0] if lines and part >= min(whole * BLAMED_SHARE, 1 / BLAMED_SHARE) else None
+        if not lines or part < min(whole * BLAMED_SHARE, 1 / BLAMED_SHARE):
+            return None
+        self._blamed.append(lines[0])
+        return lines[0]
 
     def _coarsest_input(self) -> float:
         """Returns the eps of the narrowest float that the kernel is given, which its products may use."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import torch
 
+from harness.backends.transfers import fetching
 from harness.dtypes import number_format
 from harness.measure import row_blocks, ulp
 from harness.measure.measurement import Measurement
@@ -133,9 +134,16 @@ class Scorer:
         self._held = list(self._read()) if truth.numel() <= self._limit else None
         # The first block stands for all in finding the strata, which are then sets of every block's elements.
         first = next(iter(self._blocks()), None)
-        size = first.truth.square().mean().sqrt().clamp(max=1).item() if first else 0.0
-        self._negligible = (last.negligible * size) ** 2
-        self._ceilings = [math.inf, *(_ceilings(first.noise, self._negligible, last.slope) if first else ())]
+        self._negligible, self._ceilings = 0.0, [math.inf]
+        if first:
+            noise = first.noise.flatten()
+            with fetching() as fetch:
+                sample, square = (
+                    fetch(noise[:: max(len(noise) >> 16, 1) | 1]),
+                    fetch(first.truth.square().mean()),
+                )
+            self._negligible = (last.negligible * min(math.sqrt(square), 1)) ** 2
+            self._ceilings += _ceilings(sample, self._negligible, last.slope)
         self._totals = truth.new_zeros((len(self._ceilings), 4), dtype=torch.float64)
         for block in self._blocks():
             for stratum, (members, noise) in enumerate(self._strata(block)):
@@ -151,15 +159,23 @@ class Scorer:
                     self._element_scores(block, stratum, members, noise).max()
                 )
                 concentrations[stratum] += (noise.where(members, 0) / self._totals[stratum, 1]).square().sum()
-        totals = self._totals.tolist()
-        signal = max(math.sqrt(truth / noise) for _, noise, truth, _ in totals)
-        found = zip(totals, peaks.tolist(), concentrations.tolist(), strict=True)
+        found = torch.column_stack([self._totals, peaks, concentrations]).tolist()
+        signal = max(math.sqrt(truth / noise) for _, noise, truth, *_ in found)
         by_stratum = [
             Scores(math.sqrt(error / noise), peak, 1 / share if share else math.inf, signal, stratum)
-            for stratum, ((error, noise, _, _), peak, share) in enumerate(found)
+            for stratum, (error, noise, _, _, peak, share) in enumerate(found)
         ]
         worst = max(by_stratum, key=lambda scores: scores.excess)
         return by_stratum[0] if worst.holds or not by_stratum[0].holds else worst
+
+    def holds_element_by_element(self) -> bool:
+        """Whether the bound holds on each element's own noise, so that no stratum can be hiding errors."""
+        past_the_bound, far_past = self._totals.new_zeros(2)
+        for block in self._blocks():
+            squares = block.squared_error / (block.noise + self._negligible)
+            past_the_bound += (squares > WHOLE_BOUND**2).sum()
+            far_past += (squares > ELEMENT_BOUND**2).sum()
+        return bool((far_past == 0) & (past_the_bound <= self._totals[0, 3] * MOST_PAST_AN_ULP))
 
     def beyond(self, score: float, stratum: int) -> Iterator[tuple[int, int, torch.Tensor]]:
         """Yields blocks of a mask of the elements that score above `score`."""
@@ -211,8 +227,7 @@ class Scorer:
 
 def _ceilings(noise: torch.Tensor, negligible: float, slope: float) -> Iterator[float]:
     """Yields the noise below each gap, found by peeling off the elements above the mean again and again."""
-    noise = noise.flatten()
-    noise = noise[:: max(len(noise) >> 16, 1) | 1].cpu() + negligible
+    noise = noise + negligible
     top = level = noise.mean().item()
     quarter = len(noise) / 4
     for _ in range(MOST_PEELS):

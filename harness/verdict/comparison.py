@@ -16,9 +16,12 @@ from harness.measure.places import find_cluster, mask_from
 from harness.reference.noise import Arithmetic, Noise
 from harness.verdict.bound import LastRounding, Scorer, Scores, quick_scores
 from harness.verdict.constants import (
+    FAR_PAST_THE_BOUND,
+    FEW_RERUNS,
     GROSS,
     INVISIBLE,
     MOST_ULPS_TRUNCATED,
+    RIVALS_THE_SIGNAL,
     SAMPLE,
     WHOLE_BOUND,
 )
@@ -111,6 +114,7 @@ class TensorComparison(Measured):
     kernel: KernelInFloat64 | None = None
     approximates: float = 0.0  # the relative RMS by which its maths may differ
     legal_share: Callable[[], float] | None = None  # its legal roundings' relative RMS at a smaller shape
+    has_wrong_maths: bool = False  # so the point fails, whatever these scores
     _scores: dict[tuple[bool, Arithmetic], Scores] = field(default_factory=dict)
 
     def with_kernel(
@@ -126,7 +130,7 @@ class TensorComparison(Measured):
         scores = self._scorer(self.got, None).scores()
         if not scores.is_settled and (variance := self._kernel_variance()) is not None:
             scores = self._scorer(self.got, variance).scores()
-        return scores if scores.is_settled else self.scores()
+        return scores if scores.is_settled else self._settled_early() or self.scores()
 
     def scores(self, arithmetic: Arithmetic = None, of_eager: bool = False) -> Scores:
         if (of_eager, arithmetic) not in self._scores:
@@ -221,12 +225,39 @@ class TensorComparison(Measured):
         squares = self.float64.square().nan_to_num(0, 0, 0)
         return (squares + squares.mean()) * relative_rms**2 / 2
 
+    def _settled_early(self) -> Scores | None:
+        """Returns scores that hold on a part of the reruns. The rest could only add to the noise."""
+        if self.has_wrong_maths:
+            return None
+        for variance in self.noise.least_variances(self.name, self._usual_arithmetic):
+            scorer = self._scorer(self.got, self._with_the_kernels(variance))
+            if scorer.holds_element_by_element():
+                scores = scorer.scores()
+                if scores.is_settled and scores.signal > RIVALS_THE_SIGNAL * self.noise.sample_size:
+                    return scores
+        return None
+
+    @property
+    def _usual_arithmetic(self) -> Arithmetic:
+        is_known = self.kernel or self.legal_share or self.noise.declared
+        # Where the kernel cannot be asked, the reference's products stand in.
+        return "operands" if not is_known and number_format(self.point_dtype).is_half else None
+
+    @cached_property
+    def _rough_variance(self) -> torch.Tensor | None:
+        """That of a few reruns, where they are enough to describe what wrong maths does to the result."""
+        if not self.has_wrong_maths:
+            return None
+        variance = self._with_the_kernels(self.noise.variance(self.name, self._usual_arithmetic, FEW_RERUNS))
+        return variance if self._scorer(self.got, variance).scores().excess > FAR_PAST_THE_BOUND else None
+
     def _variance(self, arithmetic: Arithmetic = None) -> torch.Tensor:
-        is_asked = self.kernel or self.legal_share
-        if not (arithmetic or is_asked or self.noise.declared) and number_format(self.point_dtype).is_half:
-            arithmetic = "operands"  # the kernel cannot be asked, so the reference's products stand in
-        variance, own = self.noise.variance(self.name, arithmetic), self._kernel_variance()
-        return variance if own is None else variance + own
+        if not arithmetic and self._rough_variance is not None:
+            return self._rough_variance
+        return self._with_the_kernels(self.noise.variance(self.name, arithmetic or self._usual_arithmetic))
+
+    def _with_the_kernels(self, variance: torch.Tensor) -> torch.Tensor:
+        return variance if (own := self._kernel_variance()) is None else variance + own
 
     def _scorer(self, tensor: torch.Tensor, variance: torch.Tensor | None) -> Scorer:
         return Scorer(tensor, self.float64, LastRounding.of(self.got.dtype, self.point_dtype), variance)

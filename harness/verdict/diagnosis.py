@@ -58,7 +58,8 @@ def _likeness(comparison: Measured, wrong: torch.Tensor, is_local: bool) -> str:
     if isinstance(real := comparison, TensorComparison):  # only that was ever rounded
         patterns[1:1] = [lambda: _narrower_dtype(real, *whole), lambda: _truncated(real)]
         patterns.insert(0, lambda: _seen_narrowing(real, *whole))
-        patterns += [lambda: _narrow_arithmetic(real, *whole), lambda: _narrow_step(real)]
+        if not real.has_wrong_maths:
+            patterns += [lambda: _narrow_arithmetic(real, *whole), lambda: _narrow_step(real)]
     return next(filter(None, (pattern() for pattern in patterns)), "")
 
 

@@ -39,6 +39,11 @@ def judge(
     comparison: TensorComparison, criteria: Criteria, maths: MathsComparison | Verdict | None = None
 ) -> list[Row]:
     """Returns a tensor's rows. In place of its `maths` may stand the reason why that was not compared."""
+    of_maths, maths_tiers = (
+        judge_maths(maths, criteria) if isinstance(maths, MathsComparison) else (maths, [])
+    )
+    is_here = isinstance(maths, MathsComparison) and not maths.elsewhere
+    comparison.has_wrong_maths = bool(is_here and of_maths and of_maths.status == "fail")
     measured = comparison.measurement
     errors: dict[Against, Errors] = {"eager": measured.eager} if measured.eager else {}
     errors["host"] = measured.float64
@@ -58,10 +63,6 @@ def judge(
             shares_error = errors[unjudged].squared_error >= errors[judged].squared_error / 4
             if verdicts[judged].status == "skip" or (shares_error and verdicts[judged].status in FAILING):
                 verdicts[unjudged] = verdicts[judged]
-    of_maths, maths_tiers = (
-        judge_maths(maths, criteria) if isinstance(maths, MathsComparison) else (maths, [])
-    )
-    is_here = isinstance(maths, MathsComparison) and not maths.elsewhere
     is_own = comparison.noise.references.oracle == "self"  # then only rounding can part the two sides
     cause, source = _why_wrong(
         comparison, verdicts["host"], Verdict() if is_own else of_maths, is_here or is_own

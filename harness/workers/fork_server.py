@@ -60,6 +60,7 @@ def _enter(entry: str, *arguments: Any) -> None:
 
 
 def _warm_up(wanted: str, preloaded: list[str]) -> Machine | UsageError:
+    gc.disable()  # its passes over what is imported take a quarter of the time, and free little
     import torch
 
     from harness.backends import triton
@@ -97,6 +98,7 @@ def _warm_up(wanted: str, preloaded: list[str]) -> Machine | UsageError:
     machine = answer()
     _reap(pid)
     gc.freeze()
+    gc.enable()
     return machine
 
 

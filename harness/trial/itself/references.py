@@ -125,7 +125,9 @@ class OwnNoise(Noise):
 class AssumedNoise(Noise):
     """For two real runs of a kernel that cannot be seen into: each is off by an ulp of its largest terms."""
 
-    def variance(self, name: str, arithmetic: Arithmetic = None) -> torch.Tensor:
+    sample_size = 1
+
+    def variance(self, name: str, arithmetic: Arithmetic = None, reruns: int | None = None) -> torch.Tensor:
         squares, case = self._float64[name].square().nan_to_num(0, 0, 0), self.references.case
         declared = TF32_EPS if case.arithmetic == "tf32" else INEXACT[case.arithmetic or "float64"].eps
         return (squares + squares.mean()) * max(
