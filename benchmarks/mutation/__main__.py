@@ -7,7 +7,8 @@ import argparse
 import json
 import sys
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -57,18 +58,33 @@ def _key(mutant: Mutant) -> str:
     return f"{Path(mutant.file).name}:{mutant.definition}:{mutant.edit.start}:{mutant.after}"
 
 
-def measure(
-    loaded: LoadedCase, server: ForkServer, options: Options, out: Path, spared: Collection[str]
-) -> Counter[str]:
-    name = loaded.case.name
+@contextmanager
+def _hunting_grounds(
+    loaded: LoadedCase, server: ForkServer, options: Options
+) -> Iterator[tuple[list[Ground], Sequence[Worker]]]:
     runs = unmutated(Plan([loaded], options), server)
     # Where the kernel itself is wrong, a failure says nothing of a mutant.
     for _, result in runs:
         if result.status in FAILING:
             print(f"left out, as the kernel fails it: {result.id}", file=sys.stderr)
-    probed, plain = Ledger(out / f"{name}.probe.jsonl"), Ledger(out / f"{name}.plain.jsonl")
     with hired(server, options.jobs, hang_limit(runs, server, options.timeout)) as workers:
-        grounds = surveyed([run for run in runs if run[1].status not in FAILING], workers)
+        yield surveyed([run for run in runs if run[1].status not in FAILING], workers), workers
+
+
+def measure_past_int32(loaded: LoadedCase, server: ForkServer, options: Options, out: Path) -> Counter[str]:
+    """Counts the fates of the mutants that a CPU cannot afford, at the probes that are meant for them."""
+    ledger = Ledger(out / f"{loaded.case.name}.past-int32.jsonl")
+    with _hunting_grounds(loaded, server, replace(options, keyword="@offsets")) as (grounds, workers):
+        _hunt(grounds, workers, TRY_MUTANT, ledger, lambda mutant: label_of(mutant) == "size")
+    return Counter(each["fate"] for each in ledger.outcomes.values())
+
+
+def measure(
+    loaded: LoadedCase, server: ForkServer, options: Options, out: Path, spared: Collection[str]
+) -> Counter[str]:
+    name = loaded.case.name
+    probed, plain = Ledger(out / f"{name}.probe.jsonl"), Ledger(out / f"{name}.plain.jsonl")
+    with _hunting_grounds(loaded, server, options) as (grounds, workers):
         mutants = {each for ground in grounds for listed in ground.survey.builds.values() for each in listed}
         _hunt(grounds, workers, TRY_MUTANT, probed, lambda mutant: label_of(mutant) not in spared)
         ((_, original),) = replies_to([Task(grounds[0].point, 0, job=Job(PLAIN))], workers)
@@ -135,6 +151,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="only these cases")
     parser.add_argument("--held-out", action="store_true", help="the five that the search was not tuned on")
     parser.add_argument("--check-labels", action="store_true", help="also run the mutants that labels spare")
+    parser.add_argument("--past-int32", action="store_true", help="only the mutants that need 2^31 elements")
     parser.add_argument("--device", default="auto", choices=("auto", "cpu", "cuda"))
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--out", type=Path, default=Path("reports/mutation"), help="empty it to start afresh")
@@ -147,12 +164,16 @@ def main() -> None:
         labels = ["equivalent", "size"] if server.machine.device.kind == "cpu" else ["equivalent"]
         spared = [] if given.check_labels else labels
         (out := given.out / server.machine.device.kind).mkdir(parents=True, exist_ok=True)
-        print(server.machine.device.name, "", f"| Case | {' | '.join(COLUMNS)} |", sep="\n")
-        print("|---" * (len(COLUMNS) + 1) + "|")
+        cases = [loaded for loaded in cases if loaded.case.name in given.names or not given.names]
+        print(server.machine.device.name, end="\n\n")
+        if given.past_int32:
+            for loaded in cases:
+                print(loaded.case.name, dict(measure_past_int32(loaded, server, options, out)), flush=True)
+            return
+        print(f"| Case | {' | '.join(COLUMNS)} |", "|---" * (len(COLUMNS) + 1) + "|", sep="\n")
         for loaded in cases:
-            if loaded.case.name in given.names or not given.names:
-                total.update(counts := measure(loaded, server, options, out, spared))
-                print(_row(loaded.case.name, counts), flush=True)
+            total.update(counts := measure(loaded, server, options, out, spared))
+            print(_row(loaded.case.name, counts), flush=True)
     print(_row("All", total))
 
 
