@@ -12,7 +12,17 @@ from pathlib import Path
 
 from rich.console import Console
 
-from benchmarks import commands, costly_points, fused_pass, growth, interpreter, large, latency, suite
+from benchmarks import (
+    commands,
+    costly_points,
+    fused_pass,
+    growth,
+    interpreter,
+    large,
+    latency,
+    searches,
+    suite,
+)
 from benchmarks.bench import Bench
 from benchmarks.figures import Figure, table_of
 from harness.errors import UsageError
@@ -26,6 +36,9 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "points": growth.more_points,
     "elements": growth.more_elements,
     "memory": growth.parent_memory,
+    "fuzz": searches.more_fuzzing,
+    "mutate": searches.more_mutants,
+    "judge": searches.more_candidates,
     "reports": commands.large_reports,
     "interpreter": interpreter.row_kernel,
     "recurrence": costly_points.recurrence,
@@ -42,6 +55,9 @@ GROUPS = {
         "points",
         "elements",
         "memory",
+        "fuzz",
+        "mutate",
+        "judge",
         "reports",
         "interpreter",
         "recurrence",
