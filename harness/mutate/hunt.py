@@ -49,10 +49,19 @@ class _Quarry:
     likenesses: set[Likeness] = field(default_factory=set)
     tried: list[Ground] = field(default_factory=list)
     skipped: int = 0  # of those
+    ranked_at: tuple[int, ...] = ()
 
     @property
     def may_be_equivalent(self) -> bool:
         return "differs" not in self.likenesses
+
+    def take_most_promising(self) -> Ground:
+        # Ranking before every try would cost a survivor the square of the points.
+        state = len(self.unproven) * self.may_be_equivalent, len(self.tried).bit_length()
+        if state != self.ranked_at:
+            self.untried.sort(key=lambda ground: _promise(ground, self), reverse=True)
+            self.ranked_at = state
+        return self.untried.pop(0)
 
 
 class Hunt:
@@ -105,9 +114,7 @@ class Hunt:
         elif not quarry.untried:  # one that never ran was refused, as by the emulator's compiler
             self._settle(quarry, "survived" if quarry.skipped < len(quarry.tried) else "not-compiled")
         else:
-            ground = max(quarry.untried, key=lambda ground: _promise(ground, quarry))
-            quarry.untried.remove(ground)
-            quarry.tried.append(ground)
+            quarry.tried.append(ground := quarry.take_most_promising())
             unproven = frozenset(quarry.unproven if quarry.may_be_equivalent else ())
             seconds = HANG_FACTOR * ground.result.seconds + HANG_SECONDS
             has_run = len(quarry.tried) - quarry.skipped > 1
