@@ -108,7 +108,8 @@ class Draft:
 
     def note_results(self, results: Mapping[str, Any], overwritten: Collection[str]) -> None:
         """`results` holds what was returned, by the names that a case gives it."""
-        if not any(isinstance(each, torch.Tensor) for each in results.values()):
+        wanted = torch.Tensor if overwritten else torch.Tensor | float
+        if not any(isinstance(each, wanted) for each in results.values()):
             if not overwritten:
                 raise Uncapturable("it returned no tensor, and changed none")
             self.outputs = {name: {"from": name} for name in self.names if name in overwritten}

@@ -13,7 +13,7 @@ from torch import nn
 from harness.backends.replacing import replaced
 from harness.calling.signatures import POSITIONAL, parameters_of
 from harness.inputs.copies import copy_tensors
-from harness.models.values import rebuilt, tensors_in
+from harness.models.values import is_dense, is_plain, rebuilt, tensors_in
 
 
 @dataclass(eq=False)
@@ -65,6 +65,23 @@ def separable_modules(module: nn.Module, name: str = "") -> Iterator[tuple[str, 
             yield from separable_modules(child, f"{name}.{own}" if name else own)
 
 
+class _Holder(nn.Module):
+    def __init__(self, held: nn.Module) -> None:
+        super().__init__()
+        self.held = held
+
+    def forward(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.held(*args, **kwargs)
+
+
+def called_with(
+    module: nn.Module, state: Mapping[str, torch.Tensor], args: Any, kwargs: Any, tie_weights: bool
+) -> Any:
+    """Calls a module with these tensors as its state. Torch takes a scripted one only inside another."""
+    state = {f"held.{name}": tensor for name, tensor in state.items()}
+    return torch.func.functional_call(_Holder(module), state, args, kwargs, tie_weights=tie_weights)
+
+
 def recorded_calls(model: nn.Module, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[ModuleCall]:
     """Runs the model once, on copies of its inputs and buffers. The first call is its own."""
     calls: list[ModuleCall] = []
@@ -98,7 +115,7 @@ def recorded_calls(model: nn.Module, args: Sequence[Any], kwargs: Mapping[str, A
         record(
             "",
             model,
-            lambda *args, **kwargs: torch.func.functional_call(model, buffers, args, kwargs),
+            lambda *args, **kwargs: called_with(model, buffers, args, kwargs, tie_weights=True),
             *args,
             **kwargs,
         )
@@ -169,7 +186,11 @@ def _apart_from_masks(candidate: Any, reference: Any) -> dict[str, str] | None:
     ours, theirs = tensors_in(candidate), tensors_in(reference)
     paths = {path: path for path in ours if path in theirs and _are_alike(ours[path], theirs[path])}
     others = (each for side in (ours, theirs) for path, each in side.items() if path not in paths)
-    return paths if paths and all(len(each.detach().unique()) <= 2 for each in others) else None
+    return (
+        paths
+        if paths and all(is_dense(each) and len(each.detach().unique()) <= 2 for each in others)
+        else None
+    )
 
 
 def _apart_from_none(candidate: Any, reference: Any) -> dict[str, str] | None:
@@ -201,16 +222,14 @@ def _shared(candidate: Any, reference: Any) -> dict[str, str]:
 
 
 def _are_alike(first: torch.Tensor, second: torch.Tensor) -> bool:
-    is_dense = first.layout == second.layout == torch.strided
-    return (
-        is_dense and first.shape == second.shape and first.is_floating_point() == second.is_floating_point()
-    )
+    if not (is_dense(first) and is_dense(second)):
+        return False
+    return first.shape == second.shape and first.is_floating_point() == second.is_floating_point()
 
 
 def _kept(value: Any) -> Any:
     def keep(path: str, tensor: torch.Tensor) -> torch.Tensor:
-        is_plain = tensor.layout == torch.strided and type(tensor) in (torch.Tensor, nn.Parameter)
-        copy = copy_tensors({path: tensor.detach()})[path] if is_plain else tensor.detach().clone()
+        copy = copy_tensors({path: tensor.detach()})[path] if is_plain(tensor) else tensor.detach().clone()
         return copy.requires_grad_(tensor.requires_grad)
 
     return rebuilt(value, keep)

@@ -16,8 +16,8 @@ from torch import nn
 from harness.backends.replacing import replaced
 from harness.backends.storage import without_repeats
 from harness.inputs.copies import copy_tensors
-from harness.models.calls import ModuleCall, Pair, named_arguments
-from harness.models.values import rebuilt, tensors_in
+from harness.models.calls import ModuleCall, Pair, called_with, named_arguments
+from harness.models.values import is_plain, rebuilt, tensors_in
 
 Side = Literal["candidate", "reference"]
 Tensors = dict[str, torch.Tensor]
@@ -94,7 +94,7 @@ class Piece:
         shared = {}
         for key in {**ours, **theirs}:
             own, other = ours.get(key), theirs.get(key)
-            if own is None or other is None or own.shape != other.shape or not _is_plain(own):
+            if own is None or other is None or own.shape != other.shape or not is_plain(own):
                 self.unshared += [key] * isinstance(other if own is None else own, nn.Parameter)
             elif torch.equal(own.detach(), other.detach().to(own)):
                 shared[key] = self._add(key, own.detach().requires_grad_(own.requires_grad))
@@ -143,7 +143,7 @@ class Piece:
             collect(
                 call,
                 "result",
-                torch.func.functional_call(call.module, state, args, kwargs, tie_weights=False),
+                called_with(call.module, state, args, kwargs, tie_weights=False),
             )
         return results
 
@@ -156,7 +156,3 @@ def _as_in(like: torch.Tensor, tensor: torch.Tensor) -> torch.Tensor:
 
 def _uncompiled(key: str) -> str:
     return key.replace("_orig_mod.", "")
-
-
-def _is_plain(tensor: torch.Tensor) -> bool:
-    return type(tensor) in (torch.Tensor, nn.Parameter) and tensor.layout == torch.strided

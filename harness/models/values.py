@@ -42,3 +42,11 @@ def tensors_in(value: Any) -> dict[str, torch.Tensor]:
     found: dict[str, torch.Tensor] = {}
     rebuilt(value, found.setdefault)
     return found
+
+
+def is_dense(tensor: torch.Tensor) -> bool:
+    return tensor.layout == torch.strided and not tensor.is_nested
+
+
+def is_plain(tensor: torch.Tensor) -> bool:
+    return is_dense(tensor) and type(tensor) in (torch.Tensor, torch.nn.Parameter)

@@ -1,36 +1,27 @@
-"""Wraps a suite's comparisons. Each that holds is asked again, about a wrong result."""
+"""Wraps a suite's comparisons, and keeps by line what each that holds would also have accepted."""
 
 import inspect
-import io
-import logging
-import os
 import re
 import sys
 import threading
-import warnings
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial, wraps
 from pathlib import Path
-from types import FrameType, FunctionType
+from types import BuiltinFunctionType, FrameType, FunctionType, MethodDescriptorType
 from typing import Any
 
-import numpy as np
-import pytest
 import torch
-from torch.utils._python_dispatch import _disable_current_modes
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
+from torch.overrides import handle_torch_function, has_torch_function, is_tensor_like
 
+from harness.capturing.calls import PLAIN_TENSORS
 from harness.capturing.imports import when_imported
 from harness.capturing.naming import is_infrastructure, is_installed
-from harness.watching.faults import grossly_wrong, wrong_results
 from harness.watching.findings import Assertion
+from harness.watching.weakness import weakness_of
 
 MOST_CALLS = 200  # of one line, in one process
-MOST_ELEMENTS = 1 << 27
-MOST_TENSORS = 8  # in one comparison of containers
 _KNOWN = {
     "torch": ("allclose", "isclose", "Tensor.allclose", "Tensor.isclose"),
     "torch.testing": ("assert_close", "assert_allclose"),
@@ -44,7 +35,6 @@ _HELPER = re.compile(
     r"|(all|is|are)_?close\w*)",
     re.IGNORECASE,
 )
-_SIDES = ("actual", "expected", "input", "other", "desired")
 
 
 @dataclass
@@ -88,7 +78,8 @@ class Assertions:
             *owners, name = path.split(".")
             owner = getattr(sys.modules[module], owners[0]) if owners else sys.modules[module]
             if function := getattr(owner, name, None):
-                setattr(owner, name, self._wrapped(function, is_known=True))
+                setattr(owner, name, wrapper := self._wrapped(function, is_known=True))
+                wrapper.__module__, wrapper.__qualname__ = module, path  # where pickle will find it
 
     def _wrap_in(self, owner: Any) -> None:
         for name, value in list(vars(owner).items()):
@@ -98,16 +89,20 @@ class Assertions:
                 setattr(owner, name, staticmethod(wrapper) if function is not value else wrapper)
 
     def _wrapped(self, function: Callable[..., Any], is_known: bool) -> Callable[..., Any]:
+        is_builtin = isinstance(function, BuiltinFunctionType | MethodDescriptorType)
+
         @wraps(function)
         def watched(*args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
             if torch.compiler.is_compiling() or self._state.is_busy:
                 return function(*args, **kwargs)
+            # A subclass of Tensor looks the function up in a table, which now holds this one.
+            subclassed = [each for each in args if is_builtin and type(each) not in PLAIN_TENSORS]
+            if any(map(is_tensor_like, subclassed)) and has_torch_function(subclassed):
+                return handle_torch_function(watched, args, *args, **kwargs)
             return (self._known if is_known else self._own)(function, sys._getframe(1), args, kwargs)
 
-        if isinstance(function, type(torch.add)) and (
-            operator := torch.jit._builtins._find_builtin(function)
-        ):
+        if is_builtin and (operator := torch.jit._builtins._find_builtin(function)):
             torch.jit._builtins._register_builtin(watched, operator)  # TorchScript must still know it
         self._wrappers[id(function)] = self._wrappers[id(watched)] = watched
         return watched
@@ -157,11 +152,9 @@ class Assertions:
         """Returns whether it was a comparison that held, of two results."""
         if place in self.by_place and self.by_place[place].calls >= MOST_CALLS:
             return True
-        with suppress(Exception, pytest.skip.Exception), _leaving_no_trace():
-            if _held(result) and (found := _weakness(function, args, kwargs)):
-                self.by_place.setdefault(place, Assertion()).add(found)
-                return True
-        return False
+        if found := weakness_of(function, args, kwargs, result):
+            self.by_place.setdefault(place, Assertion()).add(found)
+        return bool(found)
 
     @contextmanager
     def _busy(self) -> Iterator[None]:
@@ -170,85 +163,3 @@ class Assertions:
             yield
         finally:
             self._state.is_busy = False
-
-
-def _weakness(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Assertion | None:
-    """Returns what one call would have accepted; None if it is no comparison of two results."""
-    named = sorted(kwargs, key=lambda name: _SIDES.index(name) if name in _SIDES else len(_SIDES))
-    given: dict[int | str, Any] = dict([*enumerate(args), *((name, kwargs[name]) for name in named)])
-    sides = [key for key, value in given.items() if any(map(_is_array, tree_leaves(value)))]
-    if len(sides) < 2:
-        return None
-    (leaves, structure), others = tree_flatten(given[sides[0]]), tree_leaves(given[sides[1]])
-    accepted: dict[str, float] = {}
-    pairs = [
-        (at, *pair) for at, pair in enumerate(zip(leaves, others, strict=True)) if all(map(_is_array, pair))
-    ]
-    was_tried = False
-    for at, actual, expected in pairs[:MOST_TENSORS]:
-
-        def accepts(wrong: torch.Tensor, at: int = at, like: Any = actual) -> bool:
-            changed = [*leaves[:at], wrong if torch.is_tensor(like) else wrong.numpy(), *leaves[at + 1 :]]
-            replaced = given | {sides[0]: tree_unflatten(changed, structure)}
-            # A helper may be one that runs a kernel, and in place.
-            replaced |= {key: tree_map_only(torch.Tensor, torch.clone, replaced[key]) for key in sides}
-            try:
-                return _held(
-                    function(
-                        *(replaced[at] for at in range(len(args))), **{key: replaced[key] for key in kwargs}
-                    )
-                )
-            except (AssertionError, pytest.fail.Exception):
-                return False
-
-        actual, expected = (
-            torch.as_tensor(each.copy()) if isinstance(each, np.ndarray) else each.detach()
-            for each in (actual, expected)
-        )
-        if actual.dtype == torch.bool or actual.numel() > MOST_ELEMENTS or not expected.any():
-            continue
-        passed = [fault for fault, wrong in wrong_results(actual) if accepts(wrong)]
-        if passed and accepts(grossly_wrong(actual)):
-            continue  # it does not compare this tensor at all
-        was_tried = True
-        rms = expected.abs().float().nan_to_num(0, 0, 0).square().mean().sqrt().item() if passed else 0.0
-        accepted |= dict.fromkeys(passed, rms)
-    if not was_tried:
-        return None
-    return Assertion(
-        calls=1,
-        weak_calls=bool(accepted),
-        accepted=Counter(accepted.keys()),
-        test=os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0],
-        faults_there=len(accepted),
-        rms_there=min(accepted.values(), default=0.0),
-    )
-
-
-def _is_array(value: Any) -> bool:
-    return type(value) in (torch.Tensor, torch.nn.Parameter, np.ndarray)
-
-
-def _held(result: Any) -> bool:
-    if _is_array(result) and result.dtype in (torch.bool, np.bool_):
-        return bool(result.all())
-    return result is None or (isinstance(result, bool | np.bool_) and bool(result))
-
-
-@contextmanager
-def _leaving_no_trace() -> Iterator[None]:
-    gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
-    logged = logging.root.manager.disable
-    logging.disable()
-    try:
-        with (
-            warnings.catch_warnings(action="ignore"),
-            redirect_stdout(io.StringIO()),
-            redirect_stderr(io.StringIO()),
-            _disable_current_modes(),
-            torch.random.fork_rng(gpus, device_type="cuda"),
-            torch.no_grad(),
-        ):
-            yield
-    finally:
-        logging.disable(logged)

@@ -120,3 +120,10 @@ def test_an_op_in_place_counts_though_it_changes_nothing():
     watched = Watched([("x", x := torch.ones(3)), ("y", torch.ones(3))])
     x.clamp_(min=0)
     assert watched.overwritten() == {"x"}
+
+
+@pytest.mark.parametrize(("result", "cases"), [(1.5, 1), (None, 0)])
+def test_a_number_is_a_result(recorder, result, cases):
+    callee = Callee("kernel", lambda: address_of(kernel), lambda: ["x"])
+    recorder.begin("kernel", callee, [torch.ones(3)], {}).returned(result)
+    assert len(list(recorder.settings.out.glob("*.yaml"))) == cases

@@ -172,3 +172,16 @@ def test_a_mask_in_another_form_and_a_missing_extra_result_do_not_hide_a_module(
     x = torch.randn(2, 5, 8, requires_grad=True)
     assert harness.compare_models(Layer(True, 0.25), Layer(False, 0.25), x)
     assert parted(harness.compare_models(Layer(True, 0.26), Layer(False, 0.25), x)) == ["attention"]
+
+
+@pytest.mark.filterwarnings("ignore:.*(nested tensors|torch.jit)")
+def test_scripted_modules_and_nested_tensors_are_taken():
+    torch.manual_seed(0)
+    reference, x = nn.Sequential(nn.Linear(8, 8)), torch.randn(2, 5, 8)
+    candidate = nn.Sequential(torch.jit.script(copy.deepcopy(reference[0])))
+    assert harness.compare_models(candidate, reference, x)
+    candidate[0].bias.data += 1e-3
+    assert parted(harness.compare_models(candidate, reference, x)) == ["0"]
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 8, batch_first=True), 1).eval()
+    padding = torch.arange(5).expand(2, 5) > 3
+    assert harness.compare_models(encoder, encoder, x, src_key_padding_mask=padding, backward=False)

@@ -24,7 +24,7 @@ def watched(tmp_path_factory):
 
 def test_no_outcome_changes(watched):
     assert watched[1].returncode == 1
-    assert "1 failed, 5 passed" in watched[1].stdout, watched[1].stdout + watched[1].stderr
+    assert "1 failed, 7 passed" in watched[1].stdout, watched[1].stdout + watched[1].stderr
 
 
 def test_exactly_the_weak_assertions_are_listed(watched):

@@ -1,5 +1,8 @@
 """A suite as somebody else might write it. Each weak assertion says what it lets through."""
 
+import pickle
+import unittest
+
 import numpy as np
 import pytest
 import torch
@@ -66,6 +69,42 @@ def check_sum_is_close(x, total):
 def test_a_helper_that_is_no_comparison():
     check_sum_is_close(X, total := torch.ones_like(X))
     assert torch.equal(total, 1 + X)
+
+
+CHECKED = []
+
+
+def check_close_later(got, expected, errors):
+    errors += ["far"] * bool((got - expected).abs().max() > 1e-9)
+
+
+def assert_near(got, expected):
+    CHECKED.append(got)
+    assert (got - expected).abs().max() < 1e-9
+
+
+class TestHelpersWithEffects(unittest.TestCase):
+    def assert_almost(self, got, expected):
+        with self.subTest():
+            assert (got - expected).abs().max() < 1e-9
+
+    def test_they_have_them_once(self):
+        self.assert_almost(X, X)
+        assert_near(X, X)
+        check_close_later(X, X, errors := [])
+        assert_close(X, X, msg=errors.append)
+        assert (len(CHECKED), errors) == (1, [])
+
+
+def test_a_comparison_is_still_known_to_a_subclass_and_to_pickle():
+    class Own(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, func, types, args=(), kwargs=None):
+            return "own" if func is torch.allclose else super().__torch_function__(func, types, args, kwargs)
+
+    assert torch.allclose(own := X.as_subclass(Own), X) == "own"
+    assert type(own.isclose(X)) is Own
+    assert pickle.loads(pickle.dumps(torch.allclose)) is torch.allclose
 
 
 def test_failing():
