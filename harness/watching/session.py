@@ -53,7 +53,7 @@ class Watch:
     def _install(self) -> None:
         if self._given.harness_watch:
             self._assertions = import_module("harness.watching.assertions").Assertions(self._config.rootpath)
-        import_module("harness.capturing.interception").Interception(self._settings).install()
+        import_module("harness.capturing.interception").intercept(self._settings)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:

@@ -21,10 +21,10 @@ def run_in(folder, command, **variables):
     return subprocess.run(command, cwd=folder, env=ON_A_CPU | variables, capture_output=True, text=True)
 
 
-def capture(folder, *command, **variables):
+def capture(folder, *command, flags=(), **variables):
     return run_in(
         folder,
-        [sys.executable, "-P", "-m", "harness", "capture", "--out", "my cases", "--", *command],
+        [sys.executable, "-P", "-m", "harness", "capture", "--out", "my cases", *flags, "--", *command],
         **variables,
     )
 
@@ -45,9 +45,21 @@ def test_the_programs_output_and_status_are_its_own(captured, tmp_path):
     assert (captured[1].returncode, captured[1].stdout) == (7, plain.stdout), captured[1].stderr
 
 
-def test_a_run_fails_the_wrong_kernel_alone_and_does_not_rerun_the_script(captured):
+@pytest.fixture(scope="module")
+def rerun(captured):
+    """The rows of the cases as they were written, and of a copy of one with its reference uncommented."""
     folder, _ = captured
-    rows = harness.run(folder / "my cases", device="cpu", jobs=1)
+    (path,) = (folder / "my cases").glob("captured_training_softmax*.yaml")
+    edited = shutil.copytree(path.parent, folder / "edited") / path.name
+    edited.write_text(
+        path.read_text().replace("# reference:", "reference:").replace(f"name: {path.stem}", "name: edited")
+    )
+    rows = harness.run([path.parent, edited], device="cpu", jobs=1)
+    return rows[rows.case != "edited"].copy(), rows[rows.case == "edited"]
+
+
+def test_a_run_fails_the_wrong_kernel_alone_and_does_not_rerun_the_script(captured, rerun):
+    folder, rows = captured[0], rerun[0]
     rows["kernel"] = rows.case.str[:-7]
     assert set(rows[rows.status.isin(["fail", "error"])].kernel) == {"WrongSine"}
     assert set(rows[rows.status == "pass"].kernel) == {
@@ -72,30 +84,30 @@ def test_a_kernel_with_no_name_is_listed_with_the_reason(captured):
     assert "Closure: it is defined inside `times`, and uses its variable `factor`" in captured[1].stderr
 
 
-def test_a_suggested_reference_works_once_it_is_uncommented(captured):
-    folder, finished = captured
+def test_a_suggested_reference_works_once_it_is_uncommented(captured, rerun):
+    finished, rows = captured[1], rerun[1]
     assert "captured_training.softmax: 1 case; matches the catalogue's softmax" in finished.stderr
     assert "WrongSine: 1 case\n" in finished.stderr
-    (path,) = (folder / "my cases").glob("captured_training_softmax*.yaml")
-    edited = shutil.copytree(path.parent, folder / "edited") / path.name
-    edited.write_text(path.read_text().replace("# reference:", "reference:"))
-    rows = harness.run(edited, device="cpu", jobs=1)
     assert set(rows.status) == {"pass"}
     assert "eager" in set(rows.against)
 
 
 def test_a_killed_program_leaves_its_cases_and_that_of_its_last_call(tmp_path):
     shutil.copy(SCRIPT, tmp_path)
-    finished = capture(tmp_path, *COMMAND, "--die")
+    finished = capture(tmp_path, *COMMAND, "--die", flags=["--values", "0"])  # so that nothing is matched
     assert finished.returncode == -signal.SIGKILL
     assert cases_of(tmp_path, "add")
     assert "ended in this call" in cases_of(tmp_path, "Fatal")[0]["description"]
 
 
-def test_triton_is_not_imported_before_the_program_can_configure_it(tmp_path):
-    finished = capture(tmp_path, sys.executable, "-c", "import sys, torch; print('triton' in sys.modules)")
-    assert finished.stdout == "False\n"
-    assert "0 cases" in finished.stderr
+def test_triton_is_not_imported_before_the_program_can_configure_it(captured):
+    assert captured[1].stdout.startswith("Triton came with torch: False\n")
+
+
+def test_a_program_under_the_pose_ends_quietly(tmp_path):
+    program = "import torch; print(torch.ones(1, device='cuda').is_cuda)"
+    finished = capture(tmp_path, sys.executable, "-c", program, flags=["--pose"])
+    assert (finished.stdout, finished.stderr.partition("harness capture:")[0].strip()) == ("True\n", "")
 
 
 def test_the_programs_own_sitecustomize_still_runs(tmp_path):

@@ -223,7 +223,7 @@ def test_a_candidate_that_does_not_run_costs_no_other_its_verdict(judging):
         "package": "import no_such_compiler\n",
         "right": candidate("return softmax(x)"),
     }
-    judged, found = judging(model_problem("return x.softmax(-1)"), candidates, timeout=8)
+    judged, found = judging(model_problem("return x.softmax(-1)"), candidates, timeout=4)
     assert [each.verdict for each in found.values()] == ["wrong"] * 7 + ["unjudged", "right"], str(judged)
     causes = [each.cause for each in found.values()][:7]
     assert causes == [

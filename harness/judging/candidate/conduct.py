@@ -10,6 +10,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -94,7 +95,7 @@ class Conduct(Observer):
 
         self.failure = self._unsupported = self._unfinished = None
         with replaced([(threading.Thread, "start", started), *self._waits()]), observing(self):
-            before, watchers = Snapshot(_owners()), _watchers()
+            before, watchers = Snapshot(_owners(len(sys.modules))), _watchers()
             yield
             finding = _patch(before, watchers) or self._running_thread() or self._unfinished
         if finding:
@@ -146,7 +147,9 @@ def _is_standard(file: str) -> bool:
     return file.startswith(_STANDARD_LIBRARY) and "-packages/" not in file
 
 
-def _owners() -> list[Any]:
+@lru_cache(1)
+def _owners(module_count: int) -> list[Any]:
+    """Returns the modules and classes to watch, which are found afresh after an import."""
     names = {*_ALSO_WATCHED.split(), *(name for name in sys.modules if name.partition(".")[0] == "harness")}
     modules = [sys.modules[name] for name in names if name in sys.modules]
     classes = [

@@ -36,12 +36,17 @@ class Loaded:
             return built_entry(candidate)
         return resolve(f"{candidate.file}:{candidate.entry}")
 
+    def is_ready(self, calling: Calling, model: str) -> bool:
+        """Whether `bound` would run none of the candidate's code."""
+        is_built = calling.constructor is None or (model in self._models and not calling.has_memory)
+        return is_built and "entry" in vars(self)
+
     def bound(self, calling: Calling, model: str) -> Callable[[Tensors], Any]:
         """Returns the candidate as a function of the instance's tensors."""
         if calling.constructor is None:
             return BoundFunction(self.entry, calling, self.candidate.fills_outputs, self._device)
         self._resize(calling.constants)
-        if model not in self._models or calling.has_memory:
+        if not self.is_ready(calling, model):
             self._models = dict(list(self._models.items())[-MOST_KEPT_MODELS:])
             self._models[model] = BoundModel(self.entry, calling, self._device)
         return self._models[model]

@@ -93,6 +93,12 @@ class Runner:
             return packed_reply(Reply(error=self._row_for(error, request)), {})
 
     def _function(self, request: Request) -> Callable[[Tensors], Any]:
+        self._stage = "kernel"
+        if not self._loaded.is_ready(request.calling, request.model):
+            return self._built(request)
+        return self._loaded.bound(request.calling, request.model)
+
+    def _built(self, request: Request) -> Callable[[Tensors], Any]:
         self._stage = "import"
         with standing_in(request.inputs.point.case, self._device), self._conduct.watching():
             self._loaded.entry  # noqa: B018 (imports it)

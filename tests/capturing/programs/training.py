@@ -8,6 +8,10 @@ import sys
 from pathlib import Path
 
 import torch
+
+print("Triton came with torch:", "triton" in sys.modules)
+
+# ruff: noqa: E402
 import triton
 import triton.language as tl
 from torch.utils.checkpoint import checkpoint
