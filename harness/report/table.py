@@ -45,12 +45,11 @@ def columns(tiers: int) -> list[str]:
 def write_csv(file: TextIO, results: Iterable[PointResult], tiers: int) -> None:
     """`tiers` is the most that any row has."""
     file.write(",".join(columns(tiers)) + "\n")
-    for result in results:
-        write_rows(file, [result], tiers)
+    file.writelines(csv_rows([result], tiers) for result in results)
 
 
-def write_rows(file: TextIO, results: Sequence[PointResult], tiers: int) -> None:
-    """Writes what the `csv` module would. That takes four times as long, mostly to spell floats."""
+def csv_rows(results: Sequence[PointResult], tiers: int) -> str:
+    """Returns what the `csv` module would write. That takes far longer, mostly to spell floats."""
     width = max(tiers, USUAL_TIERS)
     rows = [row for result in results for row in result.rows]
     figures = iter(
@@ -65,7 +64,7 @@ def write_rows(file: TextIO, results: Sequence[PointResult], tiers: int) -> None
                 f"{opening},{_cells(_verdict(row))},{next(figures)},{_index_cell(row)},{next(figures)},"
                 f"{_cells(_row_details(row))},{next(figures)},{closing},{_cell(row.source)}\n"
             )
-    file.write("".join(lines))
+    return "".join(lines)
 
 
 def to_frame(results: Iterable[PointResult]) -> "pandas.DataFrame":

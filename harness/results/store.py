@@ -4,10 +4,11 @@ import hashlib
 import os
 import re
 from array import array
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, Self, TypeVar
 
@@ -19,6 +20,8 @@ from harness.results.records import FORMAT_VERSION, PointResult, RunInfo
 from harness.text import encodable
 
 Stored = TypeVar("Stored", PointResult, RunInfo)
+Share = tuple[float, float]  # of a run's points, from one fraction to another; probes go with their parent
+WHOLE: Share = (0.0, 1.0)
 
 _MAX_LINES = 1 << 32
 _BUFFER_BYTES = 1 << 16  # several lines
@@ -125,10 +128,12 @@ def point_key(point_id: str, seed: int) -> bytes:
 
 def read_results(directory: Path | str) -> Iterator[PointResult]:
     """Yields the results in declared order, each point before its probes, however they finished."""
-    return _in_order(Path(directory) / RESULTS, partial(_parse, PointResult))
+    return _in_order(Path(directory) / RESULTS, WHOLE, partial(_parse, PointResult))
 
 
-def skim_results(directory: Path | str, with_maps: bool = False) -> Iterator[PointResult]:
+def skim_results(
+    directory: Path | str, share: Share = WHOLE, with_maps: bool = False
+) -> Iterator[PointResult]:
     """Yields what `read_results` does, sooner. Only fields and properties can be used: see `structs`."""
     import msgspec  # here, so that workers and `harness.check` do not wait for it
 
@@ -145,19 +150,25 @@ def skim_results(directory: Path | str, with_maps: bool = False) -> Iterator[Poi
         # Only the model reads other formats and non-finite figures, and says what is wrong with a line.
         return _parse(PointResult, data, place)
 
-    return _in_order(Path(directory) / RESULTS, parse)
+    return _in_order(Path(directory) / RESULTS, share, parse)
 
 
-def _in_order(path: Path, parse: Callable[[bytes, str], PointResult]) -> Iterator[PointResult]:
+def _in_order(path: Path, share: Share, parse: Callable[[bytes, str], PointResult]) -> Iterator[PointResult]:
     with _open(path) as file:
         offsets, places = _index(file)
-        for _, family in groupby(places, key=lambda place: place // _MAX_LINES):
+        start, stop = (_next_family(places, round(fraction * len(places))) for fraction in share)
+        for _, family in groupby(islice(places, start, stop), key=lambda place: place // _MAX_LINES):
             results = []
             for place in family:
                 line = place % _MAX_LINES
                 data = os.pread(file.fileno(), offsets[line + 1] - offsets[line], offsets[line])
                 results.append(parse(data, f"{path}:{line + 1}"))
             yield from sorted(results, key=lambda result: (result.probe, result.id, result.seed))
+
+
+def _next_family(places: list[int], position: int) -> int:
+    """Returns the first position, from this one on, that does not part a point from its probes."""
+    return position and bisect_left(places, (places[position - 1] // _MAX_LINES + 1) * _MAX_LINES)
 
 
 def _index(file: BinaryIO) -> tuple[Sequence[int], list[int]]:

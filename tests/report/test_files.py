@@ -133,7 +133,7 @@ def test_any_text_in_a_name_or_an_exception_gives_complete_reports(monkeypatch):
     table, junit, page, screen = (io.StringIO() for _ in range(4))
     write_csv(table, results, summary.most_tiers)
     write_junit(junit, point_tests(results, False), summary, changes)
-    write_page(page, [packed_lines(results)], [packed_details(results, 1)], summary, changes)
+    write_page(page, [(packed_lines(results), packed_details(results, 1))], summary, changes)
     print_report(summary, Console(file=screen))
     print_changes(changes, Console(file=screen))
     monkeypatch.setenv("GITHUB_ACTIONS", "true")

@@ -10,11 +10,10 @@ import pytest
 from support.results import auto, point, row, skipped, tier, write_run
 
 from harness.errors import UsageError
-from harness.report import write_reports
-from harness.report.page import details
+from harness.report import drafts, write_reports
 from harness.report.table import write_csv
 from harness.results.changes import Changes
-from harness.results.files import HTML, RESULTS
+from harness.results.files import HTML, REPORTS, RESULTS
 from harness.results.records import Element, ErrorMap
 
 
@@ -41,7 +40,7 @@ def test_the_csv_is_what_the_csv_module_writes_and_spells_floats_as_python_does(
 
 @pytest.fixture
 def run(tmp_path):
-    results = [point(row(), dims={"n": size}, order=size) for size in range(60)]
+    results = [point(row("fail" if n % 7 else "pass"), dims={"n": -n % 23}, order=n // 4) for n in range(21)]
     for result in results:
         result.rows[0].stats.error_map = ErrorMap(
             rows=1, columns=2, cells=[[0.125, 1]], cell_rows=1, cell_columns=1
@@ -49,19 +48,20 @@ def run(tmp_path):
     return write_run(tmp_path / "a run", results)
 
 
-def test_another_process_makes_the_same_page(run, monkeypatch):
+def test_two_processes_write_the_same_reports(run, monkeypatch):
     changes = Changes("-my base.csv", compared=True)
+    monkeypatch.setattr(drafts, "_CHUNK_POINTS", 12)  # which is where the run is parted
     write_reports(run, changes)
-    alone = (run / HTML).read_text()
-    monkeypatch.setattr(details, "_LARGE_BYTES", 0)
-    monkeypatch.delattr(details, "_chunks")  # so that this process cannot
+    alone = [(run / name).read_text() for name in REPORTS]
+    monkeypatch.setattr(drafts, "_LARGE_BYTES", 0)
+    monkeypatch.delattr(drafts, "_draft_second_share")  # so that this process cannot
     write_reports(run, changes)
-    assert (run / HTML).read_text() == alone
+    assert [(run / name).read_text() for name in REPORTS] == alone
 
 
-def test_damage_that_only_the_other_process_meets_is_told(run, monkeypatch):
-    monkeypatch.setattr(details, "_LARGE_BYTES", 0)
-    (run / RESULTS).write_text((run / RESULTS).read_text().replace("[[0.125,", '[["x",', 1))
-    with pytest.raises(UsageError, match=r"results\.jsonl:1: damaged: rows.0.stats.error_map.cells"):
+def test_damage_that_only_the_second_process_meets_is_told(run, monkeypatch):
+    monkeypatch.setattr(drafts, "_LARGE_BYTES", 0)
+    (run / RESULTS).write_text('[["x",'.join((run / RESULTS).read_text().rsplit("[[0.125,", 1)))
+    with pytest.raises(UsageError, match=r"results\.jsonl:21: damaged: rows.0.stats.error_map.cells"):
         write_reports(run)
     assert not (run / HTML).exists()

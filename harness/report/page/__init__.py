@@ -16,7 +16,7 @@ from harness.results.records import SEVERITY, ULP_BIN_EDGES, Status
 
 
 def write_page(
-    file: TextIO, lines: Iterable[str], details: Iterable[str], summary: Summary, changes: Changes | None
+    file: TextIO, chunks: Iterable[tuple[str, str]], summary: Summary, changes: Changes | None
 ) -> None:
     environment = Environment(
         loader=PackageLoader(__name__, "."),
@@ -30,9 +30,7 @@ def write_page(
     environment.filters |= {"numbered": numbered, "one_line": one_line, "packed_changes": packed_changes}
     environment.globals |= {"address": _address, "ulp_edges": ULP_BIN_EDGES}
     page = environment.get_template("page.html")
-    file.writelines(
-        page.generate(summary=summary, info=summary.info, changes=changes, lines=lines, details=details)
-    )
+    file.writelines(page.generate(summary=summary, info=summary.info, changes=changes, chunks=chunks))
 
 
 def _shown(value: object) -> object:

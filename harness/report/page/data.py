@@ -4,8 +4,7 @@ import base64
 import gzip
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -18,12 +17,6 @@ from harness.results.changes import REGRESSIONS, Change, Changes
 from harness.results.records import SEVERITY, PointResult, Row, TierResult
 
 MAX_TEXT = 8000
-_CHUNK_POINTS = 50
-
-
-def chunks_of(results: Iterator[PointResult]) -> Iterator[list[PointResult]]:
-    while chunk := list(islice(results, _CHUNK_POINTS)):
-        yield chunk
 
 
 def packed_lines(results: Sequence[PointResult]) -> str:

@@ -1,64 +1,18 @@
-"""What the page's panel shows of each point, in chunks that it unpacks on demand.
+"""What the page's panel shows of each point, in chunks that it unpacks on demand."""
 
-They take as long as all the rest of the reports, so another process makes those of a large run meanwhile.
-"""
-
-import subprocess
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import lru_cache
-from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any
 
-from harness.report.changes import with_baseline
-from harness.report.page.data import MAX_TEXT, chunks_of, gauge, packed
+from harness.report.page.data import MAX_TEXT, gauge, packed
 from harness.report.page.heatmaps import Heatmaps, heatmaps_of
 from harness.report.text import error_figure, numbered, one_line, printable
-from harness.results.changes import Changes
-from harness.results.files import RESULTS
 from harness.results.records import PointResult, Row, Stats, TierResult
-from harness.results.store import read_run, skim_results
 
-_LARGE_BYTES = 32 << 20  # of results, whose details take about as long as starting a process does
 # Heatmap cells in a page, once for passing rows and once for the rest. A cell packs to about half a byte.
 _CELL_BUDGET = 6_000_000
 _ELEMENT = "%.7g %.7g %.2g"  # figures go as text, since JSON has no infinity
 _RECENT = 64  # neighbouring points mostly share their facts and their tiers
-
-
-@contextmanager
-def details_of(directory: Path, changes: Changes | None) -> Iterator[Iterator[str]]:
-    """Gives the chunks of a run's details. Take them last, as they may be in the making until then."""
-    results = directory / RESULTS
-    if not results.is_file() or results.stat().st_size < _LARGE_BYTES:
-        yield _chunks(directory, changes)
-        return
-
-    def when_made() -> Iterator[str]:
-        process.wait()
-        made.seek(0)
-        # Whatever stopped the other process, such as a damaged line, is met again and told here.
-        yield from _chunks(directory, changes) if process.returncode else map(str.rstrip, made)
-
-    command = [sys.executable, "-P", "-m", __name__, str(directory), *([changes.baseline] if changes else [])]
-    with (
-        TemporaryFile("w+", dir=directory) as made,
-        subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=made, stderr=subprocess.DEVNULL
-        ) as process,
-    ):
-        try:
-            yield when_made()
-        finally:
-            process.kill()
-
-
-def _chunks(directory: Path, changes: Changes | None) -> Iterator[str]:
-    info = read_run(directory)
-    for chunk in chunks_of(with_baseline(skim_results(directory, with_maps=True), changes)):
-        yield packed_details(chunk, len(chunk) / max(info.planned, info.recorded, len(chunk)))
 
 
 def packed_details(results: Sequence[PointResult], share: float) -> str:
@@ -146,8 +100,3 @@ def _rule(tier: TierResult) -> str:
 def _bound(atol: float | None, rtol: float | None, combine: str) -> str:
     absolute, relative = f"{atol or 0:g}", f"{rtol or 0:g}\N{MIDDLE DOT}|ref|"
     return f"beyond max({absolute}, {relative})" if combine == "max" else f"beyond {absolute} + {relative}"
-
-
-if __name__ == "__main__":
-    for text in _chunks(Path(sys.argv[1]), Changes(sys.argv[2]) if sys.argv[2:] else None):
-        print(text)
