@@ -43,10 +43,6 @@ def large_reports(bench: Bench) -> Iterator[Figure]:
     name = "50,000 made-up rows"
     yield Figure(f"{name}: writing the reports", seconds, "s", few_seconds, "5,000 rows", Target("ratio", 11))
     yield Figure(f"{name}: peak memory", mib, "MiB", few_mib, "5,000 rows")
-    then, now = report_size.seconds_then_and_now(many, bench.scratch)
-    former = f"commit {report_size.FORMER_COMMIT}"
-    yield Figure(f"{name}: writing the reports", now.wall, "s", then.wall, former, Target("ratio", 1 / 5))
-    yield Figure(f"{name}: writing the reports, on all cores together", now.cpu, "s", then.cpu, former)
     gating = report_size.gate_seconds(many), report_size.gate_seconds(few)
     yield Figure(f"{name}: harness gate", gating[0], "s", gating[1], "5,000 rows", Target("ratio", 11))
     sizes = [(run / HTML).stat().st_size / 1e6 for run in (many, few)]
@@ -57,3 +53,11 @@ def large_reports(bench: Bench) -> Iterator[Figure]:
     small = report_size.page_seconds(few / HTML, chromium)
     for step, seconds in report_size.page_seconds(many / HTML, chromium).items():
         yield Figure(f"{name}: the page {step}", seconds, "s", small[step], "5,000 rows", Target("figure", 2))
+
+
+def reports_against_former(bench: Bench) -> Iterator[Figure]:
+    report_size.store_and_report(run := bench.scratch / "then and now", 50000)
+    then, now = report_size.seconds_then_and_now(run, bench.scratch)
+    name, former = "50,000 made-up rows: writing the reports", f"commit {report_size.FORMER_COMMIT}"
+    yield Figure(name, now.wall, "s", then.wall, former, Target("ratio", 1 / 5))
+    yield Figure(f"{name}, in CPU time", now.cpu, "s", then.cpu, former)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from harness.gate import allowance, waivers
 from harness.gate.baseline import Entries, Entry, RowKey, gated_rows, is_steady
@@ -23,19 +24,22 @@ class PointDiff:
     changes: list[Change] = field(init=False)
 
     def __post_init__(self) -> None:
-        self._rows = gated_rows(self.result)
         self.waived = waivers.loosening(_waivers(self.new), _waivers(self.old))  # since the baseline
-        changes = list(self._compare())
+        changes = [] if self.old and self.old == self.new else list(self._compare())
         # What happened against both references is told once.
         on_host = {(change.kind, change.tensor) for change in changes if change.against == "host"}
         self.changes = [
             one for one in changes if one.against != "eager" or (one.kind, one.tensor) not in on_host
         ]
 
+    @cached_property
+    def _rows(self) -> dict[RowKey, Row]:
+        return gated_rows(self.result)
+
     def accepted(self) -> Entries:
         """The new lines, with the old status and figure wherever nothing really changed."""
         touched = {(change.tensor, change.against) for change in self.changes}
-        if _WHOLE_POINT in touched:
+        if _WHOLE_POINT in touched or self.old == self.new:
             return self.new
         entries = {}
         for key, new in self.new.items():

@@ -23,7 +23,7 @@ from harness.results.store import WHOLE, Share, read_run, skim_results
 _CHUNK_POINTS = 25  # more would fall out of the processor's cache, and fewer would compress worse
 _LARGE_BYTES = 32 << 20  # of results, below which a second process would not pay for its start
 # The first process takes less, as it also summarises the second's share.
-_FIRST_SHARE, _SECOND_SHARE = (0.0, 0.45), (0.45, 1.0)
+_FIRST_SHARE, _SECOND_SHARE = (0.0, 0.41), (0.41, 1.0)
 
 
 class Draft(NamedTuple):
@@ -43,7 +43,7 @@ class Drafts:
         self._spools: list[IO[bytes]] = []
 
     def results(self) -> Iterator[PointResult]:
-        """Yields the results while it drafts them. A second process drafts half of a large run."""
+        """Yields the results while it drafts them. A second process drafts part of a large run."""
         directory, changes, first = self._directory, self._changes, self._spool()
         if not (path := directory / RESULTS).is_file() or path.stat().st_size < _LARGE_BYTES:
             yield from _drafting(directory, changes, WHOLE, first)
