@@ -1,11 +1,13 @@
 """The `harness` command: its subcommands, and how errors become exit statuses."""
 
+import gc
 import io
 import sys
 import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -45,6 +47,10 @@ Version = Annotated[bool, Option("--version", callback=_print_version, help="Sho
 @app.callback()
 def _options(context: typer.Context, version: Version = False) -> None:
     context.with_resource(_slips_shown_plainly())
+    if context.invoked_subcommand in ("list", "gate"):
+        # They hold no tensors, and frequent collections would take up to a fifth of their time.
+        context.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
+        gc.set_threshold(100_000)
 
 
 @contextmanager

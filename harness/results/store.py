@@ -145,7 +145,7 @@ def skim_results(
         try:
             if (result := decode(data)).format == FORMAT_VERSION:
                 return result
-        except ValueError:
+        except (msgspec.DecodeError, ValueError):
             pass
         # Only the model reads other formats and non-finite figures, and says what is wrong with a line.
         return _parse(PointResult, data, place)
