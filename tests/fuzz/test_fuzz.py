@@ -1,5 +1,7 @@
 import shlex
+import shutil
 import signal
+from contextlib import chdir, nullcontext
 from random import Random
 
 import pytest
@@ -13,6 +15,7 @@ from harness.fuzz import session
 from harness.fuzz.jobs import survey
 from harness.fuzz.proposals import Proposer
 from harness.results.coverage import Coverage, Site
+from harness.workers.local import ForkServer
 
 CODE = """
     def shifted(x, shift): return x + shift
@@ -32,11 +35,25 @@ def harness(*arguments):
     return CliRunner().invoke(app, [*map(str, arguments), "--device", "cpu"], catch_exceptions=False)
 
 
-@pytest.fixture
-def project(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    """The project, and one server for every command's workers, as each start would import torch."""
     cases = [case(name, f"maths.py:{name}", **KEYS) for name in ("sound", "rare")]
-    return write_project(tmp_path, cases, {"maths.py": CODE})
+    folder = write_project(tmp_path_factory.mktemp("fuzzed"), cases, {"maths.py": CODE})
+    with chdir(folder):
+        server = ForkServer("cpu")
+    with server:
+        yield folder, server
+
+
+@pytest.fixture
+def project(served, monkeypatch):
+    folder, server = served
+    monkeypatch.chdir(folder)
+    for module in ("fuzz.session", "session.listing"):
+        monkeypatch.setattr(f"harness.{module}.ForkServer", lambda device: nullcontext(server))
+    shutil.rmtree(folder / "reports", ignore_errors=True)
+    return folder
 
 
 def test_a_failure_is_shrunk_and_saved_as_a_case_that_reruns_it(project):
