@@ -23,6 +23,7 @@ lint: .venv/.installed-dev
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[cuda]'
 	touch $@
 
-.venv/.installed-dev: .venv/.installed
+.venv/.installed-dev: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[cuda,ray,dev]'
-	touch $@
+	touch .venv/.installed $@

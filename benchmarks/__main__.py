@@ -49,6 +49,7 @@ BENCHMARKS: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     "crash": latency.crash,
     "large": large.past_int32,
     "suite": suite.shipped_suite,
+    "cold-probes": suite.cold_probes,
 }
 GROUPS = {
     "no-gpu": [
@@ -65,7 +66,7 @@ GROUPS = {
         "recurrence",
         "failing-point",
     ],
-    "gpu": ["statistics", "small-point", "crash", "large", "suite"],
+    "gpu": ["statistics", "small-point", "crash", "large", "suite", "cold-probes"],
 }
 
 
@@ -75,8 +76,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"all by default: {known}")
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here, as they come")
-    parser.add_argument("-k", dest="keyword", default="", metavar="EXPR", help="suite: only these points")
-    parser.add_argument("--sample", type=int, default=1, metavar="N", help="suite: only every Nth point")
+    parser.add_argument(
+        "-k", dest="keyword", default="", metavar="EXPR", help="suite, cold-probes: only these points"
+    )
+    parser.add_argument(
+        "--sample", type=int, default=1, metavar="N", help="suite, cold-probes: only every Nth point"
+    )
     parser.add_argument(
         "--patience", type=float, default=120, metavar="SECONDS", help="suite: when a baseline may be stopped"
     )

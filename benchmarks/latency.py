@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from benchmarks.bench import TIMEOUT_SECONDS, WORKLOADS, Bench, passing, points_of, seconds_of
 from benchmarks.figures import Figure, Target
@@ -21,17 +22,18 @@ CRASHES = 3
 def small_point(bench: Bench) -> Iterator[Figure]:
     task, worker, repeats = _small_task(bench), bench.worker(), 100 if bench.on_gpu else 10
     passing(worker, task)
-    whole = seconds_of(lambda: passing(worker, task), repeats)
     user_s = passing(worker, replace(task, job=Job(f"{WORKLOADS}:time_the_user_s_code", (repeats,)))).payload
+    for unrounded, name in ((False, "--unrounded off"), (True, "with its unrounded run")):
+        whole = seconds_of(partial(passing, worker, replace(task, unrounded=unrounded)), repeats)
+        yield Figure(
+            f"A small point (RMSNorm 7 x 33) in a warm worker, {name}: the time beyond the baseline",
+            1e3 * (whole - user_s),
+            "ms",
+            1e3 * user_s,
+            "the kernel and both references alone, forward and backward",
+            Target("ratio", 1.5) if bench.on_gpu else None,
+        )
     worker.release()
-    yield Figure(
-        "A small point (RMSNorm 7 x 33) in a warm worker: the time beyond the baseline",
-        1e3 * (whole - user_s),
-        "ms",
-        1e3 * user_s,
-        "the kernel and both references alone, forward and backward",
-        Target("figure", 5) if bench.on_gpu else None,
-    )
 
 
 def crash(bench: Bench) -> Iterator[Figure]:

@@ -17,7 +17,7 @@ from harness.workers.machine import describe_machine
 from harness.workers.options import Options
 
 SETTINGS = json.loads(os.environ["PLAIN_SUITE"])
-DEVICE, FLOAT64_DEVICE = torch.device(SETTINGS["device"]), torch.device(SETTINGS["float64"])
+DEVICE = torch.device(SETTINGS["device"])
 TOLERANCES = {"float64": 1e-6, "float32": 1e-3, "float16": 1e-2, "bfloat16": 5e-2}
 QUANTISED_TOLERANCE = 0.2
 
@@ -39,7 +39,7 @@ def _stand_ins_without_a_gpu() -> Iterator[None]:
 @pytest.mark.parametrize("point", selected_points(), ids=lambda point: point.id)
 def test_against_eager_and_float64(point: Point) -> None:
     plain = PlainPoint(point, DEVICE)
-    references = plain.eager(), plain.float64(FLOAT64_DEVICE)
+    references = plain.eager(), plain.float64(DEVICE)
     got = plain.kernel()
     is_quantised = any(word in f"{point.case.op} {point.id}" for word in ("int8", "int4", "quantize"))
     tolerance = QUANTISED_TOLERANCE if is_quantised else TOLERANCES.get(point.dtype, QUANTISED_TOLERANCE)

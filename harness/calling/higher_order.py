@@ -29,6 +29,11 @@ class InliningMode(TorchDispatchMode):
     _entered: ExitStack | None = None
     _depth = 0
 
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        # Nothing is compiled under this mode, so each op is spared switching the compiler off and on.
+        return False
+
     def __enter__(self) -> Self:
         if not self._depth:
             self._entered = ExitStack()

@@ -19,6 +19,7 @@ from harness.dtypes import BLOCK_SCALED, NumberFormat, number_format
 from harness.errors import UsageError
 
 Declared = Sequence[tuple[str, Output] | None]
+_UNDECLARED = Output()
 
 
 def name_outputs(
@@ -58,7 +59,7 @@ def name_outputs(
 def spec_of(name: str, declared: Declared) -> Output:
     """Returns an output's settings: its own, or else those of the nearest container that has some."""
     holders = [entry for entry in declared if entry and is_within(name, entry[0])]
-    return max(holders, key=lambda entry: len(entry[0]))[1] if holders else Output()
+    return max(holders, key=lambda entry: len(entry[0]))[1] if holders else _UNDECLARED
 
 
 def compared_outputs(outputs: Names, case: Case, names: Names) -> dict[str, Any]:

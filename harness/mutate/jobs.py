@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 
+from harness.calling.torch_errors import is_out_of_memory
 from harness.case.point import Point
 from harness.inputs.copies import as_bits
 from harness.mutate.records import Attempt, Likeness, Survey
@@ -29,8 +30,8 @@ def survey(point: Point, device: torch.device, on_stage: OnStage) -> tuple[None,
     prepared, builds = shared_preparation(point, device, on_stage), Builds()
     try:
         digest = _digest(_executed(prepared, builds))
-    except Exception:
-        if not point.case.known_failures:
+    except Exception as error:
+        if not (point.case.known_failures or (point.probe and is_out_of_memory(error))):
             raise
         return None, Survey()
     return None, Survey({key: build.mutants for key, build in builds.seen.items()}, digest)

@@ -58,6 +58,15 @@ DECOMPOSED_OPS = _ops(
     "_softmax _softmax_backward_data _log_softmax _log_softmax_backward_data gelu gelu_backward "
     "silu_backward tanh_backward sigmoid_backward mish mish_backward glu_backward"
 )
+# A small change in what they are given makes only a small one in their floats. Any other op may jump.
+CONTINUOUS = (
+    PRODUCTS
+    | SUMS
+    | ABSOLUTE_ERROR
+    | DECOMPOSED_OPS
+    | EXACT
+    | _ops("add sub rsub mul div reciprocal pow sqrt rsqrt exp exp2 sigmoid silu addcmul lerp _safe_softmax")
+) - _ops("sign sgn threshold_backward round floor ceil trunc")
 SMALLEST_NORMAL_FLOAT32 = 2.0**-126
 LARGEST_MOVED = 2.0**900  # larger values move as this does, so that an infinity stays one
 LARGEST_LABEL = 16.0  # among other values, whole numbers up to this are taken to be exact
@@ -89,6 +98,12 @@ class Jitter(Widening):
         self._sign = -1 if precision.literals and key % 2 else 1
         self._constants = Rounding(literals=precision.literals, key=key)
         self.has_products = self.has_sums = False
+        self._may_jump = False
+
+    @property
+    def is_continuous(self) -> bool:
+        """Whether no op so far can jump, as a comparison or a rounding does at a tie."""
+        return self.is_exact and not (self._may_jump or self._before_float8)
 
     def by_position(self, values: torch.Tensor, eps: float, key: int) -> torch.Tensor:
         """Moves an input's values, equal ones apart so that ties show. Labels and counts stay."""
@@ -138,12 +153,15 @@ class Jitter(Widening):
         return self.by_value(super().captured(tensor, device), eps if eps < 1 else 0.0)
 
     def returned(self, result: Any) -> Any:
+        self._may_jump = True
         return self._each(result, self.precision.steps, 0.0)
 
     def compute(self, func: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if self.precision.literals:
             args = [self._constants.literal(value) if type(value) is float else value for value in args]
         op = functional(func)
+        if self.precision.literals and not self._may_jump and any(map(_is_float, args)):
+            self._may_jump = op not in CONTINUOUS or _gives_integers(func, args, kwargs)
         if self.precision.ties and op in SELECTIONS and args[0].dtype == torch.float64:
             positions = torch.arange(args[0].numel(), device=args[0].device).view(args[0].shape)
             args = [args[0] * (1 + uniform_from(positions, self.key) * 2.0**-44), *args[1:]]
@@ -244,6 +262,17 @@ class NarrowSteps(InliningMode):
             dtypes = {value.dtype for value in args if isinstance(value, torch.Tensor)}
             self.seen |= not moves or torch.float32 in dtypes
         return result
+
+
+def _is_float(value: Any) -> bool:
+    return type(value) is float or getattr(value, "dtype", None) in WIDEST
+
+
+def _gives_integers(func: Any, args: list[Any], kwargs: dict[str, Any]) -> bool:
+    """Whether one of the continuous ops is called so as to give indices or whole numbers."""
+    target = kwargs.get("dtype") or (args[0].dtype if func is aten.copy_.default else None)
+    has_indices = len(func._schema.returns) > 1 and functional(func) in EXACT
+    return has_indices or bool(kwargs.get("rounding_mode")) or target not in (None, *WIDEST)
 
 
 def _picks(op: Any, args: list[Any]) -> bool:

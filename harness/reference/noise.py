@@ -85,6 +85,7 @@ class Noise:
         self.declared: Arithmetic = arithmetic or references.case.arithmetic
         self.reruns = 0
         self.has_products = self.has_sums = False
+        self.is_continuous = self.declared == "literals"  # as far as its reruns have shown
         self._float64 = float64
         self._samples: dict[Arithmetic, _Sample] = defaultdict(_Sample)
 
@@ -170,12 +171,14 @@ class Noise:
     def _rerun(self, precision: Precision, index: int) -> Tensors:
         self.reruns += 1
         tensors: Tensors = {}
+        was_continuous, self.is_continuous = self.is_continuous, False
         with _unless_refused():
             tensors, mode = self.references.jittered(
                 precision, index if precision.literals else key_of("jitter", index)
             )
             self.has_products |= mode.has_products
             self.has_sums |= mode.has_sums
+            self.is_continuous = was_continuous and mode.is_continuous
         return tensors
 
 

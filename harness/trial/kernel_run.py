@@ -48,6 +48,7 @@ class KernelRun:
         probe = None if self._is_plain else inputs.point.probe
         self.log = LaunchLog(MOST_PROGRAMS_ON_A_PROBE, probe.most_steps or math.inf) if probe else LaunchLog()
         self.launched = LaunchedCode()
+        self._is_first = poison == POISONS[0]  # of a point's runs, which probes may start from
         config = inputs.point.change(AutotuneConfig)
         self.autotuning = AutotuneChoice(config.index if config else None)
         self.undefined_lanes = UndefinedLanes() if CallMode(mode="masked") in inputs.point.changes else None
@@ -212,7 +213,11 @@ class KernelRun:
 
     @contextmanager
     def _watched(self) -> Iterator[None]:
-        observers = self.log, self.autotuning, self.launched, None if self._is_plain else self.undefined_lanes
+        launched, lanes = (
+            self.launched if self._is_first else None,
+            None if self._is_plain else self.undefined_lanes,
+        )
+        observers = self.log, self.autotuning, launched, lanes
         with (
             standing_in(self.case, self.inputs.device),
             observing(*filter(None, observers)),

@@ -28,6 +28,7 @@ from harness.trial.kernel_run import KernelRun
 from harness.trial.preparation import Prepared, prepare
 from harness.trial.unrounded import TooLarge, UnroundedRuns
 from harness.verdict.comparison import TensorComparison
+from harness.verdict.constants import FEW_RERUNS
 from harness.verdict.criteria import Verdict
 from harness.verdict.maths import MathsComparison
 
@@ -155,9 +156,13 @@ def _compared(
     # Nothing can be moved inside a NumPy function, which may well compute in float32.
     noise = Noise(references, truths, None if references.case.host_reference else "literals")
 
-    def variance(name: str) -> torch.Tensor:
+    def variance(name: str, reruns: int | None = None) -> torch.Tensor:
         with MEANT_ROUNDING.off():
-            return noise.variance(name) + kernel.literal_variance(name)
+            return noise.variance(name, reruns=reruns) + kernel.literal_variance(name)
+
+    def rough_variance(name: str) -> torch.Tensor | None:
+        rough = variance(name, FEW_RERUNS)
+        return rough if noise.is_continuous else None
 
     def unexplained(name: str) -> torch.Tensor:
         with MEANT_ROUNDING.off():
@@ -179,7 +184,8 @@ def _compared(
             kernel.tensors[name],
             truths[name],
             measurement,
-            cache(partial(variance, name)),
+            partial(variance, name),
+            partial(rough_variance, name),
             partial(unexplained, name),
             partial(real_numbers, name),
             references.is_exact,

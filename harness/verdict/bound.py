@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 
@@ -26,6 +27,8 @@ from harness.verdict.constants import (
     TENSOR_MEAN_SHARE,
     WHOLE_BOUND,
 )
+
+MOST_SCORED_ON_THE_HOST = 1 << 13  # elements; up to here, a GPU's launches and waits take longer
 
 
 @dataclass(frozen=True)
@@ -129,7 +132,12 @@ class Scorer:
     def __init__(
         self, got: torch.Tensor, truth: torch.Tensor, last: LastRounding, variance: torch.Tensor | None
     ) -> None:
-        self._tensors, self._last = (got, truth) if variance is None else (got, truth, variance), last
+        self._tensors: tuple[torch.Tensor, ...] = (got, truth) if variance is None else (got, truth, variance)
+        self._last = last
+        if got.numel() <= MOST_SCORED_ON_THE_HOST:
+            with fetching() as fetch:
+                self._tensors = tuple(map(fetch, self._tensors))
+            got, truth = self._tensors[:2]
         self._limit = 1 << (22 if got.is_cuda else 18)
         self._held = list(self._read()) if truth.numel() <= self._limit else None
         # The first block stands for all in finding the strata, which are then sets of every block's elements.
@@ -152,6 +160,10 @@ class Scorer:
         self._totals.clamp_(min=math.ulp(0) * 2**52)
 
     def scores(self) -> Scores:
+        return self._scores
+
+    @cached_property
+    def _scores(self) -> Scores:
         peaks, concentrations = torch.zeros_like(self._totals[:, :2]).unbind(1)
         for block in self._blocks():
             for stratum, (members, noise) in enumerate(self._strata(block)):

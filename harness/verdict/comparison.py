@@ -16,11 +16,11 @@ from harness.measure.places import find_cluster, mask_from
 from harness.reference.noise import Arithmetic, Noise
 from harness.verdict.bound import LastRounding, Scorer, Scores, quick_scores
 from harness.verdict.constants import (
-    FAR_PAST_THE_BOUND,
     FEW_RERUNS,
     GROSS,
     INVISIBLE,
     MOST_ULPS_TRUNCATED,
+    NEAR_THE_BOUND,
     RIVALS_THE_SIGNAL,
     SAMPLE,
     WHOLE_BOUND,
@@ -136,7 +136,9 @@ class TensorComparison(Measured):
         if (of_eager, arithmetic) not in self._scores:
             tensor = self.eager if of_eager else self.got
             assert tensor is not None
-            self._scores[of_eager, arithmetic] = self._scorer(tensor, self._variance(arithmetic)).scores()
+            is_usual = not (arithmetic or of_eager)
+            scorer = self._usual_scorer if is_usual else self._scorer(tensor, self._variance(arithmetic))
+            self._scores[of_eager, arithmetic] = scorer.scores()
         return self._scores[of_eager, arithmetic]
 
     def excess_of(self, other: torch.Tensor) -> float:
@@ -160,7 +162,7 @@ class TensorComparison(Measured):
         return Scorer(self.got, self.eager, last, self._variance("narrow-steps")).scores().holds
 
     def beyond_noise(self) -> torch.Tensor:
-        return standing_out(self._scorer(self.got, self._variance()), self.scores(), self.got)
+        return standing_out(self._usual_scorer, self.scores(), self.got)
 
     def cluster(self, reference: torch.Tensor, threshold: Threshold, rate: float) -> torch.Tensor | None:
         gross = self.mismatching(reference, threshold, GROSS)
@@ -227,7 +229,7 @@ class TensorComparison(Measured):
 
     def _settled_early(self) -> Scores | None:
         """Returns scores that hold on a part of the reruns. The rest could only add to the noise."""
-        if self.has_wrong_maths:
+        if self._rough:
             return None
         for variance in self.noise.least_variances(self.name, self._usual_arithmetic):
             scorer = self._scorer(self.got, self._with_the_kernels(variance))
@@ -244,16 +246,22 @@ class TensorComparison(Measured):
         return "operands" if not is_known and number_format(self.point_dtype).is_half else None
 
     @cached_property
-    def _rough_variance(self) -> torch.Tensor | None:
-        """That of a few reruns, where they are enough to describe what wrong maths does to the result."""
+    def _rough(self) -> tuple[torch.Tensor, Scorer] | None:
+        """The noise from a few reruns, where that is enough to describe what wrong maths does to it."""
         if not self.has_wrong_maths:
             return None
         variance = self._with_the_kernels(self.noise.variance(self.name, self._usual_arithmetic, FEW_RERUNS))
-        return variance if self._scorer(self.got, variance).scores().excess > FAR_PAST_THE_BOUND else None
+        scorer = self._scorer(self.got, variance)
+        is_near = 1 / NEAR_THE_BOUND < scorer.scores().excess < NEAR_THE_BOUND
+        return None if is_near else (variance, scorer)
+
+    @cached_property
+    def _usual_scorer(self) -> Scorer:
+        return self._rough[1] if self._rough else self._scorer(self.got, self._variance())
 
     def _variance(self, arithmetic: Arithmetic = None) -> torch.Tensor:
-        if not arithmetic and self._rough_variance is not None:
-            return self._rough_variance
+        if not arithmetic and self._rough:
+            return self._rough[0]
         return self._with_the_kernels(self.noise.variance(self.name, arithmetic or self._usual_arithmetic))
 
     def _with_the_kernels(self, variance: torch.Tensor) -> torch.Tensor:

@@ -28,8 +28,9 @@ REFERENCE_APART = 8.0  # times the bound, that eager must miss float64 by before
 # The unrounded run
 INVISIBLE = 2.0**-24  # a relative difference that no float32 result could show
 UNFAITHFUL = 64.0  # times the real result's squared error, which a wrong formula would have raised too
-FEW_RERUNS = 2  # enough to describe the real result of wrong maths, if it is then
-FAR_PAST_THE_BOUND = 4.0  # this many times past the bound
+FEW_RERUNS = 2  # for a first estimate of the noise
+FAR_PAST_THE_BOUND = 8.0  # times it, on that estimate: the maths is wrong, if no tie can explain it
+NEAR_THE_BOUND = 2.0  # only within this factor of it does the real result of wrong maths get the other reruns
 BLAMED_SHARE = 1 / 4  # of the excess, that one line must give alone
 
 # Tiers

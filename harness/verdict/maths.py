@@ -14,6 +14,7 @@ from harness.results.records import TierResult
 from harness.verdict.bound import LastRounding, Scorer, Scores
 from harness.verdict.comparison import Measured, standing_out
 from harness.verdict.constants import (
+    FAR_PAST_THE_BOUND,
     GAP,
     INVISIBLE,
     RIVALS_THE_SIGNAL,
@@ -29,6 +30,7 @@ class MathsComparison(Measured):
     """`got` is the unrounded result. The callables cost runs, so only a difference pays for them."""
 
     variance: Callable[[], torch.Tensor]  # from moving the literals and scalars of both sides
+    rough_variance: Callable[[], torch.Tensor | None]  # from one pair of such runs, if no tie can matter
     unexplained: Callable[[], torch.Tensor]  # the integers that no tie explains
     real: Callable[[], torch.Tensor | None]  # the kernel's ordinary result on the same inputs
     truth_is_exact: bool
@@ -40,10 +42,19 @@ class MathsComparison(Measured):
         size = min(math.sqrt(errors.squared_reference / max(errors.finite, 1)), 1)
         if errors.stats.max_abs <= INVISIBLE * size / WHOLE_BOUND or errors.stats.max_ulp <= 0.5:
             return Scores(0.0, None)
-        scores = self.scorer(None).scores()
-        return scores if scores.is_settled else self.scorer(self.variance()).scores()
+        scores = self._scorer(None).scores()
+        return scores if scores.is_settled else self.scorer.scores()
 
-    def scorer(self, variance: torch.Tensor | None) -> Scorer:
+    @cached_property
+    def scorer(self) -> Scorer:
+        """Scores it against the noise of its constants."""
+        if (rough := self.rough_variance()) is not None:
+            scorer = self._scorer(rough)
+            if scorer.scores().excess > FAR_PAST_THE_BOUND:
+                return scorer
+        return self._scorer(self.variance())
+
+    def _scorer(self, variance: torch.Tensor | None) -> Scorer:
         dtype = self.got.dtype if self.format.is_storage_only else torch.float32
         return Scorer(self.got, self.float64, LastRounding(dtype, 1, 2 * INVISIBLE, INVISIBLE, GAP), variance)
 
@@ -82,7 +93,7 @@ def judge_maths(comparison: MathsComparison, criteria: Criteria) -> tuple[Verdic
         size = f"it is off by a relative RMS of {errors.stats.rel_rms:.2g}"
         size += f", and `approximates` allows {limit:.2g}" if limit else ""
         score = scores.described(1, "the rounding noise of its constants")
-        wrong = standing_out(comparison.scorer(comparison.variance()), scores, comparison.got)
+        wrong = standing_out(comparison.scorer, scores, comparison.got)
         return f"{size}: {score}{diagnose(comparison, wrong, errors.stats, scores.stratum > 0)}"
 
     return _differs(comparison, criteria, described), tiers

@@ -36,22 +36,31 @@ def carry_out(task: Task, device: torch.device, on_stage: OnStage = lambda stage
 def _reply(task: Task, device: torch.device, on_stage: OnStage) -> TaskReply:
     if task.job:
         result, payload = resolve(task.job.function)(task.point, device, on_stage, *task.job.arguments)
-        is_lost = device.type == "cuda" and not _context_is_sound()
-        return TaskReply(result, payload=payload, gpu_context_lost=is_lost)
+        reply, may_have_faulted, raised = TaskReply(result, payload=payload), True, False
+    else:
+        reply, raised = _tried(task, device, on_stage)
+        may_have_faulted = raised
+    if device.type != "cuda":
+        return reply
+    # A capture that failed leaves the allocator in a state that nothing clears.
+    if (may_have_faulted and not _context_is_sound()) or (
+        raised and CallMode(mode="graph") in task.point.changes
+    ):
+        return replace(reply, gpu_context_lost=True)
+    if (
+        may_have_faulted or likely_bytes(task.point) > 1 << 26
+    ) and torch.cuda.memory_reserved() > MOST_CACHED_BYTES:
+        gc.collect()
+        torch.cuda.empty_cache()
+    return reply
+
+
+def _tried(task: Task, device: torch.device, on_stage: OnStage) -> tuple[TaskReply, bool]:
+    """Returns a plain trial's reply, and whether it raised."""
     trial = Trial(task.point, device, task.oracle, on_stage=on_stage, unrounded=task.unrounded)
     result = with_noise(trial, trial.result())
     derived = derived_points(trial, result, task.probing) if task.probing else []
-    raised = trial.error is not None
-    del trial
-    if device.type != "cuda":
-        return TaskReply(result, derived)
-    # A capture that failed leaves the allocator in a state that nothing clears.
-    if raised and (not _context_is_sound() or CallMode(mode="graph") in task.point.changes):
-        return TaskReply(result, derived, gpu_context_lost=True)
-    if (raised or likely_bytes(task.point) > 1 << 26) and torch.cuda.memory_reserved() > MOST_CACHED_BYTES:
-        gc.collect()
-        torch.cuda.empty_cache()
-    return TaskReply(result, derived)
+    return TaskReply(result, derived), trial.error is not None
 
 
 def _context_is_sound() -> bool:

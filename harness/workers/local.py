@@ -30,7 +30,7 @@ START_SECONDS = 120.0  # for the GPU's driver; a point's own limit starts after 
 STACK_DUMP_SECONDS = 0.3
 GPU_BYTES_PER_WORKER = 4 << 30
 HOST_BYTES_PER_WORKER = 2 << 30
-MOST_DEFAULT_JOBS = 8
+MOST_DEFAULT_JOBS = 16
 
 # The path goes in the program's text: in PYTHONPATH it would reach every program that a kernel starts.
 _SERVER = "import sys; sys.path[:] = {!r}; from harness.workers.fork_server import main; main({}, {!r}, {!r})"

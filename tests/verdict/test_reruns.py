@@ -1,9 +1,10 @@
 """The reruns that estimate the noise stop early only where the rest could not change the verdict."""
 
+import pytest
 import torch
 from support.trials import causes, point_of, reasons, trial_of
 
-from harness.reference.noise import RERUNS
+from harness.reference.noise import RERUNS, Noise
 from harness.verdict.constants import FEW_RERUNS
 
 SHIFTED = {"x": {"shape": ["rows", "cols"], "init": "normal", "mean": 300}}
@@ -49,3 +50,37 @@ def test_wrong_maths_is_described_from_a_few_reruns_and_with_no_guess_at_its_ari
     assert (result.status, causes(result)) == ("fail", {"maths"})
     assert trial.expected.noise.reruns == FEW_RERUNS
     assert "errors of this size" not in reasons(result)
+
+
+def literal_reruns(monkeypatch, kernel, reference):
+    made, rerun = [], Noise._rerun
+
+    def counted(noise, precision, index):
+        made.extend([index] * bool(precision.literals))
+        return rerun(noise, precision, index)
+
+    monkeypatch.setattr(Noise, "_rerun", counted)
+    result = trial_with(kernel, reference, unrounded=True)[1]
+    assert "maths" in causes(result)
+    return len(made)
+
+
+def test_one_pair_of_reruns_shows_a_continuous_reference_to_differ(monkeypatch):
+    assert literal_reruns(monkeypatch, lambda x: (x * 0.011).exp(), lambda x: (x * 0.01).exp()) == FEW_RERUNS
+
+
+@pytest.mark.parametrize(
+    "jump",
+    [
+        torch.floor,
+        lambda x: x.long().to(x.dtype),
+        lambda x: torch.where(x > 3, x, 0),
+        lambda x: x.div(0.7, rounding_mode="floor"),
+        lambda x: x * x.max(-1, keepdim=True).indices,
+        lambda x: x * round(x[0, 0].item()),
+        lambda x: x % 0.7,
+    ],
+    ids=["floor", "cast", "comparison", "division", "indices", "item", "remainder"],
+)
+def test_a_reference_that_may_jump_gets_every_rerun(monkeypatch, jump):
+    assert literal_reruns(monkeypatch, lambda x: jump(x * 0.01) + 1, lambda x: jump(x * 0.01)) == RERUNS

@@ -40,7 +40,7 @@ def job(tmp_path, monkeypatch):
     forget()
 
 
-@pytest.mark.parametrize(("cores", "gibibytes", "jobs"), [(2.5, 100, 3), (32, 4, 2), (32, 100, 8)])
+@pytest.mark.parametrize(("cores", "gibibytes", "jobs"), [(2.5, 100, 3), (32, 4, 2), (32, 100, 16)])
 def test_the_default_jobs_fit_a_limit_below_the_root(job, cores, gibibytes, jobs):
     (job / "cpu.max").write_text(f"{int(cores * 100000)} 100000\n")
     (job / "memory.max").write_text(f"{gibibytes << 30}\n")
