@@ -33,7 +33,9 @@ def measure_comparison(device: str) -> list[dict[str, Any]]:
     ]
     if device == "cuda":
         # Queued back to back, the kernels hide the Python around them.
-        kernels = milliseconds(lambda: [launch.queue(large, launch.Tuning()) for _ in range(10)], device) / 10
+        kernels = (
+            milliseconds(lambda: [launch.queue_fast(large, launch.Tuning()) for _ in range(10)], device) / 10
+        )
         rows.append((f"{work}: the kernels alone", kernels, "ms", reading, "reading them at copy bandwidth"))
         ours, theirs = extra_mib(lambda: measure([large])), extra_mib(lambda: in_torch_ops(large))
         rows.append((f"{work}: extra memory", ours, "MiB", theirs, "torch ops"))

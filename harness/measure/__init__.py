@@ -17,7 +17,7 @@ __all__ = ["measure", "row_blocks", "ulp"]
 
 
 def measure(comparisons: Sequence[Comparison]) -> list[Measurement]:
-    """Measures each comparison's errors. It waits once for each GPU, so pass all of a point's together."""
+    """Measures each comparison's errors. Pass all of a point's together, so that they share one wait."""
     totals: dict[int, Totals] = {}
     by_gpu: dict[torch.device, dict[int, Comparison]] = defaultdict(dict)
     for index, comparison in enumerate(comparisons):

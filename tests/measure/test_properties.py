@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 from fractions import Fraction
-from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -13,9 +12,11 @@ from hypothesis import strategies as st
 from support.comparisons import ALL_DTYPES, EMPTY_SHAPES, NARROW_FLOATS, SHAPES, comparisons
 from support.naive_statistics import assert_measured
 
+from harness.backends.observers import Observer, observing
 from harness.backends.triton import prepare
 from harness.measure import chunked, measure
 from harness.measure.fused import launch
+from harness.measure.fused.plan import widest_step
 from harness.measure.measurement import Comparison, Threshold
 from harness.measure.totals import summarize
 
@@ -23,6 +24,7 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 # An interpreted program is slow however few its lanes, so there a wide one does the work of many.
 GENERAL = launch.Tuning(fast_from=2**62, lanes=128 if DEVICE == "cuda" else 1024)
 FAST = GENERAL._replace(fast_from=0)
+WIDE_SHAPES = [(3, 256), (19, 128), (2, 3, 64)]  # whose lanes take 8, 4 and 2 columns at a time
 FAST_PEAKS = 1e-5  # the fast pass's relative error in max_rel and max_ulp
 
 
@@ -31,8 +33,15 @@ def _triton():
     prepare(DEVICE)
 
 
+class WithoutTheCompiler(Observer):
+    """Asking the compiler about each interpreted mix of dtypes would take most of these tests' time."""
+
+    spares_the_compiler = True
+
+
 def fused(comparison, tuning):
-    return summarize(comparison, launch.total([comparison], tuning)[0])
+    with observing(WithoutTheCompiler()):
+        return summarize(comparison, launch.total([comparison], tuning)[0])
 
 
 def on_device(comparison):
@@ -74,7 +83,9 @@ def test_general_pass(comparison, strands):
 @settings(max_examples=60 if DEVICE == "cuda" else 10)
 @given(data=st.data(), strands=st.sampled_from([1, None]))
 def test_fast_pass(dtype, data, strands):
-    comparison = data.draw(comparisons(DEVICE, [dtype], finite=True, most_thresholds=4))
+    comparison = data.draw(
+        comparisons(DEVICE, [dtype], SHAPES[:7] + WIDE_SHAPES, finite=True, most_thresholds=4)
+    )
     measurement = fused(comparison, FAST._replace(strands=strands))
     assert_measured(measurement, comparison, FAST_PEAKS, exact_worst=1 if strands else 5)
 
@@ -109,12 +120,64 @@ def test_long_ragged_strands(checked, shape):
     assert checked(comparison, strands=600).float64.stats.worst[0].index == [size - 1 for size in shape]
 
 
-def test_the_fast_pass_needs_no_help_with_finite_values(monkeypatch):
-    monkeypatch.setattr(launch, "general_pass", MagicMock())
-    comparison = noisy((7, 33))
-    comparison.float64[3] = comparison.eager[4] = 0.0
-    comparison = on_device(comparison)
-    assert_measured(fused(comparison, FAST), comparison, FAST_PEAKS)
+@pytest.fixture
+def by_the_fast_pass(monkeypatch):
+    """Measures with no general pass to fall back on, and holds the result to the naive version."""
+    monkeypatch.delattr(launch, "general_pass")
+
+    def check(comparison, strands=None):
+        measurement = fused(on_device(comparison), FAST._replace(strands=strands))
+        assert_measured(measurement, comparison, FAST_PEAKS, exact_worst=1 if strands else 5)
+        return measurement
+
+    return check
+
+
+@pytest.mark.parametrize("shape", [(7, 33), (35, 256), (3, 128)], ids=str)
+def test_the_fast_pass_needs_no_help_with_finite_values(by_the_fast_pass, shape):
+    comparison = noisy(shape)
+    comparison.float64[1] = comparison.eager[2] = 0.0
+    by_the_fast_pass(comparison, strands=1)
+
+
+@pytest.mark.parametrize("wrong", ["got", "eager"])
+@pytest.mark.parametrize(
+    ("expected", "threshold"),
+    [(1.0, Threshold(1e-30, 0.0077)), (2.0**-130, Threshold(2.0**-134, 0.01, "max"))],
+    ids=["slope", "offset"],
+)
+def test_the_fast_pass_skips_no_batch_with_a_mismatch(by_the_fast_pass, wrong, expected, threshold):
+    float64 = torch.ones(256, dtype=torch.float64)
+    float64[77] = expected
+    comparison = Comparison(float64.bfloat16(), float64, float64.bfloat16(), (threshold,), far_ulps=0.999)
+    getattr(comparison, wrong).view(torch.int16)[77] += 1
+    measurement = by_the_fast_pass(comparison)
+    assert measurement.eager.mismatches == (1,)
+    assert (measurement.far_max_abs > 0) == (wrong == "got")
+
+
+@pytest.mark.parametrize("zero", ["got", "float64"])
+def test_all_zeros_are_noticed(checked, zero):
+    comparison = noisy((2, 64))
+    getattr(comparison, zero).mul_(1e-60)
+    measurement = checked(comparison)
+    assert (measurement.any_nonzero, measurement.reference_any_nonzero) == (zero != "got", zero == "got")
+
+
+def test_a_lane_takes_neighbours_only_where_loads_are_aligned():
+    values = torch.zeros(4, 520)
+    views = values[:, :256], values[:, 4:260], values[:, 1:257], values[:, :512:2], values[:, :264], values.mT
+    assert [widest_step([view, view.double()], 8) for view in views] == [8, 4, 1, 1, 1, 1]
+    assert widest_step([torch.zeros(4, 258)[:, :256]], 8) == 2
+
+
+def test_one_launch_totals_unlike_comparisons():
+    small, large = noisy((2, 3, 5)), noisy((9, 130), seed=1)
+    permuted = replace(small, got=small.got.permute(1, 0, 2).contiguous().permute(1, 0, 2), eager=None)
+    batch = [on_device(each) for each in (permuted, large, replace(small, thresholds=()))]
+    with observing(WithoutTheCompiler()):
+        for totals, comparison in zip(launch.total(batch, GENERAL), batch, strict=True):
+            assert_measured(summarize(comparison, totals), comparison)
 
 
 def test_nonfinite_values_in_one_program_among_others(checked):

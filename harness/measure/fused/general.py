@@ -6,13 +6,14 @@ import triton
 import triton.language as tl
 
 from harness.measure.fused.partials import (
-    FINISHED,
-    NONFINITE_COUNTS,
-    slot_of,
+    find_partials,
+    operand_of,
+    position_at,
+    store_cells,
     store_float64,
     store_pair,
-    store_sums,
     store_worst,
+    table_at,
 )
 from harness.measure.fused.plan import Operand, Rules
 from harness.measure.fused.reading import (
@@ -21,17 +22,21 @@ from harness.measure.fused.reading import (
     find_strands,
     joined,
     load_number,
+    read_header,
     read_rules,
     read_thresholds,
 )
 from harness.measure.fused.tallies import (
     Error,
-    add_to_float64,
+    add_mismatch,
+    add_to_far,
     add_to_pair,
+    add_to_ulps,
     count,
     counters,
-    new_float64_tally,
+    new_far_tally,
     new_pair_tally,
+    new_ulp_tally,
 )
 
 
@@ -40,42 +45,49 @@ class NonfiniteTally(NamedTuple):
     first_broken_step: tl.tensor  # negative until there is one
 
 
-@triton.jit(do_not_specialize=["table", "partials", "cells"])
+@triton.jit(do_not_specialize=["sheets", "memory", "sheet_words"])
 def general_pass(
-    table: tl.tensor, partials: tl.tensor, cells: tl.tensor, SLOTS: tl.constexpr, LANES: tl.constexpr
+    sheets: tl.tensor, memory: tl.tensor, sheet_words: tl.tensor, SLOTS: tl.constexpr, LANES: tl.constexpr
 ) -> None:
-    if tl.load(slot_of(partials, FINISHED)) != 0:
+    """Tallies some strands of one pair. The grid is (programs, pairs, comparisons), as the largest needs."""
+    sheet, pair = sheets + tl.program_id(2) * sheet_words, tl.program_id(1)
+    table = sheet + table_at(SLOTS)
+    header = read_header(table)
+    if (tl.program_id(0) >= header.programs) | (pair >= header.pairs):
         return
-    strands, rules, thresholds = find_strands(table, LANES), read_rules(table), read_thresholds(table, SLOTS)
-    empty = new_pair_tally(SLOTS, LANES)
-    clean = NonfiniteTally(counters(5, LANES), tl.full([LANES], -1, tl.int32))
-    tallies, nonfinite, float64_tally = (empty, empty, empty), (clean, clean, clean), new_float64_tally(LANES)
+    strands = find_strands(table, LANES, WIDTH=1)
+    rules, thresholds = read_rules(table), read_thresholds(table, SLOTS)
+    tally, ulps, far = new_pair_tally(LANES), new_ulp_tally(LANES), new_far_tally(LANES)
+    max_rel, max_ulp = tally.max_abs, tally.max_abs
+    mismatches, nonzero = counters(SLOTS, LANES), counters(2, LANES)
+    nonfinite = NonfiniteTally(counters(5, LANES), tl.full([LANES], -1, tl.int32))
 
     for step in range(tl.max(strands.length)):
         row, column = strands.row + step * strands.row_step, strands.column + step * strands.column_step
         active = step < strands.length
-        got = load_number(table, 0, row, column, active, SLOTS)
-        float64 = load_number(table, 1, row, column, active, SLOTS)
-        eager = load_number(table, 2, row, column, active, SLOTS)
-        float64_error, float64_nonfinite = _compare(got, float64, nonfinite[0], step, active, rules)
-        eager_error, eager_nonfinite = _compare(got, eager, nonfinite[1], step, active, rules)
-        own_error, own_nonfinite = _compare(eager, float64, nonfinite[2], step, active, rules)
-        nonfinite = float64_nonfinite, eager_nonfinite, own_nonfinite
-        tallies = (
-            add_to_pair(tallies[0], float64_error, step, thresholds, FLOORS=True, ROUGH=False),
-            add_to_pair(tallies[1], eager_error, step, thresholds, FLOORS=True, ROUGH=False),
-            add_to_pair(tallies[2], own_error, step, thresholds, FLOORS=True, ROUGH=False),
-        )
-        float64_tally = add_to_float64(float64_tally, float64_error, got.real, float64.real, rules)
+        number = load_number(table, operand_of(pair, 0), row, column, active, SLOTS)
+        reference = load_number(table, operand_of(pair, 1), row, column, active, SLOTS)
+        error, nonfinite = _compare(number, reference, nonfinite, step, active, rules)
+        tally = add_to_pair(tally, error, step)
+        relative = tl.where(error.reference == 0, 0.0, tl.abs(error.difference / error.reference))
+        max_rel, max_ulp = tl.maximum(max_rel, relative), tl.maximum(max_ulp, error.ulps)
+        counted: tl.tuple = ()
+        for slot in tl.static_range(SLOTS):
+            counted += (add_mismatch(mismatches[slot], error, thresholds[slot], FLOORS=True),)
+        mismatches = counted
+        if pair == 0:
+            ulps, far = add_to_ulps(ulps, error), add_to_far(far, error, rules)
+            vanishes = tl.abs(reference.real) <= rules.underflow
+            nonzero = count(nonzero[0], ~(number.real == 0)), count(nonzero[1], ~vanishes)
 
-    store_float64(partials, float64_tally)
-    for pair in tl.static_range(3):
-        store_pair(partials, pair, tallies[pair])
-        store_sums(partials, NONFINITE_COUNTS + 5 * pair, nonfinite[pair].counts)
-        broken = nonfinite[pair].first_broken_step >= 0
-        errors = tl.where(broken, float("inf"), tl.abs(tallies[pair].max_abs))
-        steps = tl.where(broken, nonfinite[pair].first_broken_step, tallies[pair].worst_step)
-        store_worst(partials, cells, pair, strands, errors, steps)
+    partials, broken = find_partials(memory, table, pair, SLOTS), nonfinite.first_broken_step >= 0
+    errors = tl.where(broken, float("inf"), tl.abs(tally.max_abs))
+    steps = tl.where(broken, nonfinite.first_broken_step, tally.worst_step)
+    store_pair(partials, tally, max_rel, max_ulp, nonfinite.counts + mismatches)
+    store_worst(partials, pair, errors, position_at(table, strands, steps))
+    if pair == 0:
+        store_float64(partials, ulps, far, nonzero)
+        store_cells(sheet, strands, errors)
 
 
 @triton.jit
@@ -88,9 +100,8 @@ def _compare(
 
     binade = (expected.to(tl.int64, bitcast=True) & EXPONENT_MASK).to(tl.float64, bitcast=True)
     spacing = tl.minimum(tl.maximum(binade, rules.lowest_binade), rules.highest_binade) * rules.eps
-    relative = tl.where(expected == 0, 0.0, tl.abs(difference / expected))
     ulps = tl.abs(difference) / spacing
-    return Error(difference, expected, relative, ulps, tl.where(active & ~excluded, spacing, 0.0)), tally
+    return Error(difference, expected, ulps, tl.where(active & ~excluded, spacing, 0.0)), tally
 
 
 @triton.jit

@@ -7,17 +7,17 @@ row. Neighbouring lanes take neighbouring columns, and a lane's largest error is
 """
 
 import math
+import struct
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
 from harness.dtypes import FLOATS, dtype_name
 from harness.measure.blocks import Axis, map_axes
 from harness.measure.formats import format_of
-from harness.measure.measurement import Comparison
+from harness.measure.measurement import Comparison, Threshold
 
 WARP = 32
 # Long strands repay a program's closing reductions, once there are lanes enough to fill the GPU.
@@ -25,6 +25,14 @@ FEW_LANES, MANY_LANES, SHORTEST_STRAND = 1 << 15, 1 << 17, 32
 
 # A record's fields are Python numbers here, and scalars of the same name in a kernel.
 Word = Any
+
+
+class Header(NamedTuple):
+    pairs: Word
+    programs: Word  # for each pair
+    columns: Word
+    inner_axes: Word
+    thresholds: Word
 
 
 class Walk(NamedTuple):
@@ -39,7 +47,6 @@ class Walk(NamedTuple):
 
 
 class Operand(NamedTuple):
-    address: Word
     row_stride: Word  # in bytes; of the outermost axis when there are inner ones
     column_stride: Word
     itemsize: Word
@@ -62,55 +69,81 @@ class Rules(NamedTuple):
     highest_binade: Word
 
 
-# The table: two walks, the number of inner axes, the rules, (got, float64, eager), then the threshold terms
-# and, innermost first, each inner axis's size and three strides.
-WALK_WORDS, RULE_WORDS, OPERAND_WORDS = len(Walk._fields), len(Rules._fields), len(Operand._fields)
-OPERAND_INTEGERS = Operand._fields.index("rebias")
-INNER_AXES_AT = 2 * WALK_WORDS
-RULES_AT = INNER_AXES_AT + 1
+# The table: the addresses of (got, float64, eager), and where its partials start; a header, two walks, the
+# rules and three operands; then the threshold terms and, innermost first, each inner axis's size and strides.
+HEADER_WORDS, WALK_WORDS, RULE_WORDS = len(Header._fields), len(Walk._fields), len(Rules._fields)
+OPERAND_WORDS, OPERAND_INTEGERS = len(Operand._fields), Operand._fields.index("rebias")
+PARTIALS_AT = 3
+HEADER_AT = PARTIALS_AT + 1
+WALKS_AT = HEADER_AT + HEADER_WORDS
+RULES_AT = WALKS_AT + 2 * WALK_WORDS
 OPERANDS_AT = RULES_AT + RULE_WORDS
 THRESHOLDS_AT = OPERANDS_AT + 3 * OPERAND_WORDS
 
 
+class Grid(NamedTuple):
+    """How a pass shares out the elements."""
+
+    lanes: int  # of one program
+    strands: int | None  # roughly how many in all; by default, chosen from the size
+    width: int = 1  # the neighbouring columns that a lane takes at each step
+
+
 class LaunchPlan(NamedTuple):
-    table: np.ndarray
-    lanes: int
+    header: Header
     cells: int
-    threshold_slots: int
-    evenly_spaced: bool  # every strand's elements are one stride apart, which fits 32 bits
+    words: bytes  # the table from its header on, which holds for any tensors with the same strides
+
+    def table(self, tensors: Sequence[torch.Tensor], partials_at: int) -> bytes:
+        addresses = tensors[0].data_ptr(), tensors[1].data_ptr(), tensors[-1].data_ptr()
+        return struct.pack("4q", *addresses, partials_at) + self.words
 
 
-def make_plan(
-    comparison: Comparison, tensors: Sequence[torch.Tensor], lanes: int | None = None
+def make_plan(comparison: Comparison, tensors: Sequence[torch.Tensor], grid: Grid, slots: int) -> LaunchPlan:
+    """Lays out how the kernels walk the tensors, with room for `slots` thresholds."""
+    layouts = tuple([(tensor.dtype, tensor.stride()) for tensor in tensors])
+    return _plan(tensors[0].shape, layouts, comparison.thresholds, comparison.far_ulps, grid, slots)
+
+
+@lru_cache(1024)
+def _plan(
+    shape: torch.Size,
+    layouts: tuple[tuple[torch.dtype, tuple[int, ...]], ...],
+    thresholds: tuple[Threshold, ...],
+    far_ulps: float,
+    grid: Grid,
+    slots: int,
 ) -> LaunchPlan:
-    """Lays out how the kernels walk the tensors, cut into roughly `lanes` strands."""
-    tensors = [*tensors, tensors[1]][:3]  # float64 stands in for a missing eager
-    rows, columns = _walks(*map_axes(tensors[0].shape), lanes)
-    *inner_axes, (_, *row_strides) = _leading_axes(tensors)
-    column_strides = [tensor.stride(-1) * tensor.itemsize if tensor.ndim else 0 for tensor in tensors]
-    longest_stride = rows.step * max(row_strides) + columns.step * max(column_strides)
-    form = format_of(tensors[0].dtype)
-    rules = Rules(comparison.far_ulps, form.underflow, form.eps, form.lowest_binade, form.highest_binade)
-    slots = threshold_slots(len(comparison.thresholds), at_least=4)
-    terms = [term for threshold in comparison.thresholds for term in threshold.terms()]
+    operands = layouts[0], layouts[1], layouts[-1]  # float64 stands in for a missing eager
+    dtypes = [dtype for dtype, _ in operands]
+    strides = [[stride * dtype.itemsize for stride in strides or (0,)] for dtype, strides in operands]
+    *inner_axes, (_, *row_strides) = _leading_axes(shape, strides)
+    column_strides = [each[-1] for each in strides]
 
-    words = [*rows, *columns, len(inner_axes), *_float_words(*rules)]
-    for tensor, row_stride, column_stride in zip(tensors, row_strides, column_strides, strict=True):
-        words += tensor.data_ptr(), row_stride, column_stride, *_encoding(tensor.dtype)
-    words += _float_words(*terms) + [0] * (3 * slots - len(terms))
-    words += (word for axis in inner_axes for word in axis)
-    return LaunchPlan(
-        table=np.array(words, dtype=np.int64),
-        lanes=rows.lanes * columns.lanes,
-        cells=rows.cells * columns.cells,
-        threshold_slots=slots,
-        evenly_spaced=not inner_axes and longest_stride < 1 << 32,
-    )
+    row_axis, (size, cell_size, cells) = map_axes(shape)
+    rows, columns = _walks(row_axis, Axis(size // grid.width, cell_size // grid.width, cells), grid.strands)
+    programs = -(-rows.lanes * columns.lanes // grid.lanes)
+    header = Header(1 if len(layouts) == 2 else 3, programs, size, len(inner_axes), len(thresholds))
+    form = format_of(dtypes[0])
+    rules = Rules(far_ulps, form.underflow, form.eps, form.lowest_binade, form.highest_binade)
+    terms = [term for threshold in thresholds for term in threshold.terms()]
+
+    words = _packed("q", *header, *rows, *columns) + _packed("d", *rules)
+    for dtype, row_stride, column_stride in zip(dtypes, row_strides, column_strides, strict=True):
+        words += _packed("q", row_stride, column_stride) + _encoding(dtype)
+    words += _packed("d", *terms).ljust(3 * 8 * slots, b"\0")
+    words += b"".join(_packed("q", *axis) for axis in inner_axes)
+    return LaunchPlan(header, rows.cells * cells, words)
 
 
-def threshold_slots(thresholds: int, at_least: int) -> int:
-    """How many slots to compile for the thresholds: a power of two, as each count is a compilation."""
-    return max(at_least, 1 << max(thresholds - 1, 0).bit_length())
+def widest_step(tensors: Sequence[torch.Tensor], most: int) -> int:
+    """How many neighbouring columns a lane can take with aligned loads, all in one cell of the map."""
+    _, columns = map_axes(tensors[0].shape)
+    width = math.gcd(most, columns.size, columns.cell_size)
+    for tensor in tensors:
+        *strides, column_stride = tensor.stride() or (0,)
+        width = math.gcd(width, tensor.data_ptr() // tensor.itemsize, *strides) if column_stride == 1 else 1
+    return width
 
 
 def _walks(rows: Axis, columns: Axis, lanes: int | None) -> tuple[Walk, Walk]:
@@ -129,21 +162,20 @@ def _walk(axis: Axis, lanes_per_cell: int) -> Walk:
     return Walk(*axis, lanes_per_cell, lanes=axis.cells * lanes_per_cell, step=lanes_per_cell)
 
 
-def _leading_axes(tensors: Sequence[torch.Tensor]) -> list[list[int]]:
-    """The leading axes as [size, each tensor's byte stride], innermost first, merged where all allow."""
+def _leading_axes(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> list[list[int]]:
+    """The leading axes as [size, each tensor's stride], innermost first, merged where all allow."""
     axes: list[list[int]] = []
-    for axis in reversed(range(tensors[0].ndim - 1)):
-        size = tensors[0].shape[axis]
-        strides = [tensor.stride(axis) * tensor.itemsize for tensor in tensors]
-        if axes and strides == [axes[-1][0] * stride for stride in axes[-1][1:]]:
-            axes[-1][0] *= size
-        elif size > 1:
-            axes.append([size, *strides])
+    for axis in reversed(range(len(shape) - 1)):
+        own = [each[axis] for each in strides]
+        if axes and own == [axes[-1][0] * stride for stride in axes[-1][1:]]:
+            axes[-1][0] *= shape[axis]
+        elif shape[axis] > 1:
+            axes.append([shape[axis], *own])
     return axes or [[1, 0, 0, 0]]
 
 
 @cache
-def _encoding(dtype: torch.dtype) -> tuple[int, ...]:
+def _encoding(dtype: torch.dtype) -> bytes:
     """The words that describe a dtype to the kernels: an Operand's, from `itemsize` on."""
     form, spec = format_of(dtype), FLOATS.get(dtype_name(dtype))
     exponent_bits = spec.bits - spec.mantissa_bits - 1 if spec else 0
@@ -151,8 +183,8 @@ def _encoding(dtype: torch.dtype) -> tuple[int, ...]:
     mask = -1 if dtype.is_signed or dtype.itemsize == 8 else (1 << 8 * dtype.itemsize) - 1
     flags = int(form.overflows_to_nan), int(spec is not None and not spec.has_negative_zero)
     integers = dtype.itemsize, exponent_bits, mask, -1 if dtype.is_signed else 0xFFFFFFFF, *flags
-    return *integers, *_float_words(rebias, largest, form.overflow, form.saturated)
+    return _packed("q", *integers) + _packed("d", rebias, largest, form.overflow, form.saturated)
 
 
-def _float_words(*values: float) -> list[int]:
-    return np.array(values, dtype=np.float64).view(np.int64).tolist()
+def _packed(code: str, *values: float) -> bytes:
+    return struct.pack(f"{len(values)}{code}", *values)

@@ -7,13 +7,16 @@ import triton.language as tl
 
 from harness.measure import formats
 from harness.measure.fused import plan
-from harness.measure.fused.plan import Operand, Rules, Walk
+from harness.measure.fused.plan import Header, Operand, Rules, Walk
 
+HEADER_WORDS = tl.constexpr(plan.HEADER_WORDS)
 WALK_WORDS = tl.constexpr(plan.WALK_WORDS)
 RULE_WORDS = tl.constexpr(plan.RULE_WORDS)
 OPERAND_WORDS = tl.constexpr(plan.OPERAND_WORDS)
 OPERAND_INTEGERS = tl.constexpr(plan.OPERAND_INTEGERS)
-INNER_AXES_AT = tl.constexpr(plan.INNER_AXES_AT)
+PARTIALS_AT = tl.constexpr(plan.PARTIALS_AT)
+HEADER_AT = tl.constexpr(plan.HEADER_AT)
+WALKS_AT = tl.constexpr(plan.WALKS_AT)
 RULES_AT = tl.constexpr(plan.RULES_AT)
 OPERANDS_AT = tl.constexpr(plan.OPERANDS_AT)
 THRESHOLDS_AT = tl.constexpr(plan.THRESHOLDS_AT)
@@ -27,7 +30,6 @@ class Strands(NamedTuple):
     cell: tl.tensor
     row_step: tl.tensor
     column_step: tl.tensor
-    columns: tl.tensor
 
 
 class Number(NamedTuple):
@@ -44,6 +46,11 @@ def _words(first: tl.tensor, COUNT: tl.constexpr, INTEGERS: tl.constexpr) -> tl.
         word = tl.load(first + index)
         words += (word if index < INTEGERS else word.to(tl.float64, bitcast=True),)
     return words
+
+
+@triton.jit
+def read_header(table: tl.tensor) -> Header:
+    return Header(*_words(table + HEADER_AT, HEADER_WORDS, HEADER_WORDS))
 
 
 @triton.jit
@@ -65,18 +72,18 @@ def read_thresholds(table: tl.tensor, SLOTS: tl.constexpr) -> tl.tuple:
 
 
 @triton.jit
-def read_walk(table: tl.tensor, AXIS: tl.constexpr) -> Walk:
-    return Walk(*_words(table + AXIS * WALK_WORDS, WALK_WORDS, WALK_WORDS))
+def _read_walk(table: tl.tensor, AXIS: tl.constexpr) -> Walk:
+    return Walk(*_words(table + WALKS_AT + AXIS * WALK_WORDS, WALK_WORDS, WALK_WORDS))
 
 
 @triton.jit
-def find_strands(table: tl.tensor, LANES: tl.constexpr) -> Strands:
-    rows, columns = read_walk(table, 0), read_walk(table, 1)
+def find_strands(table: tl.tensor, LANES: tl.constexpr, WIDTH: tl.constexpr) -> Strands:
+    rows, columns = _read_walk(table, 0), _read_walk(table, 1)
     lane = tl.program_id(0).to(tl.int64) * LANES + tl.arange(0, LANES)
     cell_row, row, height = _place(rows, lane // columns.lanes)
     cell_column, column, width = _place(columns, lane % columns.lanes)
     length, cell = (height * width).to(tl.int32), cell_row * columns.cells + cell_column
-    return Strands(row, column, length, cell, rows.step, columns.step, columns.size)
+    return Strands(row, column * WIDTH, length, cell, rows.step, columns.step * WIDTH)
 
 
 @triton.jit
@@ -99,8 +106,8 @@ def load_number(
 ) -> Number:
     """Elements of operand `index`, of any dtype and strides; zero where masked."""
     operand = read_operand(table, index)
-    address = operand.address + column * operand.column_stride
-    for inner in range(tl.load(table + INNER_AXES_AT)):
+    address = tl.load(table + index) + column * operand.column_stride
+    for inner in range(read_header(table).inner_axes):
         axis = table + THRESHOLDS_AT + 3 * SLOTS + 4 * inner
         size = tl.load(axis)
         address += row % size * tl.load(axis + 1 + index)

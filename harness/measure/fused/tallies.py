@@ -14,6 +14,9 @@ from harness.results import records
 
 EDGES = tl.constexpr(records.ULP_BIN_EDGES)
 EDGE_COUNT = tl.constexpr(len(records.ULP_BIN_EDGES))
+FIRST_FAR_EDGE = tl.constexpr(
+    2
+)  # `unequal` counts the errors beyond the first edge, and `beyond_rounding` the second
 
 
 class Error(NamedTuple):
@@ -21,7 +24,6 @@ class Error(NamedTuple):
 
     difference: tl.tensor  # reference - value
     reference: tl.tensor
-    relative: tl.tensor
     ulps: tl.tensor
     spacing: tl.tensor
 
@@ -30,19 +32,20 @@ class PairTally(NamedTuple):
     squared_error: tl.tensor
     squared_reference: tl.tensor
     unequal: tl.tensor
-    max_abs: tl.tensor  # with its sign, which saves an instruction; so is far_max_abs
-    max_rel: tl.tensor
-    max_ulp: tl.tensor
+    max_abs: tl.tensor  # with its sign, which saves an instruction; so is FarTally's
     worst_step: tl.tensor
-    beyond_thresholds: tl.tuple
 
 
-class Float64Tally(NamedTuple):
-    squared_ulp: tl.tensor
-    ulps_toward_zero: tl.tensor
-    far_max_abs: tl.tensor
-    nonzero: tl.tensor
-    reference_nonzero: tl.tensor
+class UlpTally(NamedTuple):
+    squared: tl.tensor  # the spacings, not the errors
+    toward_zero: tl.tensor
+    beyond_rounding: tl.tensor
+
+
+class FarTally(NamedTuple):
+    """What only an error of more than an ulp, or than `far_ulps`, adds to."""
+
+    max_abs: tl.tensor
     beyond_edges: tl.tuple
 
 
@@ -60,17 +63,20 @@ def count(counter: tl.tensor, condition: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def new_pair_tally(SLOTS: tl.constexpr, LANES: tl.constexpr) -> PairTally:
+def new_pair_tally(LANES: tl.constexpr) -> PairTally:
     zero = tl.zeros([LANES], tl.float64)
-    return PairTally(
-        zero, zero, zero.to(tl.float32), zero, zero, zero, zero.to(tl.int32), counters(SLOTS, LANES)
-    )
+    return PairTally(zero, zero, zero.to(tl.float32), zero, zero.to(tl.int32))
 
 
 @triton.jit
-def new_float64_tally(LANES: tl.constexpr) -> Float64Tally:
-    zero, narrow = tl.zeros([LANES], tl.float64), tl.zeros([LANES], tl.float32)
-    return Float64Tally(zero, narrow, zero, narrow, narrow, counters(EDGE_COUNT, LANES))
+def new_ulp_tally(LANES: tl.constexpr) -> UlpTally:
+    zero = tl.zeros([LANES], tl.float32)
+    return UlpTally(zero.to(tl.float64), zero, zero)
+
+
+@triton.jit
+def new_far_tally(LANES: tl.constexpr) -> FarTally:
+    return FarTally(tl.zeros([LANES], tl.float64), counters(EDGE_COUNT - FIRST_FAR_EDGE, LANES))
 
 
 @triton.jit
@@ -84,63 +90,44 @@ def from_high_word(word: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _larger(peak: tl.tensor, value: tl.tensor, ROUGH: tl.constexpr) -> tl.tensor:
-    """The larger of the two. ROUGH keeps 20 bits of the mantissa, in one instruction instead of three."""
-    if ROUGH:
-        larger = from_high_word(tl.maximum(high_word(peak), high_word(value)))
-    else:
-        larger = tl.where(value > peak, value, peak)
-    return larger
-
-
-@triton.jit
-def add_to_pair(
-    tally: PairTally,
-    error: Error,
-    step: tl.tensor,
-    thresholds: tl.tuple,
-    FLOORS: tl.constexpr,
-    ROUGH: tl.constexpr,
-) -> PairTally:
-    size = tl.abs(error.difference)
-    beyond: tl.tuple = ()
-    for slot in tl.static_range(len(thresholds)):
-        offset, slope, floor = thresholds[slot]
-        # Two roundings, as in float64 on a CPU: the launch turns contraction off.
-        mismatch = size > offset + slope * tl.abs(error.reference)
-        if FLOORS:
-            mismatch &= size > floor
-        beyond += (count(tally.beyond_thresholds[slot], mismatch),)
-    worse = size > tl.abs(tally.max_abs)
+def add_to_pair(tally: PairTally, error: Error, step: tl.tensor) -> PairTally:
+    worse = tl.abs(error.difference) > tl.abs(tally.max_abs)
     return PairTally(
         tl.fma(error.difference, error.difference, tally.squared_error),
         tl.fma(error.reference, error.reference, tally.squared_reference),
-        count(tally.unequal, size > 0),
+        count(tally.unequal, tl.abs(error.difference) > 0),
         tl.where(worse, error.difference, tally.max_abs),
-        _larger(tally.max_rel, error.relative, ROUGH),
-        _larger(tally.max_ulp, error.ulps, ROUGH),
         tl.where(worse, step, tally.worst_step),
-        beyond,
     )
 
 
 @triton.jit
-def add_to_float64(
-    tally: Float64Tally, error: Error, got: tl.tensor, float64: tl.tensor, rules: Rules
-) -> Float64Tally:
-    beyond: tl.tuple = (count(tally.beyond_edges[0], tl.abs(error.difference) > 0),)
-    for edge in tl.static_range(1, EDGE_COUNT):
-        beyond += (count(tally.beyond_edges[edge], error.ulps > EDGES[edge]),)
+def add_mismatch(counter: tl.tensor, error: Error, threshold: tl.tuple, FLOORS: tl.constexpr) -> tl.tensor:
+    offset, slope, floor = threshold
+    size = tl.abs(error.difference)
+    # Two roundings, as in float64 on a CPU: the launch turns contraction off.
+    mismatch = size > offset + slope * tl.abs(error.reference)
+    if FLOORS:
+        mismatch &= size > floor
+    return count(counter, mismatch)
 
+
+@triton.jit
+def add_to_ulps(tally: UlpTally, error: Error) -> UlpTally:
     away_from_zero = (high_word(error.difference) ^ high_word(error.reference)) >> 31 << 31
     bias = tl.minimum(error.ulps.to(tl.float32), 1.0).to(tl.int32, bitcast=True) | away_from_zero
-    biased = tally.ulps_toward_zero + bias.to(tl.float32, bitcast=True)
-    farther = (error.ulps > rules.far_ulps) & (tl.abs(error.difference) > tl.abs(tally.far_max_abs))
-    return Float64Tally(
-        tl.fma(error.spacing, error.spacing, tally.squared_ulp),
-        tl.where(error.reference == 0, tally.ulps_toward_zero, biased),
-        tl.where(farther, error.difference, tally.far_max_abs),
-        count(tally.nonzero, ~(got == 0)),
-        count(tally.reference_nonzero, ~(tl.abs(float64) <= rules.underflow)),
-        beyond,
+    biased = tally.toward_zero + bias.to(tl.float32, bitcast=True)
+    return UlpTally(
+        tl.fma(error.spacing, error.spacing, tally.squared),
+        tl.where(error.reference == 0, tally.toward_zero, biased),
+        count(tally.beyond_rounding, error.ulps > EDGES[1]),
     )
+
+
+@triton.jit
+def add_to_far(tally: FarTally, error: Error, rules: Rules) -> FarTally:
+    beyond: tl.tuple = ()
+    for edge in tl.static_range(FIRST_FAR_EDGE, EDGE_COUNT):
+        beyond += (count(tally.beyond_edges[edge - FIRST_FAR_EDGE], error.ulps > EDGES[edge]),)
+    farther = (error.ulps > rules.far_ulps) & (tl.abs(error.difference) > tl.abs(tally.max_abs))
+    return FarTally(tl.where(farther, error.difference, tally.max_abs), beyond)
