@@ -26,7 +26,6 @@ class CompileOptions(BaseModel):
 class Spec(BaseModel):
     entry_point: str = Field(pattern=r"^[^:]+::\w+$")
     languages: list[str] | None = None  # only SOL-ExecBench has this key
-    dependencies: list[str] | None = None
     destination_passing_style: bool = True
     binding: Literal["torch", "tvm-ffi"] | None = None
     compile_options: CompileOptions | None = None
