@@ -4,6 +4,7 @@ import argparse
 import statistics
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -39,6 +40,12 @@ def measure_comparison(device: str) -> list[dict[str, Any]]:
         rows.append((f"{work}: the kernels alone", kernels, "ms", reading, "reading them at copy bandwidth"))
         ours, theirs = extra_mib(lambda: measure([large])), extra_mib(lambda: in_torch_ops(large))
         rows.append((f"{work}: extra memory", ours, "MiB", theirs, "torch ops"))
+        # Errors beyond every threshold leave the pass no count to skip.
+        wrong = replace(large, got=large.got * 1.5)
+        elapsed = milliseconds(lambda: measure([wrong]), device)
+        rows.append(
+            ("The same with every element wrong", elapsed, "ms", reading, "reading them at copy bandwidth")
+        )
     ours = milliseconds(lambda: measure(small), device, repeats=200)
     theirs = milliseconds(lambda: [in_torch_ops(each) for each in small], device, repeats=200)
     rows.append(("Three comparisons of a few hundred elements", ours, "ms", theirs, "torch ops"))

@@ -27,4 +27,4 @@ def _measure(device: str) -> list[dict[str, Any]]:
 def _target_of(row: dict[str, Any]) -> Target:
     if row["unit"] == "MiB":
         return Target("figure", 64)
-    return Target("ratio", 1 / 30 if row["baseline_name"] == "torch ops" else 1.5)
+    return Target("ratio", 1 / 30 if row["baseline_name"] == "torch ops" else 1.3)
