@@ -5,22 +5,23 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import yaml
-
 from benchmarks.bench import WORKLOADS, Bench, passing, points_of, seconds_of
 from benchmarks.figures import Figure, Target
+from harness.casefile.load import builtin_folder
+from harness.results.causes import Cause
 from harness.workers.tasks import Job, Task
 
 LINEAR_ATTENTION = Path(__file__).with_name("linear_attention.py")
 SEQUENCE = ["heads", "seq", "dim"]
 SLOW_DECAYS = {"shape": SEQUENCE, "init": "log_sigmoid", "mean": 3.5}
 REPEATS = 5
-# The op, its shape and dtype, and a variant of the fault library with the cause that it fails for.
-FAULTS = (
-    ("rms_norm", {"rows": 16, "hidden": 1024}, "bfloat16", "scale_held_constant", "maths"),
-    ("rms_norm", {"rows": 16, "hidden": 1024}, "float32", "eps_outside_root", "maths"),
-    ("matmul", {"m": 32, "n": 32, "k": 2048}, "bfloat16", "narrow_accumulator", "precision"),
-)
+NARROW_ACCUMULATOR = """
+op: matmul
+kernel: harness_kernels.faults.matmul:matmul
+params: {variant: narrow_accumulator}
+shapes: {m: 32, n: 32, k: 2048}
+dtypes: bfloat16
+"""
 
 
 def recurrence(bench: Bench) -> Iterator[Figure]:
@@ -49,23 +50,31 @@ def recurrence(bench: Bench) -> Iterator[Figure]:
 
 
 def failing_point(bench: Bench) -> Iterator[Figure]:
-    worker = bench.worker()
-    for op, shape, dtype, variant, cause in FAULTS:
-        path = bench.scratch / f"{variant}.yaml"
-        case = {"op": op, "kernel": f"harness_kernels.faults.{op}:{op}", "shapes": [shape], "dtypes": dtype}
-        path.write_text(yaml.safe_dump(case | {"params": {"variant": ["plain", variant]}}))
-        sound, faulty = (Task(point, 0) for point in points_of(path))
-        passing(worker, sound)
-        result = worker.execute(faulty).result
-        causes = {row.cause for row in result.rows if row.status == "fail"} if result else set()
-        if cause not in causes:
-            raise RuntimeError(f"expected {variant} to fail for its {cause}, and it failed for {causes}")
-        yield Figure(
-            f"A point that fails for its {cause} ({op}, {variant}, {dtype})",
-            1e3 * seconds_of(partial(worker.execute, faulty), REPEATS),
-            "ms",
-            1e3 * seconds_of(partial(passing, worker, sound), REPEATS),
-            "that point with a sound kernel",
-            Target("ratio", 3),
-        )
+    """Times each point of the fault library that fails as declared, beside the same with a sound kernel."""
+    worker, long_sum = bench.worker(), bench.scratch / "long_sum.yaml"
+    long_sum.write_text(NARROW_ACCUMULATOR)
+    timed: dict[bool, list[tuple[float, float]]] = {False: [], True: []}
+    for path in (*sorted((builtin_folder() / "faults").glob("*.yaml")), long_sum):
+        for point in points_of(path):
+            faulty = Task(point, 0)
+            result = worker.execute(faulty).result if point.dtype != "float16" else None
+            if result and result.status == "fail":
+                sound = Task(replace(point, params={**point.params, "variant": "plain"}), 0)
+                passing(worker, sound)
+                failing_s, sound_s = (
+                    seconds_of(partial(worker.execute, task), 3) for task in (faulty, sound)
+                )
+                timed[any(row.cause == Cause.PRECISION for row in result.rows)].append((failing_s, sound_s))
     worker.release()
+    for names_a_line, pairs in timed.items():
+        kind = "fail for their precision, with a line to blame" if names_a_line else "fail otherwise"
+        pairs.sort(key=lambda pair: pair[0] / pair[1])
+        for which, (failing_s, sound_s) in (("median", pairs[len(pairs) // 2]), ("worst", pairs[-1])):
+            yield Figure(
+                f"The {which} of {len(pairs)} points that {kind}",
+                1e3 * failing_s,
+                "ms",
+                1e3 * sound_s,
+                "that point with a sound kernel",
+                Target("ratio", 3),
+            )

@@ -14,6 +14,7 @@ from harness.backends.rounding import TF32_EPS, NoUnroundedForm, Rounding
 from harness.backends.shadows import ShadowMemory
 from harness.calling.outputs import result_format
 from harness.calling.torch_errors import is_device_fault
+from harness.case.roles import is_gradient
 from harness.case.schema import Call
 from harness.codes import as_numbers
 from harness.dtypes import FLOATS, number_format
@@ -62,8 +63,8 @@ class UnroundedRuns:
             stores=run.on_the_way,
             declared=declared_eps,
         )
-        self._others: dict[Rounding, Tensors] = {}
-        self._lines: list[SourceLine] = []
+        self._others: dict[tuple[Rounding, bool], Tensors] = {}  # by rounding, and whether with gradients
+        self._lines: dict[bool, list[SourceLine]] = {}  # that round, likewise
         self._blamed: list[SourceLine] = []
 
     def exact(self, name: str) -> torch.Tensor:
@@ -114,7 +115,7 @@ class UnroundedRuns:
         for line in self._blamed:
             if excess_with(Rounding(lines=frozenset([line]))) > whole * math.sqrt(0.5):
                 return line
-        lines = self._lines
+        lines = self._lines.get(is_gradient(name), [])
         while len(lines) > 1:
             first, second = lines[: len(lines) // 2], lines[len(lines) // 2 :]
             lines, own = first, excess_with(Rounding(lines=frozenset(first)))
@@ -150,13 +151,16 @@ class UnroundedRuns:
         )
 
     def _result(self, name: str, rounding: Rounding) -> torch.Tensor | None:
-        if rounding not in self._others:
-            self._others[rounding] = {}
+        # A search for a line makes many runs that no other tensor will ask for.
+        backward = is_gradient(name) or not (rounding.lines or rounding.everywhere)
+        if (key := (rounding, backward)) not in self._others:
+            self._others[key] = {}
             with suppress(NoUnroundedForm):
-                run = self._run(rounding)
-                self._others[rounding] = run.tensors
-                self._lines = run.rounded_lines if rounding.everywhere else self._lines
-        result = self._others[rounding].get(name)
+                run = self._run(rounding, backward=backward)
+                self._others[key] = run.tensors
+                if rounding.everywhere:
+                    self._lines[backward] = run.rounded_lines
+        result = self._others[key].get(name)
         return result if result is not None and result.shape == self.tensors[name].shape else None
 
     def _run(

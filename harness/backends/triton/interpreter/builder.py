@@ -167,6 +167,8 @@ class Builder(MemoryBuilder):
     create_erf = partialmethod(_through_libdevice, "erf")
     create_exp2 = partialmethod(_through_libdevice, "exp2")
     create_floor = partialmethod(_through_libdevice, "floor")
+    create_log = partialmethod(_through_libdevice, "log")  # NumPy's own float32 is 2 ulps off on some CPUs
+    create_log2 = partialmethod(_through_libdevice, "log2")
     create_rsqrt = partialmethod(_through_libdevice, "rsqrt")
     create_sin = partialmethod(_through_libdevice, "sin")
     create_sqrt = partialmethod(_through_libdevice, "sqrt")
