@@ -21,7 +21,7 @@ from harness.measure.fused.partials import (
 )
 from harness.measure.fused.plan import Rules
 from harness.measure.fused.reading import find_strands, read_rules, read_thresholds
-from harness.measure.fused.streaming import find_elements, load_batch
+from harness.measure.fused.streaming import find_elements, load_batch, prefetch
 from harness.measure.fused.tallies import (
     EDGES,
     FIRST_FAR_EDGE,
@@ -81,6 +81,8 @@ def fast_pass(
     steps = tl.cdiv(tl.max(strands.length), UNROLL) * UNROLL
     for start in range(0, steps, UNROLL):
         current, remaining = batch, strands.length - start - UNROLL
+        if ON_GPU:
+            prefetch(addresses, strides, remaining, UNROLL)
         batch, addresses = load_batch(addresses, strides, remaining, DTYPES, WIDTH, UNROLL)
         tallies = _add_batch(tallies, current, start * WIDTH, rules, thresholds, DTYPES[0], FLOORS, ON_GPU)
 

@@ -5,6 +5,8 @@ import triton.language as tl
 
 from harness.measure.fused.reading import Strands, read_operand
 
+BATCHES_AHEAD = tl.constexpr(2)
+
 
 @triton.jit
 def find_elements(table: tl.tensor, strands: Strands, OPERANDS: tl.constexpr) -> tl.tuple:
@@ -40,6 +42,21 @@ def load_batch(
         batch += (elements,)
         advanced += (address,)
     return batch, advanced
+
+
+@triton.jit
+def prefetch(addresses: tl.tuple, strides: tl.tuple, remaining: tl.tensor, UNROLL: tl.constexpr) -> None:
+    """Starts a later batch on its way to the L2 cache. Neighbouring lanes share out its steps."""
+    ahead = BATCHES_AHEAD * UNROLL + tl.arange(0, remaining.shape[0]) % UNROLL
+    for operand in tl.static_range(len(addresses)):
+        tl.inline_asm_elementwise(
+            "{.reg .pred p; setp.gt.s32 p, $2, $3; @p prefetch.global.L2 [$1];}",
+            "=r,l,r,r",
+            [addresses[operand] + ahead * strides[operand], remaining, ahead],
+            tl.int32,
+            is_pure=False,
+            pack=1,
+        )
 
 
 @triton.jit
