@@ -10,7 +10,7 @@ gate: .venv/.installed
 	$(BIN)/harness run cases/*.yaml --device cpu --baseline reports/baselines/cpu.csv
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
