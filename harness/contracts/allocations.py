@@ -53,7 +53,7 @@ class AllocationWatch(TorchDispatchMode):
         self.computations = 0
         self.computed_on_gpu = self.left_the_gpu = False
         self._banded: dict[int, _Banded] = {}  # by storage
-        self._overrun: list[_Banded] = []  # before they were resized
+        self.overrun_before_resizing: list[_Banded] = []
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
@@ -84,12 +84,13 @@ class AllocationWatch(TorchDispatchMode):
         whole = [each for each in self._banded.values() if each.is_whole]
         return [(each.behind, band(self.poison, each.memory.device)) for each in whole]
 
-    def findings(self, bands_are_intact: bool = False) -> list[Row]:
-        suspects = [] if bands_are_intact else self._banded.values()
-        overrun = [each for each in suspects if each.is_whole and not self._is_intact(each.behind)]
+    def findings(self) -> list[Row]:
+        overrun = [
+            each for each in self._banded.values() if each.is_whole and not self._is_intact(each.behind)
+        ]
         return [
             out_of_bounds("", f"wrote past the end of a {each.described} that it allocated")
-            for each in (*self._overrun, *overrun)
+            for each in (*self.overrun_before_resizing, *overrun)
         ]
 
     def _is_intact(self, behind: torch.Tensor) -> bool:
@@ -112,7 +113,7 @@ class AllocationWatch(TorchDispatchMode):
             if needed <= max(size, end):
                 continue
             if not self._is_intact(behind):
-                self._overrun.append(banded)
+                self.overrun_before_resizing.append(banded)
             tensor.untyped_storage().resize_(needed + BAND)
             memory = flat_storage(tensor, torch.uint8)
             memory[size if func.overloadpacket in RESIZES else needed :] = self.poison

@@ -48,7 +48,6 @@ class KernelRun:
         probe = None if self._is_plain else inputs.point.probe
         self.log = LaunchLog(MOST_PROGRAMS_ON_A_PROBE, probe.most_steps or math.inf) if probe else LaunchLog()
         self.launched = LaunchedCode()
-        self._is_first = poison == POISONS[0]  # of a point's runs, which probes may start from
         config = inputs.point.change(AutotuneConfig)
         self.autotuning = AutotuneChoice(config.index if config else None)
         self.undefined_lanes = UndefinedLanes() if CallMode(mode="masked") in inputs.point.changes else None
@@ -128,14 +127,7 @@ class KernelRun:
         return self._explicit is not None or getattr(self._outputs.get(output), "requires_grad", False)
 
     def findings(self) -> list[Row]:
-        outputs = self._outputs_around_the_backward_pass()
-        is_intact = all_equal([*self._guards.must_match(), *self.watch.must_match(), *outputs.values()])
-        rows = [] if is_intact else self._guards.findings()
-        rows += self.watch.findings(is_intact)
-        for name, (after, before) in () if is_intact else outputs.items():
-            if count := int((as_bits(after) != as_bits(before)).count_nonzero()):
-                row = overwritten(name, count, after.numel())
-                rows.append(row.model_copy(update={"reason": f"in the backward pass, {row.reason}"}))
+        rows = self._stray_writes()
         rows += [
             Row(status="fail", cause=Cause.RACE, reason=race, source=str(line or ""))
             for race, line in self.log.races.items()
@@ -190,6 +182,18 @@ class KernelRun:
             gradients = call_kernel(kernel, call, self.case, names, [*first, *self.case.inputs, *buffers])
         return {name: _unflattened(gradients.get(name), self.inputs.names[owner_of(name)]) for name in wanted}
 
+    def _stray_writes(self) -> list[Row]:
+        outputs = self._outputs_around_the_backward_pass()
+        pairs = [*self._guards.must_match(), *self.watch.must_match(), *outputs.values()]
+        if all_equal(pairs) and not self.watch.overrun_before_resizing:
+            return []
+        rows = [*self._guards.findings(), *self.watch.findings()]
+        for name, (after, before) in outputs.items():
+            if count := int((as_bits(after) != as_bits(before)).count_nonzero()):
+                row = overwritten(name, count, after.numel())
+                rows.append(row.model_copy(update={"reason": f"in the backward pass, {row.reason}"}))
+        return rows
+
     def _outputs_around_the_backward_pass(self) -> dict[str, tuple[torch.Tensor, torch.Tensor]]:
         """Returns each output that it must leave alone, as it is now and as it was before."""
         declared = {name for call in (self.call, self._explicit) if call for name in call.mutates}
@@ -213,11 +217,9 @@ class KernelRun:
 
     @contextmanager
     def _watched(self) -> Iterator[None]:
-        launched, lanes = (
-            self.launched if self._is_first else None,
-            None if self._is_plain else self.undefined_lanes,
-        )
-        observers = self.log, self.autotuning, launched, lanes
+        # Probes start only from a point's first run, so the others are spared the walk of the stack.
+        launched = self.launched if self.watch.poison == POISONS[0] else None
+        observers = self.log, self.autotuning, launched, None if self._is_plain else self.undefined_lanes
         with (
             standing_in(self.case, self.inputs.device),
             observing(*filter(None, observers)),
