@@ -32,6 +32,14 @@ GPU_BYTES_PER_WORKER = 4 << 30
 HOST_BYTES_PER_WORKER = 2 << 30
 MOST_DEFAULT_JOBS = 16
 
+_DEFAULT_VARIABLES = {
+    # Threads that spin while they wait make a large point many times slower on cores that others share.
+    "OMP_WAIT_POLICY": "PASSIVE",
+    "OPENBLAS_NUM_THREADS": "1",
+    # malloc maps each large tensor afresh, and faulting it in by small pages took 40% of a large point.
+    "THP_MEM_ALLOC_ENABLE": "1",
+}
+
 # The path goes in the program's text: in PYTHONPATH it would reach every program that a kernel starts.
 _SERVER = "import sys; sys.path[:] = {!r}; from harness.workers.fork_server import main; main({}, {!r}, {!r})"
 
@@ -60,9 +68,7 @@ class ForkServer:
         program = _SERVER.format(
             search_path_without(Path.cwd()), theirs.fileno(), wanted_device, [*preloaded]
         )
-        # Threads that spin while they wait make a large point many times slower on cores that others share.
-        environment = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1", **os.environ}
-        environment |= variables or {}
+        environment = {**_DEFAULT_VARIABLES, **os.environ, **(variables or {})}
         if wanted_device == "cpu":
             environment["CUDA_VISIBLE_DEVICES"] = ""
         with theirs:
