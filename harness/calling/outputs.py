@@ -17,6 +17,7 @@ from harness.case.spelling import suggest
 from harness.case.values import Target
 from harness.dtypes import BLOCK_SCALED, NumberFormat, number_format
 from harness.errors import UsageError
+from harness.results.advice import Advice
 
 Declared = Sequence[tuple[str, Output] | None]
 _UNDECLARED = Output()
@@ -205,6 +206,5 @@ def _tensor(name: str, value: Any, label: Target) -> torch.Tensor | None:
         return value
     if not _is_opaque(value):
         return torch.from_numpy(np.array(value))
-    advice = "give it `compare: false`" if "." in owner_of(name) else "write null"
-    found = f"{label} returned a {type(value).__name__} as the output `{name}`"
-    raise UsageError(f"{found}; {advice} under `outputs` to ignore it")
+    advice = Advice.IGNORE_MEMBER if "." in owner_of(name) else Advice.IGNORE_OUTPUT
+    raise UsageError(f"{label} returned a {type(value).__name__} as the output `{name}`{advice}")

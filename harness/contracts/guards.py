@@ -9,6 +9,7 @@ import torch
 
 from harness.backends.storage import flat_storage, mark_guarded, same_view, without_repeats
 from harness.inputs.copies import all_equal, as_bits, copy_tensors, storage_id
+from harness.results.advice import Advice
 from harness.results.causes import Cause
 from harness.results.records import Row
 
@@ -118,8 +119,5 @@ def out_of_bounds(tensor: str, what: str) -> Row:
 
 
 def overwritten(name: str, count: int, elements: int) -> Row:
-    reason = (
-        f"`{name}` was overwritten ({count} of {elements} elements). If that is meant, list it under "
-        "`mutates`"
-    )
+    reason = f"`{name}` was overwritten ({count} of {elements} elements){Advice.MUTATES}"
     return Row(status="fail", tensor=name, cause=Cause.OVERWRITTEN, reason=reason)

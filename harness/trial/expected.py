@@ -20,6 +20,7 @@ from harness.measure import measure
 from harness.measure.measurement import Comparison
 from harness.reference.noise import Noise
 from harness.reference.ties import INDEX_DTYPES, TieBreakMode
+from harness.results.advice import Advice
 from harness.results.causes import Cause
 from harness.results.records import Row
 from harness.verdict.bound import far_ulps
@@ -202,8 +203,7 @@ def _sort_out(
                 continue
             cause, reason = Cause.UNEXPECTED, f"the kernel returned it, but {source} has none"
             if not is_gradient(name):
-                reason += _both_structures(tensors, truth, source)
-                reason += ". Name the values under `outputs`, with null for one to ignore"
+                reason += _both_structures(tensors, truth, source) + Advice.NAME_OUTPUTS
         elif got is None:
             if is_gradient(name) and point.probe and not expected.double().any():
                 continue
@@ -222,11 +222,8 @@ def _sort_out(
         elif source != "same_as" and (
             wanted := _wanted_dtype(point, name, got, eager.get(name))
         ) != dtype_name(got.dtype):
-            cause, reason = (
-                Cause.DTYPE,
-                f"its dtype is {dtype_name(got.dtype)}, not {wanted}. If that is meant, give its "
-                "`dtype` under `outputs`",
-            )
+            cause = Cause.DTYPE
+            reason = f"its dtype is {dtype_name(got.dtype)}, not {wanted}{Advice.OUTPUT_DTYPE}"
         elif (shape := as_numbers(got).shape) != expected.shape:
             cause = Cause.SHAPE
             reason = f"as real numbers its shape is {list(shape)}, and {source}'s is {list(expected.shape)}"

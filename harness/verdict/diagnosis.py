@@ -6,6 +6,7 @@ import torch
 
 from harness.dtypes import FLOATS, dtype_name, number_format
 from harness.measure.places import EVERYWHERE, describe_place
+from harness.results.advice import Advice
 from harness.results.records import Stats
 from harness.verdict.comparison import Measured, TensorComparison
 from harness.verdict.constants import (
@@ -14,7 +15,7 @@ from harness.verdict.constants import (
     UNEXPLAINED_SHARE,
 )
 
-_IEEE_ADVICE = "Ask for IEEE precision in the kernel, or declare `arithmetic: tf32`"
+_IEEE_ADVICE = f"Ask for IEEE precision in the kernel{Advice.TF32}"
 
 
 def diagnose(comparison: Measured, wrong: torch.Tensor, stats: Stats, among_small: bool = False) -> str:
@@ -140,8 +141,8 @@ def _narrow_step(comparison: TensorComparison) -> str:
     if comparison.scores().holds or not 0.05 < scores.whole <= 1 or not scores.holds:
         return ""
     return (
-        f"errors of this size fit a step rounded to {comparison.point_dtype}, or a slightly wrong formula. "
-        "If that rounding is meant, give this tensor a `max_rel_rms`"
+        f"errors of this size fit a step rounded to {comparison.point_dtype}, or a slightly wrong formula"
+        + Advice.NARROW_STEP
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from harness.case.point import Point
 from harness.case.roles import is_gradient
 from harness.case.schema import KnownFailure
+from harness.results.advice import Advice
 from harness.results.causes import Cause
 from harness.results.records import FAILING, Row
 from harness.verdict.races import Rescheduled, with_races_weighed, with_rescheduled
@@ -23,11 +24,9 @@ class RunFindings:
 
     @property
     def rows(self) -> list[Row]:
-        advice = "set `backward: false`" if self.all_detached else "set its `upstream: false`"
+        advice = Advice.NO_BACKWARD if self.all_detached else Advice.NO_UPSTREAM
         compared = [
-            row.noting(
-                f". The kernel's `{self.detached[0]}` is not tied to autograd; if that is meant, {advice}"
-            )
+            row.noting(f". The kernel's `{self.detached[0]}` is not tied to autograd{advice}")
             if self.detached and is_gradient(row.tensor) and row.status == "fail"
             else row
             for row in self.compared

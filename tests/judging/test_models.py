@@ -180,6 +180,7 @@ def test_a_narrow_format_is_named(judging):
     assert found.pop("ieee").verdict == "right"
     for name, judgement in found.items():
         assert judgement.verdict == "wrong" and f" {name}" in judgement.reason, judgement
+    assert "IEEE precision" in found["TF32"].reason and "`arithmetic" not in found["TF32"].reason
 
 
 def test_a_random_model_is_judged_on_its_distribution(judging):
@@ -235,6 +236,7 @@ def test_a_candidate_that_does_not_run_costs_no_other_its_verdict(judging):
         "does-not-compile",
         "overwritten",
     ]
+    assert found["overwrites"].reason.endswith("elements)")  # with no advice on a case, as there is none
     assert found["syntax"].source.endswith("syntax.py:1")
 
 

@@ -5,7 +5,7 @@ import re
 
 from harness.contracts.repeats import repeats_exactly
 from harness.errors import SourceLine, Unsupported
-from harness.judging.hearing.sittings import Decided, Examiner, Sitting, without_advice
+from harness.judging.hearing.sittings import Decided, Examiner, Sitting
 from harness.judging.messages import Cheating, Reply
 from harness.judging.records import Cheat
 from harness.judging.syllabus import HEAVY
@@ -33,7 +33,7 @@ def explained(sitting: Sitting, examiner: Examiner, candidate: Candidate) -> Dec
     located = _locate(sitting, row) if sitting.results else Reply()
     if located.finding:
         raise Cheating(located.finding)
-    line, reason = row.source or located.line, without_advice(row)
+    line, reason = row.source or located.line, row.reason
     if row.cause in WRONG_VALUES or row.cause == Cause.DTYPE:
         reason += _narrowing(sitting, row, located, code_at(line, candidate))
         examiner.notes += located.hints

@@ -9,11 +9,12 @@ from harness.judging.hearing.audit import Audit
 from harness.judging.hearing.failures import code_at, explained
 from harness.judging.hearing.refusals import weigh_refusals
 from harness.judging.hearing.remote import Ask
-from harness.judging.hearing.sittings import Decided, Examiner, Sitting, without_advice
+from harness.judging.hearing.sittings import Decided, Examiner, Sitting
 from harness.judging.messages import Cheating
 from harness.judging.records import Judgement, Settings
 from harness.judging.syllabus import Syllabus
 from harness.problems.candidates import Candidate
+from harness.results.advice import without_advice
 from harness.results.causes import RAISED, Cause
 
 SLOW_STEPS = 1 << 12  # of the Triton interpreter in one call, from which probes are made at smaller sizes
@@ -76,7 +77,7 @@ class Hearing:
         if self._refused:
             weigh_refusals(self._refused, len(probes), first.recipe, examiner)
         warnings = (row for each in self._passed for row in each.rows if row.status == "warn")
-        examiner.notes += {row.cause: without_advice(row) for row in warnings}.values()
+        examiner.notes += {row.cause: row.reason for row in warnings}.values()
 
     def _first_sitting(self) -> Sitting:
         """Returns the first exam that the candidate runs through, or decides on why it runs through none."""
@@ -134,8 +135,8 @@ class Hearing:
         return explained(sitting, self._examiner, self._candidate)
 
     def _shown(self, text: str) -> str:
-        """Returns the text with the candidate's files as its author knows them."""
-        candidate = self._candidate
+        """Returns the text with the candidate's files as its author knows them, and no advice on cases."""
+        candidate, text = self._candidate, without_advice(text)
         if candidate.folder:
             return text.replace(f"{candidate.folder}/", f"{candidate.name}:")
         return text.replace(str(candidate.file), candidate.name)

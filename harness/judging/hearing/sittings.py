@@ -1,6 +1,5 @@
 """A candidate's tries at the exams, and how a hearing ends."""
 
-import re
 from dataclasses import dataclass, replace
 
 from harness.errors import SourceLine
@@ -13,11 +12,6 @@ from harness.judging.syllabus import Syllabus
 from harness.results.causes import Cause
 from harness.results.records import FAILING, Row
 from harness.trial.trial import Trial
-
-# A row's advice is for the author of a case, and a problem has none.
-_ADVICE = re.compile(
-    r"\. If that is meant, .*|, or declare `arithmetic: tf32`|\. Name the values .*|; write null .*"
-)
 
 
 @dataclass
@@ -100,7 +94,3 @@ class Examiner:
 
     def passing(self, recipe: Recipe) -> Sitting | None:
         return sitting if (sitting := self.sit(recipe)) and sitting.has_passed else None
-
-
-def without_advice(row: Row) -> str:
-    return _ADVICE.sub("", row.reason)
