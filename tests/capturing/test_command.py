@@ -84,6 +84,11 @@ def test_a_kernel_with_no_name_is_listed_with_the_reason(captured):
     assert "Closure: it is defined inside `times`, and uses its variable `factor`" in captured[1].stderr
 
 
+def test_an_ops_backward_pass_belongs_to_the_ops_case(captured):
+    assert "softmax_backward" not in captured[1].stderr
+    assert "add_kernel: 1 case" in captured[1].stderr
+
+
 def test_a_suggested_reference_works_once_it_is_uncommented(captured, rerun):
     finished, rows = captured[1], rerun[1]
     assert "captured_training.softmax: 1 case; matches the catalogue's softmax" in finished.stderr

@@ -16,7 +16,10 @@ def hook_functions(tracker: Tracker) -> None:
     real = vars(Function)["apply"].__func__
 
     def apply(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if torch.compiler.is_compiling() or tracker.is_covered or cls.__module__.startswith("torch."):
+        if torch.compiler.is_compiling():
+            return real(cls, *args, **kwargs)
+        tracker.note_a_node(key_of(cls))
+        if tracker.is_covered or cls.__module__.startswith("torch."):
             return real(cls, *args, **kwargs)
         callee = Callee(
             cls.__name__, partial(address_of, cls), partial(positional_names, cls), has_backward=True

@@ -32,7 +32,7 @@ class Tracker:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._depth, self.frames = _Depth(), Frames(_may_launch, _versions)
-        self.covered: set[Hashable] = set()  # the kernels that have had a case
+        self.covered: set[Hashable] = set()  # the kernels that have had a case, or are part of one
         self.communications = 0  # collectives that the process has begun
 
     @cached_property
@@ -49,6 +49,11 @@ class Tracker:
             return True
         # Checkpointing runs forward passes within a backward one, with gradients on.
         return bool(self._depth.covered or (self._depth.backward and not torch.is_grad_enabled()))
+
+    def note_a_node(self, key: Hashable) -> None:
+        """A Function that an op's case leaves in the graph is that op's backward pass, and so is covered."""
+        if self._depth.covered and torch.is_grad_enabled():
+            self.covered.add(key)
 
     def around(
         self, key: Hashable, callee: Callee, args: Sequence[Any], kwargs: dict[str, Any], run: Run

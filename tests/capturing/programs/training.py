@@ -97,8 +97,14 @@ def softmax(x: torch.Tensor) -> torch.Tensor:
     return x.softmax(-1)
 
 
+def softmax_backward(ctx, upstream):
+    terms, gradient = ctx.out * upstream, torch.empty_like(ctx.out)
+    add_kernel[(1,)](terms, -ctx.out * terms.sum(-1, keepdim=True), gradient, 64, 64)
+    return gradient
+
+
 softmax.register_autograd(
-    lambda ctx, upstream: ctx.out * (upstream - (upstream * ctx.out).sum(-1, keepdim=True)),
+    softmax_backward,
     setup_context=lambda ctx, inputs, output: setattr(ctx, "out", output.detach()),
 )
 
