@@ -26,6 +26,8 @@ class Rounding:
     operands: float = 0.0
     stores: frozenset[int] = frozenset()
     declared: float = 0.0  # the eps of the case's `arithmetic`, at which torch's products may take float32
+    # A comparison with one number is made in the real dtype, to which torch and Triton round that number.
+    thresholds: bool = False
 
     def literal(self, number: float) -> float:
         if not (self.literals and is_inexact(number)):

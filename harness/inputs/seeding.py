@@ -16,10 +16,10 @@ LARGEST_SEED = 2**31 - 1
 
 
 def seed_generators(inputs: Inputs) -> None:
-    """Seeds torch's, and for a random case Python's and NumPy's, from which a wrapper may draw a seed."""
-    seed = inputs.point.draw_seed
+    """Seeds torch's, and where a kernel may be random Python's and NumPy's, as a wrapper may use those."""
+    seed, case = inputs.point.draw_seed, inputs.point.case
     seed_torch(seed, inputs.device)
-    if inputs.point.case.random:
+    if case.random or case.is_held_to_itself:
         random.seed(seed)
         np.random.seed(seed % 2**32)
 

@@ -24,12 +24,15 @@ _NO_VALUES = {aten.set_, aten.resize_, aten.record_stream, aten.is_pinned, aten.
 _NO_VALUES |= {aten._unsafe_view, aten.unsafe_split, aten.unsafe_split_with_sizes, torch.ops.prims.as_strided}
 # These reach 1 in float64 too, and then leave nothing of `1 - y`, which is no fault of the maths.
 _SATURATING = {aten.sigmoid, aten.tanh, aten.erf, aten._softmax}
+_COMPARISONS = {aten.gt, aten.ge, aten.lt, aten.le, aten.eq, aten.ne}
 
 
 class ShadowedOps(InliningMode):
-    def __init__(self, memory: ShadowMemory) -> None:
+    """With `keeps_draws`, a random op gives the very numbers that it gives a real run from the same seed."""
+
+    def __init__(self, memory: ShadowMemory, keeps_draws: bool = False) -> None:
         super().__init__()
-        self._memory, self._rounding = memory, memory.rounding
+        self._memory, self._rounding, self._keeps_draws = memory, memory.rounding, keeps_draws
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -49,8 +52,34 @@ class ShadowedOps(InliningMode):
             return result
         named = dict(zip((argument.name for argument in func._schema.arguments), args, strict=False)) | kwargs
         if draws_numbers(func, args, kwargs):
-            raise self._memory.refuse("it draws random numbers", _users_line())
+            return self._drawn(func, args, kwargs, named)
+        if self._rounding.thresholds and func.overloadpacket in _COMPARISONS and _has_a_scalar(args):
+            return func(*args, **kwargs)
         return self._computed(func, args, kwargs, named)
+
+    def _drawn(self, func: Any, args: Any, kwargs: Any, named: dict[str, Any]) -> Any:
+        if not self._keeps_draws:
+            raise self._memory.refuse("it draws random numbers", _users_line())
+        if func is aten.native_dropout.default:
+            kept, rate = func(*args, **kwargs)[1], named["p"]
+            with self:
+                return named["input"] * kept * (1 / (1 - rate) if rate < 1 else 0.0), kept
+        written = [named.get(name) for name in _written_arguments(func)]
+        shapes_alone = [*written, *(args[:1] if func.overloadpacket.__name__.endswith("_like") else ())]
+        read = [each for each in _tensors([args, kwargs]) if not any(each is one for one in shapes_alone)]
+        if any(map(has_shadow, read)):
+            raise self._memory.refuse("it draws random numbers that depend on its values", _users_line())
+        for tensor in _tensors(written):
+            self._memory.wide(tensor)  # or a fresh one would seem to be written by compiled code
+        result = func(*args, **kwargs)
+        for draw in filter(has_shadow, _tensors(result)):
+            values = draw.to(WIDER[draw.dtype])
+            if written:
+                self._memory.wide(draw).copy_(values)
+            else:
+                self._memory.adopt(draw, values)
+            self._memory.flow([], [((_users_line(), func), draw)], is_product=False)
+        return result
 
     def _computed(self, func: Any, args: Any, kwargs: Any, named: dict[str, Any]) -> Any:
         memory, line = self._memory, _users_line()
@@ -141,6 +170,10 @@ def _to_eps(values: torch.Tensor, eps: float) -> torch.Tensor:
         return values
     scaled = values * (eps * 2.0**52 + 1)
     return torch.where(scaled.isfinite(), scaled - (scaled - values), values)
+
+
+def _has_a_scalar(args: Any) -> bool:
+    return any(getattr(each, "ndim", 0) == 0 for each in args)
 
 
 def _is_borrowed(tensor: torch.Tensor) -> bool:

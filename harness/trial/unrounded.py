@@ -195,7 +195,7 @@ def run_unrounded(
             warnings.catch_warnings(action="ignore"),  # the real run has given them
             torch.autograd.set_multithreading_enabled(False),
             observing(memory, _ProgramBudget(most_programs)),
-            ShadowedOps(memory),
+            ShadowedOps(memory, keeps_draws=inputs.point.case.is_held_to_itself),
         ):
             run = KernelRun(inputs, call, poison=None).complete(upstream)
         returned = {name: value for name, value in run.tensors.items() if value is not None}

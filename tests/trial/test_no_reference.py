@@ -1,7 +1,12 @@
 """A kernel with no reference is held to itself."""
 
+import random
+
+import numpy as np
 import pytest
 import torch
+import triton
+import triton.language as tl
 from harness_kernels.faults.layer_norm import layer_norm
 from harness_kernels.faults.matmul import matmul
 from support.trials import causes, failing, probe, reasons, row_of, run, verdict_of, with_backward
@@ -135,3 +140,96 @@ def test_a_weight_of_ones_does_not_hide_that_the_gradient_forgets_it(forgets):
         "weight": {"shape": ["cols"], "init": "ones", "requires_grad": False},
     }
     assert run(kernel, None, inputs, dtype="bfloat16").status == ("fail" if forgets else "pass")
+
+
+@triton.jit
+def dropout_kernel(x, out, n, rate, seed):
+    at = tl.program_id(0) * 128 + tl.arange(0, 128)
+    kept = tl.rand(seed, at) > rate
+    tl.store(out + at, tl.where(kept, tl.load(x + at, at < n) / (1 - rate), 0), at < n)
+
+
+def dropped(x, seed):
+    out = torch.empty_like(x := x.contiguous())
+    dropout_kernel[(triton.cdiv(x.numel(), 128),)](x, out, x.numel(), 0.3, seed)
+    return out
+
+
+def seeded_dropout(new_seed, backward_offset=0):
+    class Dropout(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.seed = new_seed()
+            return dropped(x, ctx.seed)
+
+        @staticmethod
+        def backward(ctx, upstream):
+            return dropped(upstream, ctx.seed + backward_offset)
+
+    return lambda x: Dropout.apply(x)
+
+
+SEEDS = {
+    "torch": lambda: int(torch.randint(2**30, ())),
+    "python": lambda: random.randrange(2**30),
+    "numpy": lambda: int(np.random.randint(2**30)),
+}
+DRAWS = {
+    "dropout": lambda x: torch.nn.functional.dropout(x, 0.3),
+    "fused dropout": lambda x: torch.native_dropout(x, 0.3, True)[0],
+    "threshold": lambda x: x * (torch.rand_like(x) > 0.3),
+    "noise": lambda x: (x + torch.empty_like(x).normal_()).sin(),
+    "shuffle": lambda x: x[torch.randperm(len(x), device=x.device)].exp(),
+}
+
+
+@pytest.mark.parametrize("source", SEEDS)
+@pytest.mark.parametrize(("offset", "verdict"), [(0, ("pass", "")), (1, ("fail", "derivative"))])
+def test_a_backward_pass_must_draw_the_forward_passs_mask(source, offset, verdict, device):
+    result = run(seeded_dropout(SEEDS[source], offset), None, dtype="bfloat16", device=device)
+    assert verdict_of(result, "grad.x", "unrounded") == verdict
+    assert result.status == verdict[0], reasons(result)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("draw", DRAWS)
+def test_torchs_draws_are_the_same_with_no_rounding(draw, dtype, device):
+    result = run(DRAWS[draw], None, shape={"rows": 64, "cols": 256}, dtype=dtype, device=device)
+    assert causes(result) == {"no-reference"}, reasons(result)
+    assert verdict_of(result) == verdict_of(result, "grad.x", "unrounded") == ("pass", "")
+
+
+def test_a_draw_may_follow_the_layout_and_the_way_of_calling(device):
+    results = probe(
+        DRAWS["threshold"], None, device=device, probes=["layout", "interleaved", "graph", "stream"]
+    )
+    assert not failing(results)
+    assert row_of(results["layout:x=transposed"]).compared_values
+
+
+def test_a_draw_that_depends_on_the_values_has_no_unrounded_form():
+    result = run(lambda x: x * torch.bernoulli(x.sigmoid()), None)
+    assert result.status == "skip" and "depend on its values" in reasons(result)
+
+
+@triton.jit
+def threshold_kernel(x, out, n, ERROR: tl.constexpr):
+    at = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    values = tl.load(x + at, at < n)
+    if ERROR:  # a sum that keeps few of their bits
+        values = (values + 8) - 8
+    tl.store(out + at, tl.where(values > 0.1, values, 0), at < n)
+
+
+@pytest.mark.parametrize(("form", "status"), [("torch", "pass"), ("triton", "pass"), ("narrow", "fail")])
+def test_a_threshold_may_be_rounded_to_the_dtype_that_it_is_compared_in(form, status, device):
+    def kernel(x):
+        if form == "torch":
+            return x * (x > 0.1)
+        threshold_kernel[(16,)](x, out := torch.empty_like(x), x.numel(), form == "narrow")
+        return out
+
+    result = run(
+        kernel, None, shape={"rows": 64, "cols": 256}, dtype="bfloat16", backward=False, device=device
+    )
+    assert result.status == status, reasons(result)

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from harness.backends.rounding import NoUnroundedForm
+from harness.case.changes import CallMode, SpreadOffsets
 from harness.case.ids import family_of
 from harness.case.roles import is_gradient
 from harness.case.schema import Call, Case
@@ -68,6 +69,12 @@ class HeldToItself:
     def _unround(self) -> None:
         point, plain = self._prepared.point, self._plain or self._prepared
         kernel = UnroundedRuns(plain, self._run.call)
+        is_called_otherwise = bool(point.change(CallMode) or point.change(SpreadOffsets))
+        if (self._plain or is_called_otherwise) and drew_since_seeding(plain.inputs):
+            if is_called_otherwise:
+                raise NoUnroundedForm("its draw may follow the way in which it is called")
+            self._plain, plain = None, self._prepared  # a draw may follow the layout or the config too
+            kernel = UnroundedRuns(plain, self._run.call)
         kernel.ran_on_a_gpu &= not self._plain
         expected = Expected(point, kernel.tensors, {}, OwnNoise(plain, kernel), kernel=kernel)
         if why := outside_the_domain(point, expected):

@@ -71,8 +71,9 @@ class OwnReferences(References):
 class OwnNoise(Noise):
     """What rounding may do to a kernel, from reruns of that kernel in float64.
 
-    Legal are float32 steps, a product's narrow operands, and storing a tensor in its dtype. Narrow steps
-    in a launch are not, nor the earlier stores of an accumulator, nor a narrow statistic of each row.
+    Legal are float32 steps, a product's narrow operands, a threshold in its dtype, and storing a tensor.
+    Narrow steps in a launch are not, nor the earlier stores of an accumulator, nor a narrow statistic
+    of each row.
     """
 
     sample_size = 4  # each is an interpreted run
@@ -104,6 +105,7 @@ class OwnNoise(Noise):
             steps=precision.steps / 2,  # which odd keys double
             key=index,
             stores=self._stores,
+            thresholds=True,
             operands=max(legal.operands, products),
             declared=max(legal.declared, products),
         )

@@ -1,6 +1,7 @@
 """The builder of an unrounded run: a float keeps its type, and its values are float64."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from harness.backends.triton.interpreter.rewrite import current_line
 
 _WIDENED = ("fp32", "fp16", "bf16")
 _FLOAT64 = np.dtype(np.float64)
+_COMPARISONS = (np.greater, np.greater_equal, np.less, np.less_equal, np.equal, np.not_equal)
 
 
 class UnroundedBuilder(Builder):
@@ -57,6 +59,19 @@ class UnroundedBuilder(Builder):
 
     def get_null_value(self, dtype: tl.dtype) -> TensorHandle:
         return TensorHandle(np.zeros(1, self.numpy_type(dtype.scalar)), dtype)
+
+    def binary_op(self, lhs: TensorHandle, rhs: TensorHandle, op: Callable[..., np.ndarray]) -> TensorHandle:
+        is_narrow = lhs.dtype.scalar.name in ("fp16", "bf16")
+        if (
+            self._rounding.thresholds
+            and is_narrow
+            and op in _COMPARISONS
+            and any(map(_is_uniform, (lhs, rhs)))
+        ):
+            lhs, rhs = (
+                TensorHandle(_nominal(each.data, each.dtype.scalar), each.dtype) for each in (lhs, rhs)
+            )
+        return super().binary_op(lhs, rhs, op)
 
     def create_fabs(self, operand: TensorHandle) -> TensorHandle:
         return self.unary_op(operand, np.abs)
@@ -169,3 +184,7 @@ class UnroundedBuilder(Builder):
 
 def _nominal(values: np.ndarray, dtype: tl.dtype) -> np.ndarray:
     return decode(encode(values, dtype), dtype).astype(np.float64)
+
+
+def _is_uniform(handle: TensorHandle) -> bool:
+    return bool((handle.data == handle.data.flat[0]).all())
