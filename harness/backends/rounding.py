@@ -4,6 +4,8 @@ import math
 import random
 from dataclasses import dataclass
 
+import numpy as np
+
 from harness.errors import SourceLine
 
 TF32_EPS = 2.0**-10
@@ -28,12 +30,23 @@ class Rounding:
     declared: float = 0.0  # the eps of the case's `arithmetic`, at which torch's products may take float32
     # A comparison with one number is made in the real dtype, to which torch and Triton round that number.
     thresholds: bool = False
+    # A product's partial sums round too, by this share of its terms. Without that, a product would cancel
+    # with no error against the same sum in another order, as in attention's backward pass.
+    sums: float = 0.0
 
     def literal(self, number: float) -> float:
         if not (self.literals and is_inexact(number)):
             return number
         offset = random.Random(f"{self.key} {abs(number)}").uniform(0.25, 0.5) * (-1) ** self.key
         return number + number * self.literals * offset
+
+    def error_of_partial_sums(self, product: np.ndarray, sum_of_squares: np.ndarray) -> np.ndarray:
+        """Returns what to add to a product, given its terms' sum of squares. Equal products move alike."""
+        with np.errstate(all="ignore"):
+            digits = np.frexp(product.astype(np.float32))[0].astype(np.float64) * 2.0**24
+            signs = np.sign(np.sin(digits * (self.key + 1)))
+            sizes = np.maximum(np.sqrt(np.abs(sum_of_squares)), np.abs(product))
+            return np.nan_to_num(self.sums * signs * sizes, nan=0, posinf=0, neginf=0)
 
 
 class NoUnroundedForm(Exception):

@@ -79,6 +79,7 @@ class _Sample:
 
 class Noise:
     sample_size = RERUNS
+    larger_samples: tuple[int, ...] = ()  # each is taken in turn while a result is past the bound
 
     def __init__(self, references: References, float64: Tensors, arithmetic: Arithmetic = None) -> None:
         self.references = references

@@ -104,7 +104,19 @@ class ShadowedOps(InliningMode):
                 for each in read
                 if has_shadow(each) and not written
             }
+        squares = None
+        if self._rounding.sums and functional(func) in PRODUCTS:
+            squared = {
+                key: twin.square() if twin.is_floating_point() else twin for key, twin in twins.items()
+            }
+            squares = self._in_float64(func, args, kwargs, squared, line)
         wide = self._in_float64(func, args, kwargs, twins, line)
+        for product, sum_of_squares in zip(_tensors(wide), _tensors(squares), strict=False):
+            if product.dtype == torch.float64:
+                error = self._rounding.error_of_partial_sums(
+                    product.numpy(force=True), sum_of_squares.numpy(force=True)
+                )
+                product.add_(torch.as_tensor(error, device=product.device))
         if self._rounding.steps and functional(func) in _SATURATING:
             wide.mul_(1 - 2 * self._rounding.steps)
         for tensor in written:

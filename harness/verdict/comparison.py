@@ -257,7 +257,15 @@ class TensorComparison(Measured):
 
     @cached_property
     def _usual_scorer(self) -> Scorer:
-        return self._rough[1] if self._rough else self._scorer(self.got, self._variance())
+        if self._rough:
+            return self._rough[1]
+        scorer = self._scorer(self.got, self._variance())
+        for reruns in self.noise.larger_samples:
+            if scorer.scores().holds:
+                break
+            variance = self.noise.variance(self.name, self._usual_arithmetic, reruns)
+            scorer = self._scorer(self.got, self._with_the_kernels(variance))
+        return scorer
 
     def _variance(self, arithmetic: Arithmetic = None) -> torch.Tensor:
         if not arithmetic and self._rough:

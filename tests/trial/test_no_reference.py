@@ -7,6 +7,7 @@ import pytest
 import torch
 import triton
 import triton.language as tl
+from harness_kernels.faults.attention import attention
 from harness_kernels.faults.layer_norm import layer_norm
 from harness_kernels.faults.matmul import matmul
 from support.trials import causes, failing, probe, reasons, row_of, run, verdict_of, with_backward
@@ -233,3 +234,43 @@ def test_a_threshold_may_be_rounded_to_the_dtype_that_it_is_compared_in(form, st
         kernel, None, shape={"rows": 64, "cols": 256}, dtype="bfloat16", backward=False, device=device
     )
     assert result.status == status, reasons(result)
+
+
+class AttentionInTorch(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, q, k, v):
+        scores = q.float() @ k.float().mT / 4
+        weights = (scores - scores.amax(-1, keepdim=True)).exp()
+        weights = weights / weights.sum(-1, keepdim=True)
+        ctx.save_for_backward(q, k, v, weights, out := weights @ v.float())
+        return out.to(q.dtype)
+
+    @staticmethod
+    def backward(ctx, upstream):
+        q, k, v, weights, out, upstream = (each.float() for each in (*ctx.saved_tensors, upstream))
+        scores = weights * (upstream @ v.mT - (upstream * out).sum(-1, keepdim=True)) / 4
+        return scores @ k, scores.mT @ q, weights.mT @ upstream
+
+
+def attention_with_large_queries(kernel, dtype, **spread):
+    shape = [2, 2, "seq", 64]
+    inputs = {"q": {"shape": shape, **spread}, "k": {"shape": shape}, "v": {"shape": shape}}
+    return run(kernel, None, inputs, {"seq": 70}, dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize(
+    "kernel",
+    [lambda q, k, v: attention(q, k, v, True, "plain"), lambda q, k, v: AttentionInTorch.apply(q, k, v)],
+    ids=["triton", "torch"],
+)
+def test_a_product_that_cancels_against_a_sum_in_another_order_is_noise(kernel, dtype):
+    result = attention_with_large_queries(kernel, dtype, std=3000)
+    assert result.status == "pass", reasons(result)
+
+
+def test_the_noise_of_a_product_does_not_cover_a_narrow_result():
+    def kernel(q, k, v):
+        return attention(q, k, v, True, "narrow_scores")
+
+    assert "precision" in causes(attention_with_large_queries(kernel, "bfloat16", mean=30))

@@ -71,12 +71,14 @@ class OwnReferences(References):
 class OwnNoise(Noise):
     """What rounding may do to a kernel, from reruns of that kernel in float64.
 
-    Legal are float32 steps, a product's narrow operands, a threshold in its dtype, and storing a tensor.
-    Narrow steps in a launch are not, nor the earlier stores of an accumulator, nor a narrow statistic
-    of each row.
+    Legal are float32 steps and partial sums, a product's narrow operands, a threshold in its dtype, and
+    storing a tensor. Narrow steps in a launch are not, nor the earlier stores of an accumulator, nor a
+    narrow statistic of each row.
     """
 
     sample_size = 4  # each is an interpreted run
+    # These reruns round, so two ways to one value often agree, and a few may show no noise where it cancels.
+    larger_samples = (8, 16)
 
     def __init__(self, prepared: Prepared, kernel: UnroundedRuns) -> None:
         super().__init__(OwnReferences(prepared.inputs, prepared.inputs.device), kernel.tensors)
@@ -106,6 +108,8 @@ class OwnNoise(Noise):
             key=index,
             stores=self._stores,
             thresholds=True,
+            # An even key's whole step, which the rounding after it cannot undo.
+            sums=0.0 if index % 2 else precision.steps / 2,
             operands=max(legal.operands, products),
             declared=max(legal.declared, products),
         )

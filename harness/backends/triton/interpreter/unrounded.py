@@ -131,7 +131,10 @@ class UnroundedBuilder(Builder):
                 [dot.truncate_to_tf32(each.astype(np.float32)) for each in operands] if is_tf32 else operands
             )
         left, right = (np.ascontiguousarray(operand, np.float64) for operand in operands)
-        return self.rounded(left @ right + total.data, total.dtype)
+        product = left @ right
+        if self._rounding.sums:
+            product += self._rounding.error_of_partial_sums(product, np.square(left) @ np.square(right))
+        return self.rounded(product + total.data, total.dtype)
 
     def create_dot_scaled(self, *_: Any) -> Any:
         raise self._memory.refuse("it uses a block-scaled product", current_line())
