@@ -68,7 +68,7 @@ class UnroundedRuns:
         self._blamed: list[SourceLine] = []
 
     def exact(self, name: str) -> torch.Tensor:
-        return self.tensors[name]
+        return self.tensors[name].double()
 
     def legal_variance(self, name: str) -> torch.Tensor | None:
         is_narrow = self.has_products and self.legal.operands >= TF32_EPS
@@ -77,7 +77,7 @@ class UnroundedRuns:
     def legal_share(self, name: str) -> float:
         """Returns the relative RMS of the legal roundings."""
         variance = self.legal_variance(name)
-        squares = self.exact(name).double().nan_to_num(0, 0, 0).square().sum().item()
+        squares = self.exact(name).nan_to_num(0, 0, 0).square().sum().item()
         return math.sqrt(variance.sum().item() / squares) if variance is not None and squares else 0.0
 
     def literal_variance(self, name: str) -> torch.Tensor:

@@ -153,7 +153,7 @@ class TensorComparison(Measured):
         """Whether the truth is all zeros, and the kernel's residue vanishes with its rounding."""
         if self.measurement.reference_any_nonzero or not self.kernel:
             return False
-        return bool(self.kernel.exact(self.name).double().norm() <= INVISIBLE * self.got.double().norm())
+        return bool(self.kernel.exact(self.name).norm() <= INVISIBLE * self.got.double().norm())
 
     def agrees_with_eager(self) -> bool:
         """Whether the bound holds with eager taken as the truth, for when float64 cannot be trusted."""
@@ -215,7 +215,7 @@ class TensorComparison(Measured):
         """Returns what the kernel's own form adds: its legal roundings, and its stated approximation."""
         parts = [self.kernel.legal_variance(self.name)] if self.kernel else []
         if self.approximates and self.kernel:
-            parts.append((self.kernel.exact(self.name).double() - self.float64).square().nan_to_num(0, 0, 0))
+            parts.append((self.kernel.exact(self.name) - self.float64).square().nan_to_num(0, 0, 0))
         elif self.approximates:
             parts.append(self._spread(self.approximates / WHOLE_BOUND))
         if self.legal_share and (share := self.legal_share()):

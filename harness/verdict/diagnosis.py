@@ -104,7 +104,7 @@ def _seen_narrowing(comparison: TensorComparison, got: torch.Tensor, float64: to
     if not kernel or comparison.point_dtype != "float32" or comparison.noise.declared:
         return ""
     seen = [name for name in ("bfloat16", "float16", "tf32") if name in kernel.computed_in]
-    if not seen or not _explains(kernel.exact(comparison.name) - truth, comparison.got - truth):
+    if not seen or not _explains(kernel.exact(comparison.name) - truth, comparison.got.double() - truth):
         return ""
     if seen[0] == "tf32":
         return f"it computes TF32 products, as `tl.dot` does by default. {_IEEE_ADVICE}"

@@ -34,7 +34,7 @@ def point_of(kernel, reference, inputs=MATRIX, shape=None, dtype="float32", seed
 def trial_of(point, device="cpu", unrounded=True):
     trial = Trial(point, prepare_device(device), unrounded=unrounded)
     result = trial.result()
-    assert not [row.detail for row in result.rows if row.cause == "internal"]
+    assert not (faults := [row.detail for row in result.rows if row.cause == "internal"]), faults[0]
     return trial, result
 
 

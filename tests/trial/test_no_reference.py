@@ -10,6 +10,7 @@ import triton.language as tl
 from harness_kernels.faults.attention import attention
 from harness_kernels.faults.layer_norm import layer_norm
 from harness_kernels.faults.matmul import matmul
+from harness_kernels.faults.quantize_fp8 import quantize_fp8
 from support.trials import causes, failing, probe, reasons, row_of, run, verdict_of, with_backward
 
 import harness
@@ -274,3 +275,40 @@ def test_the_noise_of_a_product_does_not_cover_a_narrow_result():
         return attention(q, k, v, True, "narrow_scores")
 
     assert "precision" in causes(attention_with_large_queries(kernel, "bfloat16", mean=30))
+
+
+def test_a_float8_result_may_fall_either_side_of_a_tie():
+    def kernel(x):
+        return quantize_fp8(x, "reciprocal_scale")[0]
+
+    inputs = {"x": {"shape": ["rows", 100], "mean": 10}}
+    result = run(kernel, None, inputs, {"rows": 33}, "float16", seed=117, backward=False)
+    assert row_of(result).stats.max_abs > 0 and result.status == "pass", reasons(result)
+
+
+@pytest.mark.parametrize("reference", [None, lambda x: x.to(torch.float8_e4m3fn)])
+def test_a_float8_result_does_not_excuse_a_narrow_step(reference):
+    @triton.jit
+    def narrowly(x, out):
+        columns = tl.program_id(0) * 64 + tl.arange(0, 64)
+        tl.store(out + columns, (tl.load(x + columns) + 30).to(tl.bfloat16).to(tl.float32) - 30)
+
+    def kernel(x):
+        narrowly[(len(x),)](x, out := torch.empty_like(x, dtype=torch.float8_e4m3fn))
+        return out
+
+    assert "precision" in causes(run(kernel, reference, backward=False))
+
+
+def test_a_gradient_straight_through_a_cast_to_float8_is_inconclusive():
+    result = run(lambda x: (3 * x).to(torch.float8_e4m3fn), None)
+    assert (result.status, causes(result)) == ("pass", {"no-reference", "inconclusive"}), reasons(result)
+
+
+@pytest.mark.parametrize(("has_stairs", "cause"), [(True, "inconclusive"), (False, "derivative")])
+def test_a_small_part_of_a_gradient_may_run_through_stairs_and_not_through_nothing(has_stairs, cause):
+    def kernel(x):
+        stairs = (x * 256).round() / 256 * has_stairs
+        return x + 0.15 * (x + (stairs - x).detach())
+
+    assert causes(run(kernel, None)) == {"no-reference", cause}

@@ -10,12 +10,18 @@ from harness.case.schema import Call, Case
 from harness.codes import as_numbers, is_inexact
 from harness.contracts.repeats import Returned
 from harness.inputs.seeding import drew_since_seeding
-from harness.reference.widening import widened
 from harness.results.causes import Cause
 from harness.results.records import FAILING, Row
 from harness.trial.expected import Expected, is_excluded, outside_the_domain
 from harness.trial.itself.derivatives import derivative_rows
-from harness.trial.itself.references import AssumedNoise, OwnNoise, OwnReferences, movable_inputs, plain_form
+from harness.trial.itself.references import (
+    AssumedNoise,
+    OwnNoise,
+    OwnReferences,
+    in_float64,
+    movable_inputs,
+    plain_form,
+)
 from harness.trial.kernel_run import KernelRun
 from harness.trial.maths import TWIN, UNAIDED, has_smaller_points, prepared_twin
 from harness.trial.preparation import Prepared
@@ -76,7 +82,8 @@ class HeldToItself:
             self._plain, plain = None, self._prepared  # a draw may follow the layout or the config too
             kernel = UnroundedRuns(plain, self._run.call)
         kernel.ran_on_a_gpu &= not self._plain
-        expected = Expected(point, kernel.tensors, {}, OwnNoise(plain, kernel), kernel=kernel)
+        truths = in_float64(kernel.tensors)
+        expected = Expected(point, truths, {}, OwnNoise(plain, kernel, truths), kernel=kernel)
         if why := outside_the_domain(point, expected):
             self.others.append(Row(status="skip", cause=Cause.INCONCLUSIVE, reason=why))
             self._plain = None
@@ -122,11 +129,7 @@ class HeldToItself:
         plain.on_stage("comparison")
         if drew_since_seeding(plain.inputs):
             return None  # a draw may follow the layout
-        truths = {
-            name: widened(as_numbers(each), each.device)
-            for name, each in run.tensors.items()
-            if each is not None
-        }
+        truths = in_float64(run.tensors)
         return Expected(
             point, truths, {}, AssumedNoise(OwnReferences(plain.inputs, plain.inputs.device), truths)
         )

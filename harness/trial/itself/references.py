@@ -6,19 +6,24 @@ from typing import Any, Literal
 
 import torch
 
-from harness.backends.rounding import TF32_EPS, NoUnroundedForm
+from harness.backends.rounding import TF32_EPS, NoUnroundedForm, Rounding
 from harness.case.changes import AutotuneConfig
 from harness.case.roles import Role
 from harness.codes import as_numbers, is_inexact
+from harness.contracts.repeats import Returned
 from harness.dtypes import INEXACT, number_format
 from harness.inputs.bits import key_of, uniform_from
 from harness.reference.jitter import Jitter, Precision
 from harness.reference.noise import Arithmetic, Noise, weighted_eps
 from harness.reference.references import References, Tensors
+from harness.reference.widening import widened
 from harness.trial.preparation import Prepared
 from harness.trial.unrounded import UnroundedRuns
 
 STATISTICS_IN_A_ROW = (1, 2)
+# Rounding puts a moved value back on its tie, as before a cast to float8. So these reruns round nothing,
+# and move the inputs in opposite ways.
+TIE_BREAKING_RERUNS = (4, 5)
 
 
 def plain_form(prepared: Prepared) -> Prepared | None:
@@ -55,6 +60,13 @@ def movable_inputs(prepared: Prepared) -> Tensors:
     }
 
 
+def in_float64(results: Returned) -> Tensors:
+    """Returns results as true values. Even an unrounded run leaves float8 ones in their own dtype."""
+    return {
+        name: widened(as_numbers(each), each.device) for name, each in results.items() if each is not None
+    }
+
+
 def shares(like: torch.Tensor, key: int) -> torch.Tensor:
     """Returns a number between 0 and 1 for each element, the same on every device."""
     return uniform_from(torch.arange(like.numel(), device=like.device).view(like.shape), key)
@@ -80,8 +92,8 @@ class OwnNoise(Noise):
     # These reruns round, so two ways to one value often agree, and a few may show no noise where it cancels.
     larger_samples = (8, 16)
 
-    def __init__(self, prepared: Prepared, kernel: UnroundedRuns) -> None:
-        super().__init__(OwnReferences(prepared.inputs, prepared.inputs.device), kernel.tensors)
+    def __init__(self, prepared: Prepared, kernel: UnroundedRuns, truths: Tensors) -> None:
+        super().__init__(OwnReferences(prepared.inputs, prepared.inputs.device), truths)
         self.has_products = kernel.has_products
         self._kernel, inputs = kernel, movable_inputs(prepared)
         self._inputs = {
@@ -96,13 +108,24 @@ class OwnNoise(Noise):
 
     def _rerun(self, precision: Precision, index: int) -> Tensors:
         self.reruns += 1
-        jitter = Jitter(torch.float64, torch.device("cpu"), precision, key_of("jitter", index))
+        if index in TIE_BREAKING_RERUNS:
+            key, reach, rounding = key_of("ties"), precision.inputs * (-1) ** index, Rounding()
+        else:
+            key, reach, rounding = key_of("jitter", index), precision.inputs, self._legal(precision, index)
+        jitter = Jitter(torch.float64, torch.device("cpu"), precision, key)
         shifts = {
-            name: (jitter.by_position(values, precision.inputs, key_of(name)) - values).nan_to_num(0, 0, 0)
+            name: (jitter.by_position(values, reach, key_of(name)) - values).nan_to_num(0, 0, 0)
             for name, values in self._inputs.items()
         }
+        with suppress(NoUnroundedForm):
+            moved = in_float64(self._kernel.moved(shifts, rounding))
+            steady = moved.keys() - self._kernel.unrepeatable  # what drifts by itself is no rounding
+            return {name: self._less_its_last_store(name, moved[name]) for name in steady}
+        return {}
+
+    def _legal(self, precision: Precision, index: int) -> Rounding:
         legal, products = self._kernel.legal, TF32_EPS * bool(precision.products)
-        rounding = replace(
+        return replace(
             legal,
             steps=precision.steps / 2,  # which odd keys double
             key=index,
@@ -113,11 +136,6 @@ class OwnNoise(Noise):
             operands=max(legal.operands, products),
             declared=max(legal.declared, products),
         )
-        with suppress(NoUnroundedForm):
-            moved = self._kernel.moved(shifts, rounding)
-            steady = moved.keys() - self._kernel.unrepeatable  # what drifts by itself is no rounding
-            return {name: self._less_its_last_store(name, moved[name]) for name in steady}
-        return {}
 
     def _less_its_last_store(self, name: str, moved: torch.Tensor) -> torch.Tensor:
         """The bound counts a result's own rounding already."""
