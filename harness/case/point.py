@@ -78,9 +78,14 @@ class Point:
         return self.probe.changes if self.probe else ()
 
     @property
+    def is_called_otherwise(self) -> bool:
+        """Whether a probe calls the kernel, or places its tensors, in another way."""
+        return bool(self.change(CallMode) or self.change(SpreadOffsets))
+
+    @property
     def repeats_its_parent(self) -> bool:
         """Whether it is a probe that makes its parent's computation, called or placed in another way."""
-        return bool(self.change(CallMode) or self.change(SpreadOffsets)) and not self.is_combination
+        return self.is_called_otherwise and not self.is_combination
 
     @property
     def is_combination(self) -> bool:

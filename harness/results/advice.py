@@ -13,6 +13,7 @@ class Advice(StrEnum):
     IGNORE_MEMBER = "; give it `compare: false` under `outputs` to ignore it"
     NO_BACKWARD = "; if that is meant, set `backward: false`"
     NO_UPSTREAM = "; if that is meant, set its `upstream: false`"
+    NO_GRADIENT = ". If that is meant, set its `requires_grad: false`"
     TF32 = ", or declare `arithmetic: tf32`"
     NARROW_STEP = ". If that rounding is meant, give this tensor a `max_rel_rms`"
 

@@ -104,19 +104,9 @@ class ShadowedOps(InliningMode):
                 for each in read
                 if has_shadow(each) and not written
             }
-        squares = None
-        if self._rounding.sums and functional(func) in PRODUCTS:
-            squared = {
-                key: twin.square() if twin.is_floating_point() else twin for key, twin in twins.items()
-            }
-            squares = self._in_float64(func, args, kwargs, squared, line)
-        wide = self._in_float64(func, args, kwargs, twins, line)
-        for product, sum_of_squares in zip(_tensors(wide), _tensors(squares), strict=False):
-            if product.dtype == torch.float64:
-                error = self._rounding.error_of_partial_sums(
-                    product.numpy(force=True), sum_of_squares.numpy(force=True)
-                )
-                product.add_(torch.as_tensor(error, device=product.device))
+        has_partial_sums = self._rounding.sums and functional(func) in PRODUCTS
+        compute = self._with_partial_sums if has_partial_sums else self._in_float64
+        wide = compute(func, args, kwargs, twins, line)
         if self._rounding.steps and functional(func) in _SATURATING:
             wide.mul_(1 - 2 * self._rounding.steps)
         for tensor in written:
@@ -156,6 +146,20 @@ class ShadowedOps(InliningMode):
             raise self._memory.refuse(f"`{func.overloadpacket}` has no float64 form", line) from error
         finally:
             torch.set_default_dtype(default)
+
+    def _with_partial_sums(
+        self, func: Any, args: Any, kwargs: Any, twins: dict[int, torch.Tensor], line: SourceLine | None
+    ) -> Any:
+        """Returns a product in float64, with the error that rounding its partial sums would add."""
+        squared = {key: twin.square() if twin.is_floating_point() else twin for key, twin in twins.items()}
+        squares, wide = (self._in_float64(func, args, kwargs, each, line) for each in (squared, twins))
+        for product, sum_of_squares in zip(_tensors(wide), _tensors(squares), strict=True):
+            if product.dtype == torch.float64:
+                error = self._rounding.error_of_partial_sums(
+                    product.numpy(force=True), sum_of_squares.numpy(force=True)
+                )
+                product.add_(torch.as_tensor(error, device=product.device))
+        return wide
 
     def _adopted(self, real: Any, exact: Any, line: SourceLine | None) -> Any:
         if (

@@ -17,11 +17,13 @@ from harness.calling.torch_errors import is_device_fault
 from harness.case.roles import is_gradient
 from harness.case.schema import Call
 from harness.codes import as_numbers
+from harness.contracts.repeats import Returned
 from harness.dtypes import FLOATS, number_format
 from harness.errors import SourceLine
 from harness.inputs.copies import copy_tensors
 from harness.reference.noise import UNROUNDED
 from harness.reference.references import Tensors
+from harness.reference.widening import WIDER
 from harness.trial.exceptions import summary_of
 from harness.trial.kernel_run import KernelRun
 from harness.trial.preparation import Prepared
@@ -67,6 +69,10 @@ class UnroundedRuns:
         self._lines: dict[bool, list[SourceLine]] = {}  # that round, likewise
         self._blamed: list[SourceLine] = []
 
+    @cached_property
+    def truths(self) -> Tensors:
+        return in_float64(self.tensors)
+
     def exact(self, name: str) -> torch.Tensor:
         return self.tensors[name].double()
 
@@ -91,7 +97,7 @@ class UnroundedRuns:
         self, shifts: Mapping[str, torch.Tensor], rounding: Rounding | None = None, backward: bool = True
     ) -> Tensors:
         """Returns the results with these float64 numbers added to the inputs that they name."""
-        return self._run(rounding or Rounding(), shifts, backward).tensors
+        return in_float64(self._run(rounding or Rounding(), shifts, backward).tensors)
 
     @cached_property
     def unrepeatable(self) -> set[str]:
@@ -221,6 +227,12 @@ def run_unrounded(
         frozenset(memory.computed_in),
         memory.stores_before(returned.values()),
     )
+
+
+def in_float64(results: Returned) -> Tensors:
+    """Returns results as true values. Even an unrounded run leaves float8 ones in their own dtype."""
+    numbers = {name: as_numbers(each) for name, each in results.items() if each is not None}
+    return {name: each.to(WIDER.get(each.dtype, each.dtype)) for name, each in numbers.items()}
 
 
 def _movable(tensor: torch.Tensor) -> torch.Tensor:

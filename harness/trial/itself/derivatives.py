@@ -11,10 +11,11 @@ from harness.case.roles import Role
 from harness.codes import as_numbers
 from harness.inputs.bits import key_of
 from harness.reference.references import Tensors
+from harness.results.advice import Advice
 from harness.results.causes import Cause
 from harness.results.records import Row, Stats
 from harness.trial.expected import is_excluded
-from harness.trial.itself.references import in_float64, movable_inputs, shares
+from harness.trial.itself.references import movable_inputs, shares
 from harness.trial.preparation import Prepared
 from harness.trial.unrounded import UnroundedRuns
 from harness.verdict.constants import WHOLE_BOUND
@@ -87,7 +88,6 @@ def derivative_rows(prepared: Prepared, kernel: UnroundedRuns) -> list[Row]:
 class _Derivative:
     def __init__(self, prepared: Prepared, kernel: UnroundedRuns, name: str, inputs: Tensors) -> None:
         self._kernel, self._name, self._inputs = kernel, name, inputs
-        self._results = in_float64(kernel.tensors)
         self._gradient, self._approximates = Role.GRADIENT.name_for(name), prepared.point.case.approximates
         self._upstream = {out: as_numbers(each).double() for out, each in prepared.upstream.items()}
         # A gradient that forgets a weight is right while that is all ones, as it is in a new model.
@@ -100,9 +100,9 @@ class _Derivative:
         }
 
     def judge(self) -> tuple[Verdict, list[Slope]]:
-        gradient = self._results.get(self._gradient)
+        gradient = self._kernel.truths.get(self._gradient)
         if not self._constant:
-            slope = self._slope(self._results, {}, self._direction(0))
+            slope = self._slope(self._kernel.truths, {}, self._direction(0))
             if slope.is_confirmed:
                 return Verdict(), [slope]
         if gradient is not None and not gradient.isfinite().all():
@@ -121,14 +121,11 @@ class _Derivative:
             slopes.append(slope)
         if any(slope.holds or not math.isfinite(slope.miss) for slope in slopes):
             return _inconclusive("finite differences cannot resolve it on these values")
-        if not all(self._results[name].isfinite().all() for name in self._upstream):
+        if not all(self._kernel.truths[name].isfinite().all() for name in self._upstream):
             return _inconclusive("a result that it flows back from is not finite")
         if gradient is None:
-            reason = (
-                f"the kernel gave no gradient, and its result depends on `{self._name}`. If that is meant, "
-                "set its `requires_grad: false`"
-            )
-            return Verdict("fail", Cause.MISSING_GRADIENT, reason), []
+            reason = f"the kernel gave no gradient, and its result depends on `{self._name}`"
+            return Verdict("fail", Cause.MISSING_GRADIENT, reason + Advice.NO_GRADIENT), []
         return self._mismatch(slopes)
 
     def _mismatch(self, slopes: list[Slope]) -> tuple[Verdict, list[Slope]]:
@@ -139,7 +136,7 @@ class _Derivative:
             return _inconclusive("the forward pass is flat, as a quantiser is, and the gradient is not")
         if share > MORE_THAN_CURVATURE:
             keys = range(1, NEARBY_POINTS + 1)
-            strides = [self._slope(self._results, {}, self._direction(key), STRIDE) for key in keys]
+            strides = [self._slope(self._kernel.truths, {}, self._direction(key), STRIDE) for key in keys]
             if _relative_miss(strides) < GROSS * min(share, 1):
                 return _inconclusive(
                     "the forward pass rises in stairs, and the gradient runs straight through"
@@ -161,7 +158,7 @@ class _Derivative:
             if is_free or not values.equal(values.round()):  # others may be labels or masks
                 shift = ASIDE * _random_moves(values, key_of("aside", name, key))
                 aside[name] = torch.where(values == 0, shift.abs() * is_free, shift)
-        results = in_float64(self._kernel.moved(aside))
+        results = self._kernel.moved(aside)
         long, short = (self._slope(results, aside, direction, step) for step in (STEP, STEP / 4))
         doubt = short.doubt + SPREADS * abs(long.measured - short.measured)
         return Slope(short.claimed, short.measured, short.size, doubt)
@@ -172,9 +169,7 @@ class _Derivative:
     def _slope(self, results: Tensors, aside: Tensors, direction: torch.Tensor, step: float = STEP) -> Slope:
         start = aside.get(self._name, 0)
         ahead, behind = (
-            in_float64(
-                self._kernel.moved(aside | {self._name: start + sign * step * direction}, backward=False)
-            )
+            self._kernel.moved(aside | {self._name: start + sign * step * direction}, backward=False)
             for sign in (1, -1)
         )
         rise = rounding = 0.0

@@ -3,7 +3,6 @@
 from contextlib import suppress
 
 from harness.backends.rounding import NoUnroundedForm
-from harness.case.changes import CallMode, SpreadOffsets
 from harness.case.ids import family_of
 from harness.case.roles import is_gradient
 from harness.case.schema import Call, Case
@@ -14,18 +13,11 @@ from harness.results.causes import Cause
 from harness.results.records import FAILING, Row
 from harness.trial.expected import Expected, is_excluded, outside_the_domain
 from harness.trial.itself.derivatives import derivative_rows
-from harness.trial.itself.references import (
-    AssumedNoise,
-    OwnNoise,
-    OwnReferences,
-    in_float64,
-    movable_inputs,
-    plain_form,
-)
+from harness.trial.itself.references import AssumedNoise, OwnNoise, OwnReferences, movable_inputs, plain_form
 from harness.trial.kernel_run import KernelRun
 from harness.trial.maths import TWIN, UNAIDED, has_smaller_points, prepared_twin
 from harness.trial.preparation import Prepared
-from harness.trial.unrounded import TooLarge, UnroundedRuns
+from harness.trial.unrounded import TooLarge, UnroundedRuns, in_float64
 from harness.verdict.comparison import TensorComparison
 
 NO_REFERENCE = Row(
@@ -75,15 +67,13 @@ class HeldToItself:
     def _unround(self) -> None:
         point, plain = self._prepared.point, self._plain or self._prepared
         kernel = UnroundedRuns(plain, self._run.call)
-        is_called_otherwise = bool(point.change(CallMode) or point.change(SpreadOffsets))
-        if (self._plain or is_called_otherwise) and drew_since_seeding(plain.inputs):
-            if is_called_otherwise:
+        if (self._plain or point.is_called_otherwise) and drew_since_seeding(plain.inputs):
+            if point.is_called_otherwise:
                 raise NoUnroundedForm("its draw may follow the way in which it is called")
             self._plain, plain = None, self._prepared  # a draw may follow the layout or the config too
             kernel = UnroundedRuns(plain, self._run.call)
         kernel.ran_on_a_gpu &= not self._plain
-        truths = in_float64(kernel.tensors)
-        expected = Expected(point, truths, {}, OwnNoise(plain, kernel, truths), kernel=kernel)
+        expected = Expected(point, kernel.truths, {}, OwnNoise(plain, kernel), kernel=kernel)
         if why := outside_the_domain(point, expected):
             self.others.append(Row(status="skip", cause=Cause.INCONCLUSIVE, reason=why))
             self._plain = None

@@ -10,13 +10,11 @@ from harness.backends.rounding import TF32_EPS, NoUnroundedForm, Rounding
 from harness.case.changes import AutotuneConfig
 from harness.case.roles import Role
 from harness.codes import as_numbers, is_inexact
-from harness.contracts.repeats import Returned
 from harness.dtypes import INEXACT, number_format
 from harness.inputs.bits import key_of, uniform_from
 from harness.reference.jitter import Jitter, Precision
 from harness.reference.noise import Arithmetic, Noise, weighted_eps
 from harness.reference.references import References, Tensors
-from harness.reference.widening import widened
 from harness.trial.preparation import Prepared
 from harness.trial.unrounded import UnroundedRuns
 
@@ -60,13 +58,6 @@ def movable_inputs(prepared: Prepared) -> Tensors:
     }
 
 
-def in_float64(results: Returned) -> Tensors:
-    """Returns results as true values. Even an unrounded run leaves float8 ones in their own dtype."""
-    return {
-        name: widened(as_numbers(each), each.device) for name, each in results.items() if each is not None
-    }
-
-
 def shares(like: torch.Tensor, key: int) -> torch.Tensor:
     """Returns a number between 0 and 1 for each element, the same on every device."""
     return uniform_from(torch.arange(like.numel(), device=like.device).view(like.shape), key)
@@ -92,8 +83,8 @@ class OwnNoise(Noise):
     # These reruns round, so two ways to one value often agree, and a few may show no noise where it cancels.
     larger_samples = (8, 16)
 
-    def __init__(self, prepared: Prepared, kernel: UnroundedRuns, truths: Tensors) -> None:
-        super().__init__(OwnReferences(prepared.inputs, prepared.inputs.device), truths)
+    def __init__(self, prepared: Prepared, kernel: UnroundedRuns) -> None:
+        super().__init__(OwnReferences(prepared.inputs, prepared.inputs.device), kernel.truths)
         self.has_products = kernel.has_products
         self._kernel, inputs = kernel, movable_inputs(prepared)
         self._inputs = {
@@ -118,7 +109,7 @@ class OwnNoise(Noise):
             for name, values in self._inputs.items()
         }
         with suppress(NoUnroundedForm):
-            moved = in_float64(self._kernel.moved(shifts, rounding))
+            moved = self._kernel.moved(shifts, rounding)
             steady = moved.keys() - self._kernel.unrepeatable  # what drifts by itself is no rounding
             return {name: self._less_its_last_store(name, moved[name]) for name in steady}
         return {}
